@@ -1,0 +1,1 @@
+//! Examples to train on, and the files that they come from.

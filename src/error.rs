@@ -1,0 +1,204 @@
+//! The one error type of the crate.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. Rows and columns of arrays count from 0, lines of files from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An array does not have the shape that an operation needs.
+    #[error("{subject}: expected {expected}, found {found}")]
+    #[non_exhaustive]
+    Shape {
+        /// The layer, input or operation.
+        subject: String,
+        /// What would have fitted.
+        expected: String,
+        /// What came.
+        found: String,
+    },
+
+    /// A setting is out of range.
+    #[error("{name} must be {expected}, found {found}")]
+    #[non_exhaustive]
+    Setting {
+        /// The setting.
+        name: String,
+        /// Its range.
+        expected: String,
+        /// The value given.
+        found: String,
+    },
+
+    /// One value in the data cannot be used: NaN, infinity, a label or an index out of range.
+    #[error("{subject}, row {row}, column {column}: expected {expected}, found {found}")]
+    #[non_exhaustive]
+    Value {
+        /// The array that holds the value.
+        subject: String,
+        /// Its row.
+        row: usize,
+        /// Its place in the row.
+        column: usize,
+        /// What would have been accepted.
+        expected: String,
+        /// The value.
+        found: f64,
+    },
+
+    /// No layer, node, input, output, parameter or column has this name.
+    #[error("there is no {kind} named `{name}`; there are: {}", known.join(", "))]
+    #[non_exhaustive]
+    UnknownName {
+        /// What was looked for, such as `"output"`.
+        kind: &'static str,
+        /// The name given.
+        name: String,
+        /// The names that exist.
+        known: Vec<String>,
+    },
+
+    /// The parts of a network, data set or training run do not fit together.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What is wrong, and what would put it right.
+        problem: String,
+    },
+
+    /// The loss or the weights turned NaN or infinite.
+    #[error(
+        "training diverged at step {step} (epoch {epoch}): {quantity} is not finite; \
+         lower the learning rate, standardise the data or clip the gradients"
+    )]
+    #[non_exhaustive]
+    Diverged {
+        /// The step, counted from 1.
+        step: u64,
+        /// The epoch, counted from 1.
+        epoch: usize,
+        /// What stopped being finite.
+        quantity: String,
+    },
+
+    /// The operating system refused to read or write a file.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: std::io::Error,
+    },
+
+    /// A file is damaged, or is not in the format that it should be in.
+    #[error("{file}: {problem}")]
+    #[non_exhaustive]
+    Format {
+        /// The file's path, or a description of bytes in memory.
+        file: String,
+        /// What was expected and what came.
+        problem: String,
+    },
+
+    /// An error from a user's own layer, loss, source or callback.
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// An [`Error::Shape`].
+    pub fn shape(subject: impl Display, expected: impl Display, found: impl Display) -> Self {
+        Self::Shape {
+            subject: subject.to_string(),
+            expected: expected.to_string(),
+            found: found.to_string(),
+        }
+    }
+
+    /// An [`Error::Setting`].
+    pub fn setting(name: impl Display, expected: impl Display, found: impl Display) -> Self {
+        Self::Setting {
+            name: name.to_string(),
+            expected: expected.to_string(),
+            found: found.to_string(),
+        }
+    }
+
+    /// An [`Error::Value`].
+    pub fn value(
+        subject: impl Display,
+        (row, column): (usize, usize),
+        expected: impl Display,
+        found: impl Into<f64>,
+    ) -> Self {
+        Self::Value {
+            subject: subject.to_string(),
+            row,
+            column,
+            expected: expected.to_string(),
+            found: found.into(),
+        }
+    }
+
+    /// An [`Error::Other`], from any error or message.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into())
+    }
+
+    pub(crate) fn unknown_name(
+        kind: &'static str,
+        name: &str,
+        known: impl IntoIterator<Item = impl Display>,
+    ) -> Self {
+        Self::UnknownName {
+            kind,
+            name: name.to_owned(),
+            known: known.into_iter().map(|name| name.to_string()).collect(),
+        }
+    }
+
+    pub(crate) fn invalid(problem: impl Display) -> Self {
+        Self::Invalid {
+            problem: problem.to_string(),
+        }
+    }
+
+    pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
+        Self::Io {
+            path: path.to_owned(),
+            cause,
+        }
+    }
+
+    pub(crate) fn format(file: impl Display, problem: impl Display) -> Self {
+        Self::Format {
+            file: file.to_string(),
+            problem: problem.to_string(),
+        }
+    }
+
+    /// Says in which layer or output the error arose.
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
+        if let Self::Shape { subject: text, .. }
+        | Self::Value { subject: text, .. }
+        | Self::Setting { name: text, .. }
+        | Self::Invalid { problem: text } = &mut self
+        {
+            *text = format!("{place}: {text}");
+        }
+        self
+    }
+
+    /// Turns a row of a batch into the row of the user's data that it came from.
+    pub(crate) fn map_row(mut self, original: impl FnOnce(usize) -> usize) -> Self {
+        if let Self::Value { row, .. } = &mut self {
+            *row = original(*row);
+        }
+        self
+    }
+}
