@@ -163,23 +163,15 @@ impl Error {
     }
 
     pub(crate) fn invalid(problem: impl Display) -> Self {
-        Self::Invalid {
-            problem: problem.to_string(),
-        }
+        Self::Invalid { problem: problem.to_string() }
     }
 
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
-        Self::Io {
-            path: path.to_owned(),
-            cause,
-        }
+        Self::Io { path: path.to_owned(), cause }
     }
 
     pub(crate) fn format(file: impl Display, problem: impl Display) -> Self {
-        Self::Format {
-            file: file.to_string(),
-            problem: problem.to_string(),
-        }
+        Self::Format { file: file.to_string(), problem: problem.to_string() }
     }
 
     /// Says in which layer or output the error arose.
