@@ -1,1 +1,3 @@
 //! Examples to train on, and the files that they come from.
+
+pub mod idx;
