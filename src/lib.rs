@@ -2,6 +2,7 @@
 
 pub mod data;
 mod error;
+pub mod metrics;
 
 pub use error::{Error, Result};
 pub use ndarray;

@@ -1,0 +1,120 @@
+//! Metrics of predicted classes.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, ArrayRef1};
+
+use super::inputs::{check_classes, check_rows};
+use crate::error::{Error, Result};
+
+/// A confusion matrix of this many classes takes 2 GiB.
+const MOST_CLASSES: usize = 16_384;
+
+/// How [`precision`], [`recall`] and [`f1`] make one number of the classes' scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Average {
+    /// The score of one class against the rest. `Class(1)` is scikit-learn's `"binary"`.
+    Class(usize),
+    /// The mean over the classes that occur in the truth or the predictions.
+    Macro,
+    /// The score of the counts summed over all classes.
+    Micro,
+    /// The mean over classes, each weighted by its number of true examples.
+    Weighted,
+}
+
+/// The fraction of rows whose predicted class is the true one.
+pub fn accuracy(truth: &ArrayRef1<usize>, predicted: &ArrayRef1<usize>) -> Result<f64> {
+    check_rows(truth.len(), predicted.len())?;
+    let right = truth.iter().zip(predicted).filter(|(a, b)| a == b);
+    Ok(ratio(right.count(), truth.len()))
+}
+
+/// Counts at `[[i, j]]` the rows of true class `i` predicted as `j`, for up to 16,384 classes.
+pub fn confusion_matrix(
+    truth: &ArrayRef1<usize>,
+    predicted: &ArrayRef1<usize>,
+    classes: usize,
+) -> Result<Array2<usize>> {
+    if !(1..=MOST_CLASSES).contains(&classes) {
+        let expected = format!("from 1 to {MOST_CLASSES}");
+        return Err(Error::setting("the number of classes", expected, classes));
+    }
+    check_rows(truth.len(), predicted.len())?;
+    check_classes("truth", truth, classes)?;
+    check_classes("predictions", predicted, classes)?;
+    let mut counts = Array2::zeros((classes, classes));
+    for (&actual, &predicted) in truth.iter().zip(predicted) {
+        counts[[actual, predicted]] += 1;
+    }
+    Ok(counts)
+}
+
+/// The fraction of a class's predictions that are right; 0 for a class that is never predicted.
+pub fn precision(
+    truth: &ArrayRef1<usize>,
+    predicted: &ArrayRef1<usize>,
+    average: Average,
+) -> Result<f64> {
+    average.of(truth, predicted, |class| ratio(class.right, class.predicted))
+}
+
+/// The fraction of a class's examples that are found; 0 for a class that has none.
+pub fn recall(
+    truth: &ArrayRef1<usize>,
+    predicted: &ArrayRef1<usize>,
+    average: Average,
+) -> Result<f64> {
+    average.of(truth, predicted, |class| ratio(class.right, class.actual))
+}
+
+/// The harmonic mean of a class's [`precision`] and [`recall`]; 0 where both are 0.
+pub fn f1(truth: &ArrayRef1<usize>, predicted: &ArrayRef1<usize>, average: Average) -> Result<f64> {
+    average.of(truth, predicted, |class| ratio(2 * class.right, class.actual + class.predicted))
+}
+
+/// How often one class is the truth, the prediction, and both.
+#[derive(Default)]
+struct Tally {
+    actual: usize,
+    predicted: usize,
+    right: usize,
+}
+
+impl Average {
+    fn of(
+        self,
+        truth: &ArrayRef1<usize>,
+        predicted: &ArrayRef1<usize>,
+        score: impl Fn(&Tally) -> f64,
+    ) -> Result<f64> {
+        let rows = truth.len();
+        check_rows(rows, predicted.len())?;
+        let mut tallies = BTreeMap::<usize, Tally>::new();
+        for (&actual, &predicted) in truth.iter().zip(predicted) {
+            tallies.entry(predicted).or_default().predicted += 1;
+            let tally = tallies.entry(actual).or_default();
+            tally.actual += 1;
+            tally.right += usize::from(actual == predicted);
+        }
+        let classes = tallies.values();
+        Ok(match self {
+            Self::Class(class) => tallies.get(&class).map_or(0.0, score),
+            Self::Macro => classes.map(score).sum::<f64>() / tallies.len() as f64,
+            Self::Micro => score(&Tally {
+                actual: rows,
+                predicted: rows,
+                right: classes.map(|class| class.right).sum(),
+            }),
+            Self::Weighted => {
+                let weighted = classes.map(|class| score(class) * class.actual as f64);
+                weighted.sum::<f64>() / rows as f64
+            }
+        })
+    }
+}
+
+fn ratio(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}

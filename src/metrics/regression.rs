@@ -1,0 +1,71 @@
+//! Metrics of predicted numbers. With several targets, each is the mean of the columns' scores.
+
+use ndarray::{ArrayRef, ArrayView1, Dimension};
+
+use super::inputs::{check_rows, finite_matrix};
+use crate::error::{Error, Result};
+
+/// The root of the mean squared error; with several columns, the mean of their roots.
+pub fn rmse(
+    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+) -> Result<f64> {
+    mean_over_columns(truth, predicted, |_, errors| mean_square(errors).sqrt())
+}
+
+/// The mean absolute error.
+pub fn mae(
+    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+) -> Result<f64> {
+    mean_over_columns(truth, predicted, |_, errors| mean(errors, f64::abs))
+}
+
+/// R², one minus the mean squared error over the truth's variance; with several columns, their mean.
+///
+/// It needs two rows. A constant column scores 1 if it is predicted exactly, and 0 otherwise.
+pub fn r2(
+    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+) -> Result<f64> {
+    if truth.shape().first() == Some(&1) {
+        return Err(Error::shape("truth", "at least two rows for R²", 1));
+    }
+    mean_over_columns(truth, predicted, |truth, errors| {
+        // Measured from the first value, a constant column has a variance of exactly 0.
+        let offset = mean(truth, |value| value - truth[0]);
+        let variance = mean(truth, |value| (value - truth[0] - offset).powi(2));
+        match (mean_square(errors), variance) {
+            (0.0, _) => 1.0,
+            (_, 0.0) => 0.0,
+            (error, variance) => 1.0 - error / variance,
+        }
+    })
+}
+
+/// Averages `score(truth, errors)` over the columns.
+fn mean_over_columns(
+    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    score: impl Fn(ArrayView1<'_, f64>, ArrayView1<'_, f64>) -> f64,
+) -> Result<f64> {
+    let truth = finite_matrix("truth", truth)?;
+    let predicted = finite_matrix("predictions", predicted)?;
+    check_rows(truth.nrows(), predicted.nrows())?;
+    let columns = truth.ncols();
+    if predicted.ncols() != columns {
+        let expected = format!("{columns} columns, as the truth has");
+        return Err(Error::shape("predictions", expected, predicted.ncols()));
+    }
+    let errors = predicted - &truth;
+    let scores = (0..columns).map(|column| score(truth.column(column), errors.column(column)));
+    Ok(scores.sum::<f64>() / columns as f64)
+}
+
+fn mean(values: ArrayView1<'_, f64>, term: impl Fn(f64) -> f64) -> f64 {
+    values.iter().map(|&value| term(value)).sum::<f64>() / values.len() as f64
+}
+
+fn mean_square(values: ArrayView1<'_, f64>) -> f64 {
+    mean(values, |value| value * value)
+}

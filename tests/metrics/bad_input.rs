@@ -1,0 +1,78 @@
+use gemmnet::Error;
+use gemmnet::metrics::{self, Average};
+use gemmnet::ndarray::{Array1, Array2, Array3, array};
+
+#[test]
+fn nan_and_infinity_are_named_by_row_and_column() {
+    for bad in [f32::NAN, f32::INFINITY] {
+        let (labels, good) = (array![0, 1], Array2::<f32>::eye(2));
+        let scores = array![[0.9, 0.1], [bad, 0.5]];
+        for result in [
+            metrics::top_k_accuracy(&labels, &scores, 1),
+            metrics::roc_auc(&labels, &scores),
+            metrics::rmse(&good, &scores),
+            metrics::mae(&scores, &good),
+            metrics::r2(&good, &scores),
+        ] {
+            let error = result.unwrap_err();
+            let is_placed = matches!(error, Error::Value { row: 1, column: 0, .. });
+            assert!(is_placed, "{error}");
+        }
+    }
+}
+
+#[test]
+fn shapes_that_do_not_pair_are_refused() {
+    let (two, three, none) = (array![0, 1], array![0, 1, 1], Array1::<usize>::zeros(0));
+    let zeros = |rows, columns| Array2::<f32>::zeros((rows, columns));
+    for result in [
+        metrics::accuracy(&two, &three),
+        metrics::accuracy(&none, &none),
+        metrics::f1(&three, &two, Average::Macro),
+        metrics::precision(&none, &none, Average::Weighted),
+        metrics::top_k_accuracy(&three, &zeros(2, 2), 1),
+        metrics::top_k_accuracy(&two, &zeros(2, 1), 1),
+        metrics::roc_auc(&three, &zeros(2, 1)),
+        metrics::rmse(&zeros(2, 1), &zeros(2, 2)),
+        metrics::rmse(&zeros(2, 0), &zeros(2, 0)),
+        metrics::mae(&zeros(0, 1), &zeros(0, 1)),
+        metrics::mae(&zeros(2, 1), &Array3::<f32>::zeros((2, 1, 1))),
+        metrics::r2(&zeros(1, 1), &zeros(1, 1)),
+    ] {
+        assert!(matches!(result, Err(Error::Shape { .. })), "{result:?}");
+    }
+}
+
+#[test]
+fn a_class_out_of_range_is_named_by_row() {
+    let (good, bad, scores) = (array![0, 1], array![0, 2], Array2::<f32>::eye(2));
+    for error in [
+        metrics::confusion_matrix(&bad, &good, 2).unwrap_err(),
+        metrics::confusion_matrix(&good, &bad, 2).unwrap_err(),
+        metrics::top_k_accuracy(&bad, &scores, 1).unwrap_err(),
+        metrics::roc_auc(&bad, &scores.column(1)).unwrap_err(),
+    ] {
+        let ending = "row 1, column 0: expected a class below 2, found 2";
+        assert!(error.to_string().ends_with(ending), "{error}");
+    }
+}
+
+#[test]
+fn settings_out_of_range_are_refused() {
+    let labels = array![0, 1];
+    for error in [
+        metrics::top_k_accuracy(&labels, &Array2::<f32>::eye(2), 0).unwrap_err(),
+        metrics::confusion_matrix(&labels, &labels, 0).unwrap_err(),
+        metrics::confusion_matrix(&labels, &labels, usize::MAX).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::Setting { .. }), "{error}");
+    }
+}
+
+#[test]
+fn roc_auc_needs_every_class() {
+    let only_ones = metrics::roc_auc(&array![1, 1], &array![0.2, 0.7]).unwrap_err();
+    assert!(only_ones.to_string().contains("2 of the 2 rows"));
+    let no_twos = metrics::roc_auc(&array![0, 1, 1], &Array2::<f32>::eye(3)).unwrap_err();
+    assert!(no_twos.to_string().contains("class 2"));
+}
