@@ -1,0 +1,35 @@
+# Each target installs the system packages that it lacks, then calls cargo.
+
+CARGO ?= cargo
+FEATURES := npy onnx plots progress tables mpi
+
+.PHONY: mnist test lint lint-rust lint-python features need-openblas need-mpi need-python
+
+# Trains on handwritten digits. Pass flags in ARGS: make mnist ARGS=--download
+mnist: need-openblas
+	$(CARGO) run --release --example mnist -- $(ARGS)
+
+test: need-openblas
+	$(CARGO) test
+
+lint: lint-rust lint-python
+
+lint-rust: need-openblas need-mpi
+	$(CARGO) fmt --check
+	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --no-deps --all-features
+
+lint-python: need-python
+	scripts/lint-python.sh
+
+# Builds with no feature and with all, and checks that each one stands alone.
+features: need-openblas need-mpi
+	$(CARGO) build --no-default-features
+	$(CARGO) build --all-features
+	$(CARGO) clippy --all-targets --no-default-features -- -D warnings
+	for feature in $(FEATURES); do \
+		$(CARGO) clippy --no-default-features --features $$feature -- -D warnings || exit 1; \
+	done
+
+need-openblas need-mpi need-python:
+	@scripts/install.sh $(@:need-%=%)
