@@ -1,0 +1,197 @@
+//! Reading users' arrays, of any number type and any strides, into f32 batches.
+
+use std::ops::Range;
+
+use ndarray::{ArrayBase, Axis, Data, Dimension, Ix2};
+
+use crate::error::{Error, Result};
+use crate::kernels::{first_non_finite, simd};
+use crate::shape::Shape;
+
+/// Any ndarray array, view or reference to one, of `f32`, `f64` or integers, with any strides.
+///
+/// Its first axis counts the examples. Values are converted to `f32` as they enter a batch, so `u8`
+/// images stay `u8` and `f64` columns are standardised before they are rounded.
+pub trait AnyArray: ReadRows {}
+
+impl<T: ReadRows + ?Sized> AnyArray for T {}
+
+/// Public in name only, which seals [`AnyArray`].
+pub trait ReadRows: Sync {
+    /// The array's shape.
+    fn extents(&self) -> &[usize];
+
+    /// Fills `to` with the chosen rows, each flattened and scaled.
+    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]);
+
+    /// Whether reading every row is cheap enough to do before training starts.
+    fn is_in_memory(&self) -> bool {
+        true
+    }
+}
+
+/// Which rows of an array to read.
+#[derive(Clone, Debug)]
+pub enum Rows<'a> {
+    Span(Range<usize>),
+    List(&'a [usize]),
+}
+
+impl Rows<'_> {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Span(span) => span.len(),
+            Self::List(list) => list.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, place: usize) -> usize {
+        match self {
+            Self::Span(span) => span.start + place,
+            Self::List(list) => list[place],
+        }
+    }
+
+    pub(crate) fn part(&self, part: Range<usize>) -> Self {
+        match self {
+            Self::Span(span) => Self::Span(span.start + part.start..span.start + part.end),
+            Self::List(list) => Self::List(&list[part]),
+        }
+    }
+}
+
+/// The mean and standard deviation of each column, for `(x − mean) / deviation`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scaling {
+    pub(crate) mean: Vec<f64>,
+    pub(crate) deviation: Vec<f64>,
+}
+
+impl Scaling {
+    /// Replaces each value of these rows by `formula(value, mean, deviation)`.
+    pub(crate) fn map(&self, rows: &mut [f32], formula: impl Fn(f64, f64, f64) -> f64) {
+        for row in rows.chunks_exact_mut(self.mean.len()) {
+            for ((value, &mean), &deviation) in row.iter_mut().zip(&self.mean).zip(&self.deviation) {
+                *value = formula(f64::from(*value), mean, deviation) as f32;
+            }
+        }
+    }
+
+    pub(crate) fn apply(&self, rows: &mut [f32]) {
+        self.map(rows, |x, mean, deviation| (x - mean) / deviation);
+    }
+
+    pub(crate) fn undo(&self, rows: &mut [f32]) {
+        self.map(rows, |z, mean, deviation| z * deviation + mean);
+    }
+}
+
+/// A number type that an array may hold.
+pub trait Number: Copy + Sync {
+    fn to_f32(self) -> f32;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Number for $number {
+            #[inline(always)]
+            fn to_f32(self) -> f32 {
+                self as f32
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+numbers!(f32, f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+
+#[inline(always)]
+fn convert<'a, A: Number + 'a>(
+    row: impl IntoIterator<Item = &'a A>,
+    scaling: Option<&Scaling>,
+    to: &mut [f32],
+) {
+    let pairs = to.iter_mut().zip(row);
+    match scaling {
+        None => pairs.for_each(|(to, value)| *to = value.to_f32()),
+        Some(Scaling { mean, deviation }) => {
+            for ((to, value), (mean, deviation)) in pairs.zip(mean.iter().zip(deviation)) {
+                *to = ((value.to_f64() - mean) / deviation) as f32;
+            }
+        }
+    }
+}
+
+impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S, D> {
+    fn extents(&self) -> &[usize] {
+        self.shape()
+    }
+
+    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) {
+        if to.is_empty() {
+            return;
+        }
+        let width = to.len() / rows.len();
+        let chosen = to.chunks_exact_mut(width).enumerate();
+        let chosen = chosen.map(|(place, to)| (rows.get(place), to));
+        if let Some(values) = self.as_slice() {
+            simd!(for (row, to) in chosen {
+                convert(&values[row * width..][..width], scaling, to);
+            });
+        } else if let Ok(matrix) = self.view().into_dimensionality::<Ix2>() {
+            chosen.for_each(|(row, to)| match matrix.row(row).to_slice() {
+                Some(values) => simd!(convert(values, scaling, to)),
+                None => convert(matrix.row(row), scaling, to),
+            });
+        } else {
+            let array = self.view().into_dyn();
+            chosen.for_each(|(row, to)| convert(array.index_axis(Axis(0), row), scaling, to));
+        }
+    }
+}
+
+impl<T: ReadRows + ?Sized> ReadRows for &T {
+    fn extents(&self) -> &[usize] {
+        (**self).extents()
+    }
+
+    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) {
+        (**self).read(rows, scaling, to);
+    }
+
+    fn is_in_memory(&self) -> bool {
+        (**self).is_in_memory()
+    }
+}
+
+/// Fills `to`, which has the array's size, with all of the array.
+pub(crate) fn read_all(array: &dyn AnyArray, to: &mut [f32]) {
+    let rows = array.extents().first().copied().unwrap_or(1);
+    array.read(Rows::Span(0..rows), None, to);
+}
+
+/// The shape and the values of an array.
+pub(crate) fn to_f32(array: &dyn AnyArray) -> Result<(Shape, Vec<f32>)> {
+    let shape = Shape::new(array.extents())?;
+    let mut values = vec![0.0; shape.elements()];
+    read_all(array, &mut values);
+    Ok((shape, values))
+}
+
+/// Names the first NaN or infinity among `values`, which were read from `rows`.
+pub(crate) fn check_finite(
+    subject: impl std::fmt::Display,
+    rows: &Rows<'_>,
+    values: &[f32],
+) -> Result<()> {
+    first_non_finite(values).map_or(Ok(()), |at| {
+        let width = values.len() / rows.len();
+        let place = (rows.get(at / width), at % width);
+        Err(Error::value(subject, place, "a finite f32", values[at]))
+    })
+}

@@ -1,0 +1,182 @@
+//! The wrapper against an f64 loop, under every tile plan.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::Transpose::{NoTrans, Trans};
+use super::tiling::{Grid, Kernels};
+use super::{Product, Threads, gemm_with};
+
+const FAMILIES: [Kernels; 2] = [Kernels::Packing, Kernels::SmallMatrix];
+const LAYOUTS: usize = 6;
+
+/// Storage for a matrix of `dim` in the given layout; [`view`] cuts the matrix out of it.
+fn storage(rng: &mut impl Rng, layout: usize, (m, n): (usize, usize)) -> Array2<f32> {
+    let shape = match layout {
+        1 => (m, n).f(),
+        2 => (m + 2, n + 3).set_f(rng.random()),
+        4 => (2 * m, 2 * n).into_shape_with_order(),
+        5 => (1, n).into_shape_with_order(),
+        _ => (m, n).into_shape_with_order(),
+    };
+    Array2::from_shape_simple_fn(shape, || rng.random_range(-1.0..1.0))
+}
+
+macro_rules! cut {
+    ($matrix:expr, $layout:expr, $dim:expr) => {
+        match $layout {
+            2 => $matrix.slice_move(s![1..$dim.0 + 1, 2..$dim.1 + 2]),
+            3 => $matrix.slice_move(s![..;-1, ..]),
+            4 => $matrix.slice_move(s![..;2, ..;2]),
+            _ => $matrix,
+        }
+    };
+}
+
+fn view(storage: &Array2<f32>, layout: usize, dim: (usize, usize)) -> ArrayView2<'_, f32> {
+    match layout {
+        5 => storage.broadcast(dim).unwrap(),
+        _ => cut!(storage.view(), layout, dim),
+    }
+}
+
+fn check_against_f64(rng: &mut impl Rng, kernels: Kernels, [m, n, k]: [usize; 3], flags: [bool; 2]) {
+    let stored = |dim: (usize, usize), flip| if flip { (dim.1, dim.0) } else { dim };
+    let (a_dim, b_dim) = (stored((m, k), flags[0]), stored((k, n), flags[1]));
+    let [in_a, in_b, in_c] = [LAYOUTS, LAYOUTS, LAYOUTS - 1].map(|n| rng.random_range(0..n));
+    let (a, b) = (storage(rng, in_a, a_dim), storage(rng, in_b, b_dim));
+    let [trans_a, trans_b] = flags.map(|flip| if flip { Trans } else { NoTrans });
+    let a = trans_a.apply(view(&a, in_a, a_dim));
+    let b = trans_b.apply(view(&b, in_b, b_dim));
+    let (alpha, beta) = [(1.0, 0.0), (1.0, 1.0), (-0.5, 2.0), (0.0, 0.0)][rng.random_range(0..4)];
+
+    let mut whole = storage(rng, in_c, (m, n));
+    let before = whole.clone();
+    let mut c = cut!(whole.view_mut(), in_c, (m, n));
+    if beta == 0.0 {
+        c.fill(f32::NAN);
+    }
+    gemm_with(kernels, alpha, a, b, beta, c.view_mut()).unwrap();
+
+    let old = view(&before, in_c, (m, n));
+    let case = format!("{kernels:?} {m}×{n}×{k} {flags:?} layouts {in_a} {in_b} {in_c}");
+    for ((i, j), &found) in c.indexed_iter() {
+        let terms = (0..k).map(|p| f64::from(a[[i, p]]) * f64::from(b[[p, j]]));
+        let expected = f64::from(alpha) * terms.sum::<f64>() + f64::from(beta * old[[i, j]]);
+        let error = (f64::from(found) - expected).abs();
+        assert!(error <= 1e-6 * (k + 4) as f64, "{case}: {found} for {expected}");
+    }
+    c.assign(&old);
+    assert_eq!(whole, before, "{case}: wrote outside C");
+}
+
+fn every_plan_and_flag_pair(mut check: impl FnMut(Kernels, [bool; 2])) {
+    for kernels in FAMILIES {
+        for flags in [[false, false], [false, true], [true, false], [true, true]] {
+            check(kernels, flags);
+        }
+    }
+}
+
+#[test]
+fn small_and_empty_products_match_f64() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    every_plan_and_flag_pair(|kernels, flags| {
+        for _ in 0..400 {
+            let sizes = [(); 3].map(|()| [0, 1, 1, 2, 3, 7, 8, 17, 33][rng.random_range(0..9)]);
+            check_against_f64(&mut rng, kernels, sizes, flags);
+        }
+    });
+}
+
+#[test]
+fn products_on_both_sides_of_a_million_multiplications_match_f64() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
+    let sizes = [
+        [100, 100, 99],
+        [100, 100, 100],
+        [100, 101, 100],
+        [33, 130, 785],
+        [259, 787, 9],
+        [37, 35, 1_030],
+        [1, 301, 700],
+        [900, 1, 1_200],
+        [131, 133, 135],
+    ];
+    every_plan_and_flag_pair(|kernels, flags| {
+        for sizes in sizes.iter().cycle().take(2 * sizes.len()) {
+            check_against_f64(&mut rng, kernels, *sizes, flags);
+        }
+    });
+}
+
+#[test]
+fn tiles_cover_the_output_exactly_once() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
+    every_plan_and_flag_pair(|kernels, flags| {
+        let [a, b] = flags.map(|flip| if flip { Trans } else { NoTrans });
+        for _ in 0..100 {
+            let sizes = [(); 3].map(|()| rng.random_range(0..1_100) >> rng.random_range(0..8));
+            let grid = Grid::plan(kernels, (a, b), sizes);
+            let mut hits = Array2::<u8>::zeros(grid.matrix);
+            for tile in (0..grid.len()).map(|index| grid.tile(index)) {
+                hits.slice_mut(s![tile.rows, tile.columns]).mapv_inplace(|n| n + 1);
+            }
+            assert!(hits.iter().all(|&n| n == 1), "{grid:?}");
+        }
+    });
+}
+
+#[test]
+fn avx512_tiles_of_the_mnist_network_fit_the_small_kernels() {
+    let kernels = Kernels::named("Cooperlake");
+    for (flags, sizes, expected) in [
+        ((NoTrans, Trans), [32, 256, 784], (16, 64)),
+        ((Trans, NoTrans), [256, 784, 32], (128, 128)),
+        ((NoTrans, NoTrans), [32, 256, 128], (32, 128)),
+    ] {
+        assert_eq!(Grid::plan(kernels, flags, sizes).tile(0).dim(), expected);
+    }
+    assert_eq!(Kernels::named("Haswell"), Kernels::Packing);
+}
+
+#[test]
+fn neither_threads_nor_streaming_change_a_bit_under_any_plan() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(4);
+    let (dz, a) = (storage(&mut rng, 0, (40, 250)), storage(&mut rng, 0, (40, 790)));
+    for kernels in FAMILIES {
+        let product = Product::with_kernels(kernels, 1.0, dz.t(), a.view());
+        let mut alone = Array2::zeros((250, 790));
+        product.write(Threads::ONE, 0.0, alone.view_mut());
+        let mut streamed = Array2::zeros((250, 790));
+        let threads = Threads::new(5).unwrap();
+        product.stream(threads, [streamed.view_mut()], |tile, [mut to]| to.assign(&tile));
+        assert_eq!(alone, streamed);
+    }
+}
+
+#[test]
+fn an_output_with_rows_far_apart_is_right() {
+    // Zeroed pages that are never touched cost no memory.
+    let far = i32::MAX as usize / 16 + 1;
+    let mut wide = Array2::<f32>::zeros((2, far));
+    let (a, b) = (ndarray::array![[1.0], [2.0]], ndarray::array![[3.0, 4.0]]);
+    let c = wide.slice_mut(s![.., ..2]);
+    gemm_with(Kernels::in_use(), 1.0, a.view(), b.view(), 0.0, c).unwrap();
+    assert_eq!(wide.slice(s![.., ..2]), ndarray::array![[3.0, 4.0], [6.0, 8.0]]);
+}
+
+#[test]
+fn a_panic_in_a_task_reaches_the_caller_and_leaves_the_pool_working() {
+    let threads = Threads::new(3).unwrap();
+    let fail = |_, []: [&mut [f32]; 0]| panic!("in a task");
+    assert!(std::panic::catch_unwind(|| threads.for_rows(64, 1 << 20, [], fail)).is_err());
+    let rows = AtomicUsize::new(0);
+    threads.for_rows(64, 1 << 20, [], |span, []| {
+        rows.fetch_add(span.len(), Ordering::Relaxed);
+    });
+    assert_eq!(rows.into_inner(), 64);
+}

@@ -1,0 +1,158 @@
+//! Branch-free `exp` and its relatives, which vectorise where libm's calls cannot.
+//!
+//! NaN goes through all of them.
+
+use std::f32::consts::LOG2_E;
+
+/// Smaller magnitudes are flushed to zero before they can become subnormal, which is slow.
+const NEGLIGIBLE: f32 = 1e-30;
+/// `exp` of less than this would be subnormal.
+const EXP_LOWEST: f32 = -87.0;
+/// `exp` of this overflows, as it should.
+const EXP_HIGHEST: f32 = 89.0;
+
+#[inline(always)]
+pub(crate) fn flush(x: f32) -> f32 {
+    if x.abs() < NEGLIGIBLE { 0.0 } else { x }
+}
+
+/// `x²`, or zero where that is negligible.
+#[inline(always)]
+pub(crate) fn square(x: f32) -> f32 {
+    let x = if x.abs() < 1e-15 { 0.0 } else { x };
+    x * x
+}
+
+/// −1, 0 or 1; `f32::signum` has no 0.
+#[inline(always)]
+pub(crate) fn sign(x: f32) -> f32 {
+    f32::from(x > 0.0) - f32::from(x < 0.0)
+}
+
+/// Coefficients run from the highest power down.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut sum = coefficients[0];
+    for coefficient in &coefficients[1..] {
+        sum = sum * x + coefficient;
+    }
+    sum
+}
+
+/// Splits `x = n·ln 2 + r` with `|r| ≤ ln 2 / 2`, and returns `n` and `exp(r) − 1`.
+#[inline(always)]
+fn reduce(x: f32) -> (i32, f32) {
+    // Adding 1.5 × 2²³ rounds to a whole number and leaves it in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    // ln 2 in two parts, the first so short that its product with n is exact.
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = -2.121_944_4e-4;
+    const TAYLOR: [f32; 6] = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
+    let rounded = x * LOG2_E + ROUND;
+    let n = rounded - ROUND;
+    let r = x - n * LN_2_HIGH - n * LN_2_LOW;
+    let whole = rounded.to_bits().wrapping_sub(ROUND.to_bits()) as i32;
+    (whole, r + r * r * polynomial(r, TAYLOR))
+}
+
+#[inline(always)]
+fn power_of_two(n: i32) -> f32 {
+    f32::from_bits((n.wrapping_add(127) as u32) << 23)
+}
+
+#[inline(always)]
+pub(crate) fn exp(x: f32) -> f32 {
+    let (n, fraction) = reduce(x.clamp(EXP_LOWEST, EXP_HIGHEST));
+    // Two factors, because 2¹²⁸ alone is not finite.
+    let value = (1.0 + fraction) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+    if x < EXP_LOWEST { 0.0 } else { value }
+}
+
+/// `exp(x) − 1` for `x ≤ 0`, exact near zero.
+#[inline(always)]
+pub(crate) fn exp_m1(x: f32) -> f32 {
+    let (n, fraction) = reduce(x.clamp(EXP_LOWEST, 0.0));
+    let scale = power_of_two(n);
+    scale * fraction + (scale - 1.0)
+}
+
+/// `ln(1 + x)` for `0 ≤ x ≤ 1`, by the series of `2·atanh(x / (2 + x))`.
+#[inline(always)]
+fn ln_1p(x: f32) -> f32 {
+    const SERIES: [f32; 7] = [1.0 / 13.0, 1.0 / 11.0, 1.0 / 9.0, 1.0 / 7.0, 0.2, 1.0 / 3.0, 1.0];
+    let s = x / (2.0 + x);
+    2.0 * s * polynomial(square(s), SERIES)
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid(x: f32) -> f32 {
+    let small = exp(-x.abs());
+    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+#[inline(always)]
+pub(crate) fn tanh(x: f32) -> f32 {
+    let e = exp_m1(-2.0 * x.abs());
+    (e / (e + 2.0)).copysign(x)
+}
+
+#[inline(always)]
+pub(crate) fn softplus(x: f32) -> f32 {
+    (if x < 0.0 { 0.0 } else { x }) + ln_1p(exp(-x.abs()))
+}
+
+/// The standard normal density.
+#[inline(always)]
+pub(crate) fn normal_pdf(x: f32) -> f32 {
+    0.398_942_3 * exp(-0.5 * x * x)
+}
+
+/// The standard normal distribution, `(1 + erf(x / √2)) / 2`, by formula 26.2.17 of Abramowitz and
+/// Stegun.
+#[inline(always)]
+pub(crate) fn normal_cdf(x: f32) -> f32 {
+    const FIT: [f32; 5] = [1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_53];
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let tail = normal_pdf(x) * t * polynomial(t, FIT);
+    if x < 0.0 { tail } else { 1.0 - tail }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_close(name: &str, ours: fn(f32) -> f32, truth: fn(f64) -> f64, span: (f32, f32)) {
+        let spread = (0..=20_000).map(|i| span.0 + (span.1 - span.0) * i as f32 / 20_000.0);
+        for x in spread.chain([-1e-3, -1e-6, -1e-20]) {
+            let (found, expected) = (f64::from(ours(x)), truth(f64::from(x)));
+            let error = (found - expected).abs();
+            assert!(error <= 5e-7 * expected.abs(), "{name}({x}) = {found}, not {expected}");
+        }
+        assert!(ours(f32::NAN).is_nan(), "{name} hides NaN");
+    }
+
+    #[test]
+    fn each_function_is_within_a_few_ulps_of_f64() {
+        assert_close("exp", exp, f64::exp, (-87.0, 88.7));
+        assert_close("exp_m1", exp_m1, f64::exp_m1, (-200.0, 0.0));
+        assert_close("tanh", tanh, f64::tanh, (-30.0, 30.0));
+        assert_close("sigmoid", sigmoid, |x| 1.0 / (1.0 + (-x).exp()), (-80.0, 80.0));
+        assert_close("softplus", softplus, |x| x.exp().ln_1p(), (-80.0, 80.0));
+    }
+
+    #[test]
+    fn exp_saturates_at_both_ends() {
+        let found = [f32::NEG_INFINITY, -200.0, 0.0, 200.0, f32::INFINITY].map(exp);
+        assert_eq!(found, [0.0, 0.0, 1.0, f32::INFINITY, f32::INFINITY]);
+    }
+
+    #[test]
+    fn the_normal_distribution_is_the_integral_of_its_density() {
+        let density = |x: f64| (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt();
+        let (step, mut integral) = (1.0 / 1024.0, 0.0);
+        for x in (-9 * 1024..9 * 1024).map(|i| f64::from(i) * step) {
+            assert!((f64::from(normal_cdf(x as f32)) - integral).abs() < 4e-7, "at {x}");
+            integral += step * (density(x) + 4.0 * density(x + step / 2.0) + density(x + step)) / 6.0;
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Joining nodes along an axis.
+
+use super::{Backward, Forward, Layer, built_in};
+use crate::error::{Error, Result};
+use crate::kernels::each;
+use crate::shape::Shape;
+
+/// Joins any number of inputs along one axis, as `torch.cat`. Axis 0 is the batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Concat {
+    pub(crate) axis: usize,
+}
+
+impl Concat {
+    /// Joins along `axis`; 1 joins the features of (B, F) inputs.
+    pub fn new(axis: usize) -> Self {
+        Self { axis }
+    }
+
+    /// How many values lie together from the joined axis on.
+    fn block(&self, shape: &Shape) -> usize {
+        shape[self.axis..].iter().product()
+    }
+}
+
+impl Layer for Concat {
+    built_in!("Concat");
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        let axis = self.axis;
+        let others = |x: &Shape| x.get(axis).and_then(|_| x.with_extent(axis, 1).ok());
+        let shared = inputs.first().and_then(others);
+        let Some(shared) = shared.filter(|_| inputs.iter().all(|x| others(x) == shared)) else {
+            let expected = format!("shapes that have an axis {axis} and differ in no other");
+            return Err(Error::shape("inputs", expected, format!("{inputs:?}")));
+        };
+        shared.with_extent(axis, inputs.iter().fold(0, |sum, x| x[axis].saturating_add(sum)))
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        let (whole, mut start) = (self.block(&pass.output.shape), 0);
+        for index in 0..pass.input_count() {
+            let x = pass.node.input(index);
+            let block = self.block(&x.shape);
+            for (at, y) in pass.output.values_mut().chunks_exact_mut(whole).enumerate() {
+                y[start..][..block].copy_from_slice(&x.values()[at * block..][..block]);
+            }
+            start += block;
+        }
+        Ok(())
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let (whole, diff, mut start) = (self.block(&pass.output.shape), pass.output_diff, 0);
+        for index in 0..pass.input_count() {
+            let block = self.block(&pass.node.input(index).shape);
+            if let Some(dx) = pass.input_sink(index).filter(|_| block > 0) {
+                for (dx, dy) in dx.rows(block).zip(diff.chunks_exact(whole)) {
+                    let dy = &dy[start..];
+                    each!(dx, [dy] => dy);
+                }
+            }
+            start += block;
+        }
+        Ok(())
+    }
+}

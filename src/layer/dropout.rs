@@ -1,0 +1,64 @@
+//! Dropout, with a mask that is computed twice and never stored.
+
+use super::{Backward, Forward, Layer, Operands, built_in, exactly};
+use crate::blob::Sink;
+use crate::error::Result;
+use crate::kernels::{ELEMENT_WORK, each};
+use crate::range;
+use crate::shape::Shape;
+
+/// In training, zeroes each value with a probability `p` and divides the others by `1 − p`.
+///
+/// The mask depends on the seed, the step, the node and the row's place in the batch, and on nothing
+/// else.
+#[derive(Clone, Copy, Debug)]
+pub struct Dropout {
+    pub(crate) probability: f32,
+}
+
+impl Dropout {
+    /// Drops values with this probability.
+    pub fn new(probability: f32) -> Self {
+        Self { probability }
+    }
+
+    fn mask(&self, node: &Operands<'_>, to: Sink<'_>, from: &[f32]) {
+        if !node.training || self.probability == 0.0 {
+            return each!(to, [from] => from);
+        }
+        let threshold = (f64::from(self.probability) * 2_f64.powi(32)) as u32;
+        let scale = if self.probability < 1.0 { (1.0 - self.probability).recip() } else { 0.0 };
+        let (rows, width) = node.input(0).shape.examples();
+        let Sink { values, accumulate } = to;
+        node.threads.for_rows(rows, width * ELEMENT_WORK, [values], |span, [values]| {
+            for (row, to) in span.zip(Sink { values, accumulate }.rows(width)) {
+                let (key, from) = (node.row_key(row), &from[row * width..]);
+                each!(to, column, [from] => {
+                    from * if key.draw(column as u32) < threshold { 0.0 } else { scale }
+                });
+            }
+        });
+    }
+}
+
+impl Layer for Dropout {
+    built_in!("Dropout");
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        range::zero_to_one("dropout probability", self.probability)?;
+        exactly(inputs).map(|[x]| x)
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        self.mask(&pass.node, pass.output.values_mut().into(), pass.node.input(0).values());
+        Ok(())
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let (node, dy) = (pass.node, pass.output_diff);
+        if let Some(dx) = pass.input_sink(0) {
+            self.mask(&node, dx, dy);
+        }
+        Ok(())
+    }
+}

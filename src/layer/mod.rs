@@ -1,0 +1,199 @@
+//! The layers, and the trait for adding your own.
+//!
+//! Formulas, parameter names and defaults are PyTorch's. A layer goes into a network through a
+//! builder, or works alone on plain arrays through [`Layer::apply`] and [`Layer::gradients`].
+
+mod activation;
+mod alone;
+mod arithmetic;
+mod batch_norm;
+mod broadcast;
+mod concat;
+mod constant;
+mod context;
+mod dropout;
+mod embedding;
+mod l2_normalize;
+mod layer_norm;
+mod linear;
+mod matmul;
+mod mean;
+mod reshape;
+mod softmax;
+mod stop_gradient;
+
+use std::any::Any;
+
+use ndarray::ArrayD;
+
+pub use activation::Activation;
+pub use alone::LayerGradients;
+pub use arithmetic::{Add, Mul, Scale};
+pub use batch_norm::BatchNorm;
+pub use concat::Concat;
+pub use constant::Constant;
+pub(crate) use context::Operands;
+pub use context::{Backward, Forward};
+pub use dropout::Dropout;
+pub use embedding::Embedding;
+pub use l2_normalize::L2Normalize;
+pub use layer_norm::LayerNorm;
+pub use linear::Linear;
+pub use matmul::MatMul;
+pub use mean::Mean;
+pub use reshape::Reshape;
+pub use softmax::{LogSoftmax, Softmax};
+pub use stop_gradient::StopGradient;
+
+pub use crate::param::Param;
+use crate::array::AnyArray;
+use crate::error::{Error, Result};
+use crate::random::{Key, Purpose};
+use crate::shape::Shape;
+
+/// One operation of a network: shapes, forward, and backward into stored gradients.
+///
+/// A layer holds its parameters and nothing that a pass changes, so one network serves many threads.
+///
+/// ```
+/// use gemmnet::layer::{Backward, Forward, Layer};
+/// use gemmnet::{Error, Result, Shape, ndarray::array};
+///
+/// #[derive(Clone)]
+/// struct Square;
+///
+/// impl Layer for Square {
+///     fn kind(&self) -> &'static str {
+///         "Square"
+///     }
+///
+///     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+///         match inputs {
+///             [x] => Ok(*x),
+///             _ => Err(Error::shape("inputs", 1, inputs.len())),
+///         }
+///     }
+///
+///     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+///         let x = pass.input(0);
+///         pass.output().zip_mut_with(&x, |y, x| *y = x * x);
+///         Ok(())
+///     }
+///
+///     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+///         let (x, dy) = (pass.input(0), pass.output_diff());
+///         if let Some(mut dx) = pass.input_diff(0) {
+///             dx += &(2.0 * &x * &dy);
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// assert_eq!(Square.apply(&[&array![[3.0, -4.0]]])?, array![[9.0, 16.0]].into_dyn());
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Layer: Any + Send + Sync {
+    /// What summaries and errors call it, such as `"Linear"`.
+    fn kind(&self) -> &'static str;
+
+    /// Checks the layer's settings and the number and shapes of its inputs, and gives the shape of
+    /// its output. It is called before every pass.
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape>;
+
+    /// Overwrites the whole output.
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()>;
+
+    /// Adds to the gradients of the inputs and parameters that are wanted.
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()>;
+
+    /// Its parameters, always the same ones in the same order.
+    fn params(&self) -> &[Param] {
+        &[]
+    }
+
+    /// The same parameters, to change.
+    fn params_mut(&mut self) -> &mut [Param] {
+        &mut []
+    }
+
+    /// The multiplications in the matrix products of one forward pass.
+    fn multiplications(&self, _inputs: &[Shape]) -> u64 {
+        0
+    }
+
+    /// Promises that, in evaluation, a row of the output depends on no other row of the batch, unless
+    /// the shapes show it. A network whose layers all promise this predicts in chunks.
+    fn keeps_rows_apart(&self) -> bool {
+        false
+    }
+
+    /// Draws its parameters, for use outside a network.
+    fn seeded(mut self, seed: u64) -> Result<Self>
+    where
+        Self: Sized,
+    {
+        initialize(&mut self, Key::new(seed, Purpose::Weights))?;
+        Ok(self)
+    }
+
+    /// Its output for plain arrays, in evaluation mode.
+    fn apply(&self, inputs: &[&dyn AnyArray]) -> Result<ArrayD<f32>>
+    where
+        Self: Sized,
+    {
+        alone::apply(self, inputs)
+    }
+
+    /// The gradients of its inputs and parameters for plain arrays, in evaluation mode.
+    fn gradients(&self, inputs: &[&dyn AnyArray], output_diff: &dyn AnyArray) -> Result<LayerGradients>
+    where
+        Self: Sized,
+    {
+        alone::gradients(self, inputs, output_diff)
+    }
+}
+
+pub(crate) fn initialize(layer: &mut dyn Layer, key: Key) -> Result<()> {
+    let mut params = layer.params_mut().iter_mut().zip(0..);
+    params.try_for_each(|(param, index)| param.initialize(key.child(index)))
+}
+
+/// The shapes of exactly `N` inputs.
+fn exactly<const N: usize>(inputs: &[Shape]) -> Result<[Shape; N]> {
+    let wrong = |_| Error::shape("number of inputs", N, inputs.len());
+    inputs.try_into().map_err(wrong)
+}
+
+/// The shape of the one input of a layer that acts on the last axis, which cannot be the batch's.
+fn rows_of_features(inputs: &[Shape], features: Option<usize>) -> Result<Shape> {
+    match (exactly(inputs)?, features) {
+        ([x], _) if x.len() < 2 => Err(Error::shape("input", "at least two axes", x)),
+        ([x], Some(n)) if x.matrix().1 != n => Err(Error::shape("input", format!("(…, {n})"), x)),
+        ([x], _) if x.matrix().1 == 0 => Err(Error::shape("input", "at least one feature", x)),
+        ([x], _) => Ok(x),
+    }
+}
+
+/// The methods that every built-in layer writes alike. `params` names the field that holds them.
+macro_rules! built_in {
+    ($kind:literal $(, $params:ident)?) => {
+        fn kind(&self) -> &'static str {
+            $kind
+        }
+
+        fn keeps_rows_apart(&self) -> bool {
+            true
+        }
+
+        $(
+            fn params(&self) -> &[$crate::param::Param] {
+                &self.$params
+            }
+
+            fn params_mut(&mut self) -> &mut [$crate::param::Param] {
+                &mut self.$params
+            }
+        )?
+    };
+}
+use built_in;

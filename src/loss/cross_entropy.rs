@@ -1,0 +1,102 @@
+//! Softmax and the negative log-likelihood, fused.
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use super::targets::{flat, flat_mut};
+use super::{Link, Loss, Targets};
+use crate::error::{Error, Result};
+use crate::kernels::{map_in_place, max, shifted_exp, sum};
+use crate::range;
+
+/// `logsumexp(z) − z[label]` on logits, as `nn.CrossEntropyLoss`.
+///
+/// Targets are one class index a row, counted from 0, or one probability a class.
+#[derive(Clone, Debug, Default)]
+pub struct CrossEntropy {
+    smoothing: f32,
+    class_weights: Option<Vec<f32>>,
+}
+
+impl CrossEntropy {
+    /// The mean over the rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Moves this share of each target to the uniform distribution.
+    pub fn label_smoothing(self, smoothing: f32) -> Self {
+        Self { smoothing, ..self }
+    }
+
+    /// A weight for each class. With class indices the mean divides by the weights of the labels.
+    pub fn class_weights(self, weights: &[f32]) -> Self {
+        Self { class_weights: Some(weights.to_vec()), ..self }
+    }
+
+    fn class_weight(&self, class: usize) -> f32 {
+        self.class_weights.as_ref().map_or(1.0, |weights| weights[class])
+    }
+}
+
+impl Loss for CrossEntropy {
+    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+        let (classes, columns) = (output.ncols(), targets.values().ncols());
+        let (logits, gradient) = (flat(output), flat_mut(gradient));
+        shifted_exp(gradient, logits, classes);
+        let rows = logits.chunks_exact(classes).zip(targets.flat().chunks_exact(columns));
+        let mut total = 0.0;
+        for (row, (dz, (z, target))) in gradient.chunks_exact_mut(classes).zip(rows).enumerate() {
+            let (weight, largest, exp_sum) = (targets.weight(row), max(z), sum(dz));
+            let log_sum = exp_sum.ln();
+            // With q the weighted, smoothed target: loss = −Σ q·ln p, and dz = p·Σq − q.
+            let label = (columns == 1).then(|| target[0] as usize);
+            let q = |class: usize| {
+                let share = label.map_or_else(|| target[class], |label| f32::from(label == class));
+                let smoothed = (1.0 - self.smoothing) * share + self.smoothing / classes as f32;
+                weight * self.class_weight(class) * smoothed
+            };
+            let nonzero = match label {
+                Some(label) if self.smoothing == 0.0 => label..label + 1,
+                _ => 0..classes,
+            };
+            let scale = nonzero.clone().map(q).sum::<f32>() / exp_sum;
+            map_in_place(dz, move |exp| exp * scale);
+            for class in nonzero {
+                let q = q(class);
+                dz[class] -= q;
+                total += f64::from(q * (largest - z[class] + log_sum));
+            }
+        }
+        total
+    }
+
+    fn denominator(&self, targets: &Targets<'_>) -> f64 {
+        if self.class_weights.is_none() || targets.values().ncols() > 1 {
+            return targets.total_weight();
+        }
+        let weight = |(row, &label): (usize, &f32)| targets.weight(row) * self.class_weight(label as usize);
+        targets.flat().iter().enumerate().map(weight).map(f64::from).sum()
+    }
+
+    fn check(&self, targets: &Targets<'_>) -> Result<()> {
+        let classes = targets.output_width();
+        range::zero_to_one("label smoothing", self.smoothing)?;
+        if let Some(weights) = &self.class_weights {
+            if weights.len() != classes {
+                return Err(Error::shape("class weights", classes, weights.len()));
+            }
+            weights.iter().try_for_each(|&weight| range::non_negative("a class weight", weight))?;
+        }
+        if targets.values().ncols() == 1 {
+            let is_label = |label| range::index_below(label, classes).is_some();
+            let last = classes.saturating_sub(1);
+            return targets.check_each(is_label, format_args!("a label from 0 to {last}"));
+        }
+        targets.check_one_for_each_output()?;
+        targets.check_each(|p| (0.0..=1.0).contains(&p), "a probability from 0 to 1")
+    }
+
+    fn link(&self) -> Option<Link> {
+        Some(Link::Softmax)
+    }
+}

@@ -1,0 +1,98 @@
+//! The losses, and the trait for adding your own. Formulas and defaults are PyTorch's.
+
+mod binary_cross_entropy;
+mod cross_entropy;
+mod poisson;
+mod regression;
+mod targets;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+
+pub use binary_cross_entropy::BinaryCrossEntropy;
+pub use cross_entropy::CrossEntropy;
+pub use poisson::Poisson;
+pub use regression::{Huber, Mae, Mse};
+pub use targets::Targets;
+
+use crate::array::{AnyArray, Rows, check_finite, to_f32};
+use crate::blob::as_matrix;
+use crate::error::{Error, Result};
+
+/// What turns a network's outputs into the mean of their targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Link {
+    /// Nothing: the outputs are in the targets' units, which may be standardised.
+    Identity,
+    /// The outputs are logits of classes that exclude each other.
+    Softmax,
+    /// Each output is the logit of its own yes or no.
+    Sigmoid,
+    /// The outputs are logarithms of rates.
+    Exp,
+}
+
+/// How wrong a batch of outputs is.
+///
+/// A loss gives a sum and its denominator, not their quotient, so that example weights, short
+/// batches, accumulated gradients and several machines all add up to the mean over the whole batch.
+pub trait Loss: Send + Sync {
+    /// Returns the weighted sum of the rows' losses, and overwrites `gradient` with the gradient of
+    /// that sum. The targets have passed [`check`](Self::check), and the matrices are row-major.
+    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64;
+
+    /// What the sum is divided by. By default, the weighted count of the output's values.
+    fn denominator(&self, targets: &Targets<'_>) -> f64 {
+        targets.total_weight() * targets.output_width() as f64
+    }
+
+    /// Checks the loss's settings and the targets. By default, there must be one for each output.
+    fn check(&self, targets: &Targets<'_>) -> Result<()> {
+        targets.check_one_for_each_output()
+    }
+
+    /// What the outputs mean, if that is one of the usual things. The trained network remembers it.
+    fn link(&self) -> Option<Link> {
+        None
+    }
+
+    /// For custom loops: the mean loss and its gradient, with an optional weight for each row.
+    ///
+    /// ```
+    /// use gemmnet::loss::{Loss, Mse};
+    /// use gemmnet::ndarray::array;
+    ///
+    /// let (loss, gradient) = Mse::new().mean(array![[1.0], [5.0]].view(), &array![1.0, 3.0], None)?;
+    /// assert_eq!((loss, gradient), (2.0, array![[0.0], [2.0]]));
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    fn mean(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &dyn AnyArray,
+        weights: Option<&[f32]>,
+    ) -> Result<(f64, Array2<f32>)> {
+        let (shape, values) = to_f32(targets)?;
+        let (rows, found) = (output.nrows(), shape.examples());
+        if output.is_empty() {
+            return Err(Error::shape("output", "at least one value", format!("{:?}", output.dim())));
+        }
+        for (subject, count) in [("targets", found.0), ("weights", weights.map_or(rows, <[f32]>::len))] {
+            if count != rows {
+                return Err(Error::shape(subject, format!("{rows} rows"), count));
+            }
+        }
+        check_finite("targets", &Rows::Span(0..rows), &values)?;
+        let targets = Targets::new(as_matrix(&values, found), weights, 1, output.ncols())?;
+        self.check(&targets)?;
+        let mut gradient = Array2::zeros(output.dim());
+        let sum = self.sum(output.as_standard_layout().view(), &targets, gradient.view_mut());
+        let share = reciprocal(self.denominator(&targets));
+        Ok((sum * share, gradient * share as f32))
+    }
+}
+
+/// One over a denominator. A batch whose weights are all zero has no loss and no gradient.
+pub(crate) fn reciprocal(denominator: f64) -> f64 {
+    if denominator == 0.0 { 0.0 } else { denominator.recip() }
+}

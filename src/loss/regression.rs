@@ -1,0 +1,95 @@
+//! Losses on the difference between output and target.
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use super::{Link, Loss, Targets};
+use crate::error::Result;
+use crate::kernels::math::sign;
+use crate::range;
+
+/// `(z − y)²`, as `nn.MSELoss`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Mse;
+
+/// `|z − y|`, as `nn.L1Loss`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Mae;
+
+/// `(z − y)² / 2` within δ of the target and a straight line beyond, as `nn.HuberLoss`.
+#[derive(Clone, Debug)]
+pub struct Huber {
+    delta: f32,
+}
+
+impl Mse {
+    /// The mean over all outputs.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Mae {
+    /// The mean over all outputs.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Huber {
+    /// The mean over all outputs, with δ = 1.
+    pub fn new() -> Self {
+        Self { delta: 1.0 }
+    }
+
+    /// Where the square turns into a line. Standardised targets measure it in standard deviations.
+    pub fn delta(self, delta: f32) -> Self {
+        Self { delta }
+    }
+}
+
+impl Default for Huber {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Loss for Mse {
+    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+        targets.sum_each(output, gradient, |z, y| ((z - y) * (z - y), 2.0 * (z - y)))
+    }
+
+    fn link(&self) -> Option<Link> {
+        Some(Link::Identity)
+    }
+}
+
+impl Loss for Mae {
+    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+        targets.sum_each(output, gradient, |z, y| ((z - y).abs(), sign(z - y)))
+    }
+
+    fn link(&self) -> Option<Link> {
+        Some(Link::Identity)
+    }
+}
+
+impl Loss for Huber {
+    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+        let delta = self.delta;
+        targets.sum_each(output, gradient, move |z, y| {
+            let slope = (z - y).max(-delta).min(delta);
+            (slope * (z - y - 0.5 * slope), slope)
+        })
+    }
+
+    fn check(&self, targets: &Targets<'_>) -> Result<()> {
+        range::positive("delta", self.delta)?;
+        targets.check_one_for_each_output()
+    }
+
+    fn link(&self) -> Option<Link> {
+        Some(Link::Identity)
+    }
+}

@@ -1,0 +1,130 @@
+//! What a batch's outputs should have been.
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use crate::blob::as_matrix;
+use crate::error::{Error, Result};
+use crate::kernels::{map_in_place, simd, sum};
+
+/// The targets and weights of a batch, with one row for each row of the output.
+///
+/// The last axis of an output gives the columns: a (B, T, C) output has B·T rows, and each of an
+/// example's T rows has that example's weight.
+#[derive(Clone, Copy, Debug)]
+pub struct Targets<'a> {
+    values: ArrayView2<'a, f32>,
+    weights: Option<&'a [f32]>,
+    rows_an_example: usize,
+    output_width: usize,
+}
+
+impl<'a> Targets<'a> {
+    /// `examples` is row-major with one example a row.
+    pub(crate) fn new(
+        examples: ArrayView2<'a, f32>,
+        weights: Option<&'a [f32]>,
+        rows_an_example: usize,
+        output_width: usize,
+    ) -> Result<Self> {
+        let (count, width) = examples.dim();
+        if !width.is_multiple_of(rows_an_example) {
+            let expected = format!("values for each of an example's {rows_an_example} positions");
+            return Err(Error::shape("targets", expected, format!("{width} values")));
+        }
+        let mut all_weights = weights.into_iter().flatten().enumerate();
+        if let Some((row, &weight)) = all_weights.find(|(_, w)| !(0.0..=f32::MAX).contains(*w)) {
+            return Err(Error::value("weights", (row, 0), "a finite weight of at least 0", weight));
+        }
+        let values = as_matrix(flat(examples), (count * rows_an_example, width / rows_an_example));
+        Ok(Self { values, weights, rows_an_example, output_width })
+    }
+
+    /// The targets. Class indices are one column of whole numbers.
+    pub fn values(&self) -> ArrayView2<'a, f32> {
+        self.values
+    }
+
+    /// The number of columns of the output.
+    pub fn output_width(&self) -> usize {
+        self.output_width
+    }
+
+    /// The weight of a row, which is 1 unless the data set has weights.
+    #[inline]
+    pub fn weight(&self, row: usize) -> f32 {
+        self.weights.map_or(1.0, |weights| weights[row / self.rows_an_example])
+    }
+
+    /// The sum of the weights of all rows.
+    pub fn total_weight(&self) -> f64 {
+        let sum = |weights: &[f32]| weights.iter().map(|&w| f64::from(w)).sum::<f64>();
+        let weighted = |weights| sum(weights) * self.rows_an_example as f64;
+        self.weights.map_or(self.values.nrows() as f64, weighted)
+    }
+
+    pub(crate) fn flat(&self) -> &'a [f32] {
+        flat(self.values)
+    }
+
+    pub(super) fn check_one_for_each_output(&self) -> Result<()> {
+        match self.values.ncols() {
+            columns if columns == self.output_width => Ok(()),
+            columns => {
+                let expected = format!("{} columns, as the output has", self.output_width);
+                Err(Error::shape("targets", expected, columns))
+            }
+        }
+    }
+
+    /// Names the first target that is not `accepted`, by its example and its place in it.
+    pub(super) fn check_each(
+        &self,
+        accepted: impl Fn(f32) -> bool,
+        expected: impl std::fmt::Display,
+    ) -> Result<()> {
+        let (values, width) = (self.flat(), self.values.ncols() * self.rows_an_example);
+        values.iter().position(|&value| !accepted(value)).map_or(Ok(()), |at| {
+            Err(Error::value("targets", (at / width, at % width), expected, values[at]))
+        })
+    }
+
+    /// [`Loss::sum`](super::Loss::sum) for a loss that treats each value alone.
+    /// `formula(output, target)` gives the loss and its derivative.
+    #[inline(always)]
+    pub(super) fn sum_each(
+        &self,
+        output: ArrayView2<'_, f32>,
+        gradient: ArrayViewMut2<'_, f32>,
+        formula: impl Fn(f32, f32) -> (f32, f32) + Copy,
+    ) -> f64 {
+        const BLOCK: usize = 256;
+        let (output, gradient) = (flat(output), flat_mut(gradient));
+        // Unweighted rows form one run, which keeps the vectors full when there is one column.
+        let run = self.weights.map_or(output.len(), |_| self.output_width).max(1);
+        let runs = gradient.chunks_mut(run).zip(output.chunks(run).zip(self.flat().chunks(run)));
+        let (mut total, mut losses) = (0.0, [0.0; BLOCK]);
+        for (row, (gradient, (output, targets))) in runs.enumerate() {
+            let weight = self.weight(row);
+            let blocks = output.chunks(BLOCK).zip(targets.chunks(BLOCK));
+            for (gradient, (output, targets)) in gradient.chunks_mut(BLOCK).zip(blocks) {
+                let results = losses.iter_mut().zip(gradient.iter_mut());
+                simd!(for ((loss, slope), (&z, &y)) in results.zip(output.iter().zip(targets)) {
+                    (*loss, *slope) = formula(z, y);
+                });
+                map_in_place(gradient, move |slope| slope * weight);
+                total += f64::from(weight) * f64::from(sum(&losses[..output.len()]));
+            }
+        }
+        total
+    }
+}
+
+const ROW_MAJOR: &str = "a loss is given row-major matrices";
+
+pub(super) fn flat(matrix: ArrayView2<'_, f32>) -> &[f32] {
+    matrix.to_slice().expect(ROW_MAJOR)
+}
+
+pub(super) fn flat_mut(matrix: ArrayViewMut2<'_, f32>) -> &mut [f32] {
+    matrix.into_slice().expect(ROW_MAJOR)
+}

@@ -1,0 +1,53 @@
+//! AdaDelta.
+
+use super::elementwise::{decay_settings, state_in};
+use super::{Optimizer, State, Update};
+use crate::error::Result;
+use crate::kernels::math::square;
+use crate::range;
+
+/// `w −= rate · Δ` with `Δ = g · √((u + ε) / (v + ε))`, where `u` and `v` are running means of `Δ²`
+/// and `g²`, as `torch.optim.Adadelta`.
+#[derive(Clone, Debug)]
+pub struct AdaDelta {
+    state: State,
+    rho: f32,
+    epsilon: f32,
+}
+
+impl AdaDelta {
+    /// With ρ = 0.9 and ε = 10⁻⁶. The usual learning rate is 1.
+    pub fn new(learning_rate: f32) -> Self {
+        Self { state: State::elementwise("AdaDelta", learning_rate, 2), rho: 0.9, epsilon: 1e-6 }
+    }
+
+    /// The share of both means that each step keeps.
+    pub fn rho(self, rho: f32) -> Self {
+        Self { rho, ..self }
+    }
+
+    /// What keeps the divisor from zero, and sizes the first steps.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    decay_settings!();
+}
+
+impl Optimizer for AdaDelta {
+    state_in!(state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        let (rate, rho, epsilon) = (update.learning_rate, self.rho, self.epsilon);
+        update.apply(&self.state, move |w, g, [power, moves]| {
+            let power = rho * power + (1.0 - rho) * square(g);
+            let delta = g * ((moves + epsilon) / (power + epsilon)).sqrt();
+            (w - rate * delta, [power, rho * moves + (1.0 - rho) * square(delta)])
+        });
+    }
+
+    fn check(&self) -> Result<()> {
+        range::below_one("rho", self.rho)?;
+        range::positive("epsilon", self.epsilon)
+    }
+}

@@ -1,0 +1,44 @@
+//! AdaGrad.
+
+use super::elementwise::{decay_settings, state_in};
+use super::{Optimizer, State, Update};
+use crate::error::Result;
+use crate::kernels::math::square;
+use crate::range;
+
+/// `w −= rate · g / (√Σg² + ε)`, as `torch.optim.Adagrad`.
+#[derive(Clone, Debug)]
+pub struct AdaGrad {
+    state: State,
+    epsilon: f32,
+}
+
+impl AdaGrad {
+    /// With ε = 10⁻¹⁰.
+    pub fn new(learning_rate: f32) -> Self {
+        Self { state: State::elementwise("AdaGrad", learning_rate, 1), epsilon: 1e-10 }
+    }
+
+    /// What keeps the divisor from zero.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    decay_settings!();
+}
+
+impl Optimizer for AdaGrad {
+    state_in!(state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        let (rate, epsilon) = (update.learning_rate, self.epsilon);
+        update.apply(&self.state, move |w, g, [squares]| {
+            let squares = squares + square(g);
+            (w - rate * g / (squares.sqrt() + epsilon), [squares])
+        });
+    }
+
+    fn check(&self) -> Result<()> {
+        range::positive("epsilon", self.epsilon)
+    }
+}

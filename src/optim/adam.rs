@@ -1,0 +1,113 @@
+//! Adam, with decay in the gradient or apart from it.
+
+use super::elementwise::{decay_settings, state_in};
+use super::{Optimizer, State, Update};
+use crate::error::Result;
+use crate::kernels::math::square;
+use crate::range;
+
+/// `w −= rate · m̂ / (√v̂ + ε)`, with unbiased running means of `g` and `g²`, as `torch.optim.Adam`.
+#[derive(Clone, Debug)]
+pub struct Adam {
+    state: State,
+    betas: [f32; 2],
+    epsilon: f32,
+}
+
+/// [`Adam`] that first shrinks each weight by `rate · decay`, as `torch.optim.AdamW`.
+#[derive(Clone, Debug)]
+pub struct AdamW {
+    adam: Adam,
+    decay: f32,
+}
+
+impl Adam {
+    /// With betas 0.9 and 0.999, and ε = 10⁻⁸.
+    pub fn new(learning_rate: f32) -> Self {
+        let state = State::elementwise("Adam", learning_rate, 2);
+        Self { state, betas: [0.9, 0.999], epsilon: 1e-8 }
+    }
+
+    /// The shares of the means of `g` and of `g²` that each step keeps.
+    pub fn betas(self, first: f32, second: f32) -> Self {
+        Self { betas: [first, second], ..self }
+    }
+
+    /// What keeps the divisor from zero.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    decay_settings!();
+
+    fn shrink_and_update(&self, kept: f32, update: Update<'_, '_>) {
+        let [beta1, beta2] = self.betas;
+        let steps = i32::try_from(update.step).unwrap_or(i32::MAX);
+        let [bias1, bias2] = self.betas.map(|beta| 1.0 - f64::from(beta).powi(steps));
+        // Folding both corrections into the rate and ε leaves one division for each weight.
+        let rate = (f64::from(update.learning_rate) * bias2.sqrt() / bias1) as f32;
+        let epsilon = (f64::from(self.epsilon) * bias2.sqrt()) as f32;
+        update.apply(&self.state, move |w, g, [mean, power]| {
+            let mean = beta1 * mean + (1.0 - beta1) * g;
+            let power = beta2 * power + (1.0 - beta2) * square(g);
+            (kept * w - rate * mean / (power.sqrt() + epsilon), [mean, power])
+        });
+    }
+}
+
+impl Optimizer for Adam {
+    state_in!(state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        self.shrink_and_update(1.0, update);
+    }
+
+    fn check(&self) -> Result<()> {
+        range::below_one("beta1", self.betas[0])?;
+        range::below_one("beta2", self.betas[1])?;
+        range::positive("epsilon", self.epsilon)
+    }
+}
+
+impl AdamW {
+    /// With [`Adam`]'s defaults and a decay of 0.01.
+    pub fn new(learning_rate: f32) -> Self {
+        let mut adam = Adam::new(learning_rate);
+        adam.state.name = "AdamW";
+        Self { adam, decay: 0.01 }
+    }
+
+    /// The shares of the means of `g` and of `g²` that each step keeps.
+    pub fn betas(self, first: f32, second: f32) -> Self {
+        Self { adam: self.adam.betas(first, second), ..self }
+    }
+
+    /// What keeps the divisor from zero.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { adam: self.adam.epsilon(epsilon), ..self }
+    }
+
+    /// The decay, which never enters the gradient or the moments.
+    pub fn weight_decay(self, decay: f32) -> Self {
+        Self { decay, ..self }
+    }
+
+    /// L1 decay: adds `decay · sign w` to each gradient.
+    pub fn l1_decay(self, decay: f32) -> Self {
+        Self { adam: self.adam.l1_decay(decay), ..self }
+    }
+}
+
+impl Optimizer for AdamW {
+    state_in!(adam.state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        let kept = 1.0 - update.learning_rate * self.decay * update.decay_multiplier;
+        self.adam.shrink_and_update(kept, update);
+    }
+
+    fn check(&self) -> Result<()> {
+        range::non_negative("weight decay", self.decay)?;
+        self.adam.check()
+    }
+}

@@ -1,0 +1,87 @@
+//! The optimizers, learning-rate schedules, and the trait for adding an optimizer of your own.
+//!
+//! Formulas and defaults are PyTorch's. The built-in optimizers take each tile of a weight's gradient
+//! straight from its product, so the trainer never stores that gradient whole.
+
+mod adadelta;
+mod adagrad;
+mod adam;
+mod elementwise;
+mod rmsprop;
+mod schedule;
+mod sgd;
+mod state;
+mod step;
+
+pub use adadelta::AdaDelta;
+pub use adagrad::AdaGrad;
+pub use adam::{Adam, AdamW};
+pub use rmsprop::RmsProp;
+pub use schedule::Schedule;
+pub use sgd::Sgd;
+pub use state::{State, Update};
+pub(crate) use step::{Gradient, check_settings, prepare, update};
+
+use crate::blas::Threads;
+use crate::error::Result;
+use crate::gradients::Gradients;
+use crate::param::Parameters;
+
+/// A rule that moves a parameter along its gradient.
+///
+/// What it remembers lives in its [`State`], which checkpoints save for it.
+///
+/// ```
+/// use gemmnet::optim::{Optimizer, State, Update};
+///
+/// struct SignSgd(State);
+///
+/// impl Optimizer for SignSgd {
+///     fn state(&self) -> &State {
+///         &self.0
+///     }
+///
+///     fn state_mut(&mut self) -> &mut State {
+///         &mut self.0
+///     }
+///
+///     fn update(&self, mut update: Update<'_, '_>) {
+///         let rate = update.learning_rate;
+///         update.value.zip_mut_with(&update.gradient, |w, g| *w -= rate * g.signum());
+///     }
+/// }
+///
+/// let optimizer = SignSgd(State::new("SignSgd", 1e-3, 0));
+/// assert_eq!(optimizer.learning_rate(), 1e-3);
+/// ```
+pub trait Optimizer: Send + Sync {
+    /// Its learning rate and moments.
+    fn state(&self) -> &State;
+
+    /// The same, to change.
+    fn state_mut(&mut self) -> &mut State;
+
+    /// Updates one whole parameter and its moments.
+    fn update(&self, update: Update<'_, '_>);
+
+    /// Checks its own settings, before any parameter changes.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its learning rate.
+    fn learning_rate(&self) -> f32 {
+        self.state().learning_rate
+    }
+
+    /// Sets the learning rate of the steps to come.
+    fn set_learning_rate(&mut self, learning_rate: f32) {
+        self.state_mut().learning_rate = learning_rate;
+    }
+
+    /// For custom loops: updates every parameter of a network that has a gradient, and BatchNorm's
+    /// running statistics. A gradient that is not finite is an error, and then nothing changes.
+    fn step(&mut self, network: &mut dyn Parameters, gradients: &Gradients) -> Result<()> {
+        step::step(self, network, gradients, gradients.threads.unwrap_or(Threads::ONE))
+    }
+}

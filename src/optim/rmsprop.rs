@@ -1,0 +1,51 @@
+//! RMSProp.
+
+use super::elementwise::{decay_settings, state_in};
+use super::{Optimizer, State, Update};
+use crate::error::Result;
+use crate::kernels::math::square;
+use crate::range;
+
+/// `w −= rate · g / (√v + ε)`, with a running mean `v` of `g²`, as `torch.optim.RMSprop`.
+#[derive(Clone, Debug)]
+pub struct RmsProp {
+    state: State,
+    alpha: f32,
+    epsilon: f32,
+}
+
+impl RmsProp {
+    /// With α = 0.99 and ε = 10⁻⁸.
+    pub fn new(learning_rate: f32) -> Self {
+        Self { state: State::elementwise("RmsProp", learning_rate, 1), alpha: 0.99, epsilon: 1e-8 }
+    }
+
+    /// The share of the mean of `g²` that each step keeps.
+    pub fn alpha(self, alpha: f32) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// What keeps the divisor from zero.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    decay_settings!();
+}
+
+impl Optimizer for RmsProp {
+    state_in!(state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        let (rate, alpha, epsilon) = (update.learning_rate, self.alpha, self.epsilon);
+        update.apply(&self.state, move |w, g, [power]| {
+            let power = alpha * power + (1.0 - alpha) * square(g);
+            (w - rate * g / (power.sqrt() + epsilon), [power])
+        });
+    }
+
+    fn check(&self) -> Result<()> {
+        range::below_one("alpha", self.alpha)?;
+        range::positive("epsilon", self.epsilon)
+    }
+}

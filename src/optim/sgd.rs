@@ -1,0 +1,58 @@
+//! Stochastic gradient descent, with momentum or Nesterov's.
+
+use super::elementwise::{decay_settings, state_in};
+use super::{Optimizer, State, Update};
+use crate::error::Result;
+use crate::range;
+
+/// `v = μ·v + g`, then `w −= rate·v`, as `torch.optim.SGD`.
+#[derive(Clone, Debug)]
+pub struct Sgd {
+    state: State,
+    momentum: f32,
+    nesterov: bool,
+}
+
+impl Sgd {
+    /// Plain descent, with no momentum.
+    pub fn new(learning_rate: f32) -> Self {
+        let state = State::elementwise("Sgd", learning_rate, 0);
+        Self { state, momentum: 0.0, nesterov: false }
+    }
+
+    /// The share μ of the velocity that each step keeps.
+    pub fn momentum(mut self, momentum: f32) -> Self {
+        self.state.moment_count = usize::from(momentum != 0.0);
+        Self { momentum, ..self }
+    }
+
+    /// Steps by `g + μ·v` instead of `v`. It needs a momentum.
+    pub fn nesterov(self) -> Self {
+        Self { nesterov: true, ..self }
+    }
+
+    decay_settings!();
+}
+
+impl Optimizer for Sgd {
+    state_in!(state);
+
+    fn update(&self, update: Update<'_, '_>) {
+        let (rate, momentum, nesterov) = (update.learning_rate, self.momentum, self.nesterov);
+        if momentum == 0.0 {
+            return update.apply(&self.state, move |w, g, []| (w - rate * g, []));
+        }
+        update.apply(&self.state, move |w, g, [velocity]| {
+            let velocity = momentum * velocity + g;
+            let direction = if nesterov { g + momentum * velocity } else { velocity };
+            (w - rate * direction, [velocity])
+        });
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.nesterov {
+            range::positive("Nesterov momentum", self.momentum)?;
+        }
+        range::below_one("momentum", self.momentum)
+    }
+}

@@ -1,0 +1,62 @@
+//! What an optimizer remembers, and what it is shown of one parameter.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+
+/// An optimizer's learning rate and, for each parameter, its moments and its count of steps.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) name: &'static str,
+    pub(crate) learning_rate: f32,
+    pub(crate) moment_count: usize,
+    /// In the order of the network's parameters; empty before the first step.
+    pub(crate) memory: Vec<Memory>,
+    /// The rule treats each value alone and has at most two moments, so it can work tile by tile.
+    pub(crate) elementwise: bool,
+    pub(crate) l1_decay: f32,
+    pub(crate) l2_decay: f32,
+}
+
+/// What is kept for one parameter. It has no moments until its first update.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Memory {
+    pub steps: u64,
+    pub moments: Vec<Array2<f32>>,
+}
+
+impl State {
+    /// The state of an optimizer that keeps `moments` arrays for each parameter, starting at zero.
+    /// A checkpoint resumes only into an optimizer of the same `name`.
+    pub fn new(name: &'static str, learning_rate: f32, moments: usize) -> Self {
+        Self {
+            name,
+            learning_rate,
+            moment_count: moments,
+            memory: Vec::new(),
+            elementwise: false,
+            l1_decay: 0.0,
+            l2_decay: 0.0,
+        }
+    }
+
+    pub(super) fn elementwise(name: &'static str, learning_rate: f32, moments: usize) -> Self {
+        Self { elementwise: true, ..Self::new(name, learning_rate, moments) }
+    }
+}
+
+/// One parameter in one step, as [`Optimizer::update`](super::Optimizer::update) gets it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Update<'a, 'moments> {
+    /// The values to change.
+    pub value: ArrayViewMut2<'a, f32>,
+    /// Their gradient.
+    pub gradient: ArrayView2<'a, f32>,
+    /// As many arrays of the same shape as [`State::new`] asked for.
+    pub moments: &'a mut [ArrayViewMut2<'moments, f32>],
+    /// The learning rate, times the parameter's multiplier.
+    pub learning_rate: f32,
+    /// What any decay should be multiplied by for this parameter.
+    pub decay_multiplier: f32,
+    /// How many updates the parameter has had, this one included.
+    pub step: u64,
+}

@@ -1,0 +1,213 @@
+//! A layer's learned values.
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
+
+use crate::array::{AnyArray, Rows, check_finite, to_f32};
+use crate::blob::{ALIGNMENT_SLACK, aligned_start, as_matrix};
+use crate::error::{Error, Result};
+use crate::init::Init;
+use crate::random::Key;
+use crate::range;
+use crate::shape::{Shape, Tuple};
+
+/// How a training step changes a parameter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// By the optimizer, from its gradient.
+    Learned,
+    /// Towards the mean of what the step's passes observed.
+    RunningAverage { momentum: f32 },
+    /// By one.
+    StepCounter,
+}
+
+/// A named `Array2<f32>` that training changes. A weight is (out, in) and a bias (1, out).
+#[derive(Debug)]
+pub struct Param {
+    name: String,
+    shape: Vec<usize>,
+    /// Empty until it is initialised or set, so that declaring a layer cannot fail.
+    value: Array2<f32>,
+    pub(crate) init: Init,
+    pub(crate) role: Role,
+    pub(crate) frozen: bool,
+    pub(crate) learning_rate_multiplier: f32,
+    pub(crate) decay_multiplier: f32,
+}
+
+impl Param {
+    /// Declares a parameter, which gets its values when its network is built.
+    ///
+    /// `shape` is what model files record. In memory its last axis gives the columns and all others
+    /// the rows, so a bias of shape `[out]` is a (1, out) matrix.
+    pub fn new(name: &str, shape: &[usize], init: Init) -> Self {
+        Self {
+            name: name.to_owned(),
+            shape: shape.to_vec(),
+            value: Array2::zeros((0, 0)),
+            init,
+            role: Role::Learned,
+            frozen: false,
+            learning_rate_multiplier: 1.0,
+            decay_multiplier: 1.0,
+        }
+    }
+
+    /// Its name within its layer, such as `weight`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its shape in model files, which is PyTorch's.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Its values.
+    pub fn value(&self) -> ArrayView2<'_, f32> {
+        self.value.view()
+    }
+
+    /// Its values, to change in place.
+    pub fn value_mut(&mut self) -> ArrayViewMut2<'_, f32> {
+        self.value.view_mut()
+    }
+
+    /// Replaces its values by a finite array, shaped as [`shape`](Self::shape) or as
+    /// [`value`](Self::value).
+    pub fn set(&mut self, value: &impl AnyArray) -> Result<()> {
+        let dim = self.dim()?;
+        if value.extents() != self.shape && value.extents() != [dim.0, dim.1] {
+            return Err(Error::shape(&self.name, Tuple(&self.shape), Tuple(value.extents())));
+        }
+        let (_, values) = to_f32(value)?;
+        check_finite(&self.name, &Rows::Span(0..dim.0), &values)?;
+        if !self.is_initialized() {
+            self.value = aligned_zeros(dim)?;
+        }
+        self.value.assign(&as_matrix(&values, dim));
+        Ok(())
+    }
+
+    /// Whether training leaves it alone.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// Keeps training from changing it, or lets it again. A frozen weight costs no gradient product.
+    pub fn set_frozen(&mut self, frozen: bool) {
+        self.frozen = frozen;
+    }
+
+    /// Multiplies the learning rate for this parameter: Caffe's `lr_mult`.
+    pub fn set_learning_rate_multiplier(&mut self, multiplier: f32) -> Result<()> {
+        range::non_negative("learning-rate multiplier", multiplier)?;
+        self.learning_rate_multiplier = multiplier;
+        Ok(())
+    }
+
+    /// Multiplies L1 and L2 decay for this parameter: Caffe's `decay_mult`.
+    pub fn set_decay_multiplier(&mut self, multiplier: f32) -> Result<()> {
+        range::non_negative("decay multiplier", multiplier)?;
+        self.decay_multiplier = multiplier;
+        Ok(())
+    }
+
+    pub(crate) fn with_role(mut self, role: Role) -> Self {
+        self.role = role;
+        self
+    }
+
+    pub(crate) fn is_trainable(&self) -> bool {
+        self.role == Role::Learned && !self.frozen
+    }
+
+    pub(crate) fn is_initialized(&self) -> bool {
+        !self.value.is_empty()
+    }
+
+    /// Its values in memory order.
+    pub(crate) fn values(&self) -> &[f32] {
+        self.value.as_slice_memory_order().expect("a parameter is contiguous")
+    }
+
+    /// Draws its values, unless it has some.
+    pub(crate) fn initialize(&mut self, key: Key) -> Result<()> {
+        if !self.is_initialized() {
+            let mut value = aligned_zeros(self.dim()?)?;
+            self.init.fill(&mut value, key)?;
+            self.value = value;
+        }
+        Ok(())
+    }
+
+    /// Stores it column by column, which flips the flag of every product that reads it.
+    pub(crate) fn store_column_major(&mut self) -> Result<()> {
+        self.value = aligned_copy(self.value.t())?.reversed_axes();
+        Ok(())
+    }
+
+    pub(crate) fn store_row_major(&mut self) -> Result<()> {
+        if !self.value.is_standard_layout() {
+            self.value = aligned_copy(self.value.view())?;
+        }
+        Ok(())
+    }
+
+    fn dim(&self) -> Result<(usize, usize)> {
+        let (rows, columns) = Shape::new(&self.shape)?.matrix();
+        if rows.min(columns) == 0 || i32::try_from(rows.max(columns)).is_err() {
+            let expected = "extents of at least 1 and below 2³¹";
+            return Err(Error::shape(&self.name, expected, Tuple(&self.shape)));
+        }
+        Ok((rows, columns))
+    }
+}
+
+impl Clone for Param {
+    fn clone(&self) -> Self {
+        // A plain clone would lose the alignment.
+        let aligned = match self.value.is_standard_layout() {
+            true => aligned_copy(self.value.view()),
+            false => aligned_copy(self.value.t()).map(Array2::reversed_axes),
+        };
+        Self {
+            name: self.name.clone(),
+            shape: self.shape.clone(),
+            value: aligned.unwrap_or_else(|_| self.value.clone()),
+            ..*self
+        }
+    }
+}
+
+/// A row-major matrix that starts on a cache line, so that vector loads never straddle two.
+pub(crate) fn aligned_zeros(dim: (usize, usize)) -> Result<Array2<f32>> {
+    let len = dim.0 * dim.1;
+    let mut storage = Vec::new();
+    if storage.try_reserve_exact(len + ALIGNMENT_SLACK).is_err() {
+        let problem = format!("there is not enough memory for a {dim:?} parameter");
+        return Err(Error::invalid(problem));
+    }
+    storage.resize(len + ALIGNMENT_SLACK, 0.0);
+    let start = aligned_start(&storage);
+    let values = Array1::from(storage).slice_move(s![start..start + len]);
+    Ok(values.into_shape_with_order(dim).expect("the slice is contiguous"))
+}
+
+fn aligned_copy(matrix: ArrayView2<'_, f32>) -> Result<Array2<f32>> {
+    let mut copy = aligned_zeros(matrix.dim())?;
+    copy.assign(&matrix);
+    Ok(copy)
+}
+
+/// What an optimizer can step. Only [`Network`](crate::Network) implements it.
+pub trait Parameters: NumberedParams {}
+
+/// Public in name only, which seals [`Parameters`].
+pub trait NumberedParams {
+    /// The full name of every parameter, such as `0.weight`.
+    fn full_names(&self) -> &[String];
+
+    /// The parameter at this place of [`full_names`](Self::full_names).
+    fn numbered_mut(&mut self, index: usize) -> &mut Param;
+}

@@ -1,0 +1,96 @@
+//! The extents of an N-d array, held inline so that inferring shapes allocates nothing.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::error::{Error, Result};
+
+const MAX_AXES: usize = 6;
+const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
+
+/// The extents of an array of up to six axes. It dereferences to `[usize]`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    axes: usize,
+    extents: [usize; MAX_AXES],
+}
+
+impl Shape {
+    /// A shape with these extents, or an error if there are too many axes or elements.
+    pub fn new(extents: &[usize]) -> Result<Self> {
+        Self::joined(extents, &[])
+    }
+
+    pub(crate) fn joined(leading: &[usize], trailing: &[usize]) -> Result<Self> {
+        let all = || leading.iter().chain(trailing);
+        let axes = leading.len() + trailing.len();
+        let elements = all().fold(1_usize, |product, &n| product.saturating_mul(n.max(1)));
+        if axes > MAX_AXES || elements > MAX_ELEMENTS {
+            let expected = format!("at most {MAX_AXES} axes and a size that memory can address");
+            let found = Tuple(&[leading, trailing].concat()).to_string();
+            return Err(Error::shape("shape", expected, found));
+        }
+        let mut extents = [0; MAX_AXES];
+        for (extent, &n) in extents.iter_mut().zip(all()) {
+            *extent = n;
+        }
+        Ok(Self { axes, extents })
+    }
+
+    /// The product of the extents.
+    pub fn elements(&self) -> usize {
+        self.iter().product()
+    }
+
+    /// The shape as a matrix: the last axis gives the columns, all others the rows.
+    pub(crate) fn matrix(&self) -> (usize, usize) {
+        match self.split_last() {
+            Some((&columns, leading)) => (leading.iter().product(), columns),
+            None => (1, 1),
+        }
+    }
+
+    /// The shape as a matrix: the first axis gives the rows, all others the columns.
+    pub(crate) fn examples(&self) -> (usize, usize) {
+        match self.split_first() {
+            Some((&rows, trailing)) => (rows, trailing.iter().product()),
+            None => (1, 1),
+        }
+    }
+
+    pub(crate) fn with_extent(&self, axis: usize, extent: usize) -> Result<Self> {
+        let mut extents = self.extents;
+        extents[axis] = extent;
+        Self::new(&extents[..self.axes])
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.extents[..self.axes]
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Tuple(self).fmt(f)
+    }
+}
+
+impl fmt::Debug for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Prints extents as `(32, 784)`.
+pub(crate) struct Tuple<'a>(pub &'a [usize]);
+
+impl fmt::Display for Tuple<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let extents: Vec<_> = self.0.iter().map(usize::to_string).collect();
+        f.pad(&format!("({})", extents.join(", ")))
+    }
+}
