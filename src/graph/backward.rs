@@ -1,0 +1,88 @@
+//! The plan of a backward sweep, and the sweep.
+
+use std::sync::Arc;
+
+use super::blobs::{Blobs, Mode, Stopwatch};
+use super::{Graph, Node};
+use crate::blas::Product;
+use crate::blob::as_matrix;
+use crate::error::Result;
+use crate::gradients::{Gradients, Slot};
+use crate::layer::{Backward, BatchNorm, Linear, Param, StopGradient};
+
+impl Graph {
+    /// Whether a layer's node has a gradient to compute, given which earlier nodes want theirs.
+    pub(super) fn wants_gradient(&self, node: &Node, wanted: impl Fn(usize) -> bool) -> bool {
+        self.layer_of(node).is_some_and(|named| {
+            named.layer.params().iter().any(Param::is_trainable)
+                || named.downcast::<StopGradient>().is_none()
+                    && node.inputs.iter().any(|&input| wanted(input))
+        })
+    }
+
+    /// Marks the nodes whose gradients lead to a trainable parameter or, if asked, to an input.
+    pub fn plan_backward(&self, blobs: &mut Blobs, input_gradients: bool) {
+        for (index, node) in self.wiring.nodes.iter().enumerate() {
+            let wanted = match node.layer {
+                None => input_gradients,
+                Some(_) => self.wants_gradient(node, |input| blobs.diffs[input].wanted),
+            };
+            blobs.diffs[index].reset(wanted);
+        }
+    }
+
+    /// Makes `gradients` an empty set for this graph's parameters.
+    pub fn start_gradients(&self, gradients: &mut Gradients) {
+        gradients.names = Arc::clone(&self.wiring.param_names);
+        gradients.slots.resize_with(gradients.names.len(), Slot::default);
+        for (slot, param) in gradients.slots.iter_mut().zip(self.params()) {
+            slot.reset_for(param);
+        }
+    }
+
+    /// Carries the gradients that were written to the outputs' nodes back, and adds to `slots`.
+    pub fn backward(&self, blobs: &mut Blobs, mode: Mode, slots: &mut [Slot]) -> Result<()> {
+        for (index, node) in self.wiring.nodes.iter().enumerate().rev() {
+            let Some(layer) = node.layer else { continue };
+            let (named, output) = (&self.layers[layer], &blobs.data[index]);
+            if output.values().is_empty() {
+                continue;
+            }
+            let slots = &mut slots[self.wiring.params_of[layer].clone()];
+            let saved = &mut blobs.saved[index];
+            if mode.training
+                && let Some(batch_norm) = named.downcast::<BatchNorm>()
+            {
+                batch_norm.observe(&output.shape, saved, slots);
+            }
+            let (diffs, own) = blobs.diffs.split_at_mut(index);
+            let Some(output_diff) = own[0].written() else { continue };
+            let node = mode.operands(node, &blobs.data[..index]);
+            let mut pass = Backward { node, output, output_diff, saved, diffs, slots };
+            let run = || named.layer.backward(&mut pass).map_err(|error| error.within(named));
+            blobs.stopwatch.time(index, Stopwatch::BACKWARD, run)?;
+        }
+        Ok(())
+    }
+
+    /// For each parameter, the one node whose product is its whole gradient, if there is one.
+    /// Such a product can wait until the sweep has ended, because its operands stay in the blobs.
+    pub fn deferrable_gradients(&self) -> Vec<Option<usize>> {
+        let mut nodes = vec![None; self.wiring.param_names.len()];
+        for (index, node, _) in self.nodes_of::<Linear>() {
+            let uses = self.wiring.nodes.iter().filter(|other| other.layer == node.layer).count();
+            if let (Some(layer), 1) = (node.layer, uses) {
+                nodes[self.wiring.params_of[layer].start + Linear::WEIGHT] = Some(index);
+            }
+        }
+        nodes
+    }
+}
+
+impl Blobs {
+    /// The weight gradient of the Linear at `index`, if a gradient reached it.
+    pub fn deferred_gradient(&self, nodes: &[Node], index: usize) -> Option<Product<'_>> {
+        let dz = as_matrix(self.diffs[index].written()?, self.data[index].shape.matrix());
+        Some(Linear::weight_gradient(dz, self.data[nodes[index].inputs[0]].matrix()))
+    }
+}
