@@ -32,6 +32,10 @@ impl Threads {
         Self(MAX_THREADS.min(*CORES.get_or_init(ask)))
     }
 
+    pub fn or_available(count: Option<usize>) -> Result<Self> {
+        count.map_or_else(|| Ok(Self::available()), Self::new)
+    }
+
     pub fn count(self) -> usize {
         self.0
     }

@@ -2,6 +2,7 @@
 
 use super::blobs::{Blobs, Mode};
 use crate::blas::Threads;
+use crate::blob::Buffer;
 use crate::error::Result;
 use crate::random::{Key, Purpose};
 
@@ -19,6 +20,8 @@ pub struct Workspace {
     pub(crate) blobs: Blobs,
     /// Each output in the user's units.
     pub(crate) results: Vec<Vec<f32>>,
+    /// The gradient that the user gave for an output.
+    pub(crate) seed_values: Buffer,
 }
 
 impl Workspace {

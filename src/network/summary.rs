@@ -1,0 +1,120 @@
+//! Every shape of a network, with its parameters and multiplications.
+
+use std::fmt;
+
+use super::Network;
+use super::text_table::{self, grouped};
+use crate::error::Result;
+use crate::graph::{Cost, NamedLayer, Shapes, place_of};
+use crate::layer::{Linear, Param};
+use crate::loss::Link;
+use crate::param::Role;
+use crate::range;
+use crate::shape::Shape;
+
+/// What [`Network::summary`] found. It prints as a table: X is an input, W and b a weight and a bias,
+/// Z the output of a Linear, A that of any other layer, and P the output probabilities.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    lines: Vec<Line>,
+    cost: Cost,
+}
+
+#[derive(Clone, Debug)]
+struct Line {
+    name: String,
+    kind: &'static str,
+    symbol: &'static str,
+    shape: Shape,
+    parameters: u64,
+    multiplications: u64,
+}
+
+impl Line {
+    fn new(name: &str, kind: &'static str, symbol: &'static str, shape: Shape) -> Self {
+        Self { name: name.to_owned(), kind, symbol, shape, parameters: 0, multiplications: 0 }
+    }
+
+    fn of_param(layer: &NamedLayer, param: &Param) -> Result<Self> {
+        let symbol = match param.name() {
+            "weight" => "W",
+            "bias" => "b",
+            _ => "",
+        };
+        let name = format!("{}.{}", layer.name, param.name());
+        let line = Self::new(&name, "", symbol, Shape::new(param.value().shape())?);
+        Ok(Self { parameters: param.value().len() as u64, ..line })
+    }
+}
+
+impl Network {
+    /// The shape of every array for a batch of this size, and the counts of parameters and
+    /// multiplications.
+    pub fn summary(&self, batch_size: usize) -> Result<Summary> {
+        range::at_least_one("batch size", batch_size)?;
+        let (graph, mut lines) = (&self.graph, Vec::new());
+        let shapes = Shapes::of(graph, batch_size)?;
+        for (index, node) in graph.wiring.nodes.iter().enumerate() {
+            let shape = shapes.nodes[index];
+            let Some(named) = graph.layer_of(node) else {
+                lines.push(Line::new(&node.name, "input", "X", shape));
+                continue;
+            };
+            let first_use = node.name == named.name;
+            for param in named.layer.params().iter().filter(|p| first_use && p.role == Role::Learned) {
+                lines.push(Line::of_param(named, param)?);
+            }
+            let symbol = if named.downcast::<Linear>().is_some() { "Z" } else { "A" };
+            let line = Line::new(&node.name, named.layer.kind(), symbol, shape);
+            lines.push(Line { multiplications: shapes.costs[index].forward, ..line });
+        }
+        for output in &graph.wiring.outputs {
+            let shape = shapes.nodes[output.node];
+            let from_linear = graph.nodes_of::<Linear>().any(|(index, ..)| index == output.node);
+            let kind = match output.link {
+                Some(Link::Softmax) => "softmax",
+                Some(Link::Sigmoid) => "sigmoid",
+                None if from_linear && shape.loss_width() > 1 => "softmax",
+                _ => continue,
+            };
+            lines.push(Line::new(&format!("{} probabilities", output.name), kind, "P", shape));
+        }
+        Ok(Summary { lines, cost: shapes.total_cost() })
+    }
+}
+
+impl Summary {
+    /// The shape on the line with this name: a node's, a parameter's, or `output probabilities`.
+    pub fn shape(&self, name: &str) -> Result<Shape> {
+        Ok(self.lines[place_of("array", name, self.lines.iter().map(|line| &line.name))?].shape)
+    }
+
+    /// The number of learned values, frozen ones included.
+    pub fn parameters(&self) -> u64 {
+        self.lines.iter().map(|line| line.parameters).sum()
+    }
+
+    /// The multiplications in the matrix products of a forward pass.
+    pub fn multiplications(&self) -> u64 {
+        self.cost.forward
+    }
+
+    /// The same for a whole training step.
+    pub fn step_multiplications(&self) -> u64 {
+        self.cost.step()
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = |count| if count == 0 { String::new() } else { grouped(count) };
+        let rows = self.lines.iter().map(|line| {
+            let [name, kind, symbol] = [&line.name, line.kind, line.symbol].map(str::to_owned);
+            [name, kind, symbol, line.shape.to_string(), count(line.parameters), count(line.multiplications)]
+        });
+        text_table::write(f, 4, ["name", "layer", "", "shape", "parameters", "multiplications"], rows)?;
+        let [parameters, forward, step] =
+            [self.parameters(), self.multiplications(), self.step_multiplications()].map(grouped);
+        write!(f, "{parameters} parameters; {forward} multiplications forward, {step} a training step")
+    }
+}
