@@ -24,6 +24,9 @@ pub trait ReadRows: Sync {
     /// Fills `to` with the chosen rows, each flattened and scaled.
     fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]);
 
+    /// Fills `to` with one row, flattened and not rounded to `f32`.
+    fn read_exact(&self, row: usize, to: &mut [f64]);
+
     /// Whether reading every row is cheap enough to do before training starts.
     fn is_in_memory(&self) -> bool {
         true
@@ -53,6 +56,10 @@ impl Rows<'_> {
         }
     }
 
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.len()).map(|place| self.get(place))
+    }
+
     pub(crate) fn part(&self, part: Range<usize>) -> Self {
         match self {
             Self::Span(span) => Self::Span(span.start + part.start..span.start + part.end),
@@ -72,7 +79,8 @@ impl Scaling {
     /// Replaces each value of these rows by `formula(value, mean, deviation)`.
     pub(crate) fn map(&self, rows: &mut [f32], formula: impl Fn(f64, f64, f64) -> f64) {
         for row in rows.chunks_exact_mut(self.mean.len()) {
-            for ((value, &mean), &deviation) in row.iter_mut().zip(&self.mean).zip(&self.deviation) {
+            for ((value, &mean), &deviation) in row.iter_mut().zip(&self.mean).zip(&self.deviation)
+            {
                 *value = formula(f64::from(*value), mean, deviation) as f32;
             }
         }
@@ -153,6 +161,13 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
             chosen.for_each(|(row, to)| convert(array.index_axis(Axis(0), row), scaling, to));
         }
     }
+
+    fn read_exact(&self, row: usize, to: &mut [f64]) {
+        let array = self.view().into_dyn();
+        to.iter_mut()
+            .zip(array.index_axis(Axis(0), row))
+            .for_each(|(to, value)| *to = value.to_f64());
+    }
 }
 
 impl<T: ReadRows + ?Sized> ReadRows for &T {
@@ -162,6 +177,10 @@ impl<T: ReadRows + ?Sized> ReadRows for &T {
 
     fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) {
         (**self).read(rows, scaling, to);
+    }
+
+    fn read_exact(&self, row: usize, to: &mut [f64]) {
+        (**self).read_exact(row, to);
     }
 
     fn is_in_memory(&self) -> bool {

@@ -117,10 +117,7 @@ impl Diff {
     pub fn sink(&mut self, len: usize) -> Option<Sink<'_>> {
         self.wanted.then(|| {
             self.writers += 1;
-            Sink {
-                accumulate: self.writers > 1,
-                values: self.buffer.resize(len),
-            }
+            Sink { accumulate: self.writers > 1, values: self.buffer.resize(len) }
         })
     }
 
@@ -162,9 +159,6 @@ impl<'a> Sink<'a> {
 
 impl<'a> From<&'a mut [f32]> for Sink<'a> {
     fn from(values: &'a mut [f32]) -> Self {
-        Self {
-            values,
-            accumulate: false,
-        }
+        Self { values, accumulate: false }
     }
 }

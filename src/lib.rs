@@ -1,8 +1,35 @@
 //! Dense neural networks on a CPU.
 
+mod array;
+pub mod blas;
+mod blob;
 pub mod data;
 mod error;
+mod gradients;
+mod graph;
+mod init;
+mod kernels;
+pub mod layer;
+pub mod loss;
 pub mod metrics;
+pub mod network;
+pub mod optim;
+mod param;
+mod random;
+mod range;
+mod shape;
+pub mod train;
 
+pub use data::Dataset;
 pub use error::{Error, Result};
+pub use gradients::Gradients;
+pub use graph::Workspace;
+pub use init::Init;
 pub use ndarray;
+pub use network::{Network, Pass};
+pub use shape::Shape;
+pub use train::Trainer;
+
+/// The code in the manual compiles and runs.
+#[cfg(doctest)]
+mod manual {}

@@ -25,11 +25,7 @@ struct Callers {
     host_threads: c_int,
 }
 
-static CALLERS: Mutex<Callers> = Mutex::new(Callers {
-    inside: 0,
-    waiting: 0,
-    host_threads: 1,
-});
+static CALLERS: Mutex<Callers> = Mutex::new(Callers { inside: 0, waiting: 0, host_threads: 1 });
 static SEAT_FREED: Condvar = Condvar::new();
 
 fn callers() -> MutexGuard<'static, Callers> {
@@ -89,10 +85,7 @@ impl Permit {
             (openmp.set_num_threads)(1);
             (openmp, host_threads)
         });
-        Seat {
-            restore,
-            _permit_and_thread: PhantomData,
-        }
+        Seat { restore, _permit_and_thread: PhantomData }
     }
 }
 

@@ -41,7 +41,10 @@ impl Layout {
     }
 
     /// `None` if BLAS cannot address the matrix in place.
-    fn from_strides((rows, columns): (usize, usize), (down, across): (isize, isize)) -> Option<Self> {
+    fn from_strides(
+        (rows, columns): (usize, usize),
+        (down, across): (isize, isize),
+    ) -> Option<Self> {
         let layout = |transpose, leading| Self { transpose, leading };
         let row_major = leading_dimension((rows, down), (columns, across));
         let column_major = || leading_dimension((columns, across), (rows, down));

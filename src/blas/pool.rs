@@ -60,12 +60,9 @@ struct Worker {
     thread: OnceLock<Option<Thread>>,
 }
 
-static WORKERS: [Worker; MAX_THREADS - 1] = [const {
-    Worker {
-        mailbox: AtomicPtr::new(null_mut()),
-        thread: OnceLock::new(),
-    }
-}; MAX_THREADS - 1];
+static WORKERS: [Worker; MAX_THREADS - 1] =
+    [const { Worker { mailbox: AtomicPtr::new(null_mut()), thread: OnceLock::new() } };
+        MAX_THREADS - 1];
 
 impl Worker {
     fn offer(&'static self, index: usize, job: *mut Job<'static>) -> bool {

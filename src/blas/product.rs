@@ -47,11 +47,7 @@ impl<'a> Product<'a> {
 
     /// `(A·B)ᵀ = Bᵀ·Aᵀ`
     pub fn transposed(self) -> Self {
-        Self {
-            a: self.b.reversed_axes(),
-            b: self.a.reversed_axes(),
-            ..self
-        }
+        Self { a: self.b.reversed_axes(), b: self.a.reversed_axes(), ..self }
     }
 
     /// `c = product + beta · c`

@@ -18,9 +18,9 @@ fn storage(rng: &mut impl Rng, layout: usize, (m, n): (usize, usize)) -> Array2<
     let shape = match layout {
         1 => (m, n).f(),
         2 => (m + 2, n + 3).set_f(rng.random()),
-        4 => (2 * m, 2 * n).into_shape_with_order(),
-        5 => (1, n).into_shape_with_order(),
-        _ => (m, n).into_shape_with_order(),
+        4 => (2 * m, 2 * n).set_f(false),
+        5 => (1, n).set_f(false),
+        _ => (m, n).set_f(false),
     };
     Array2::from_shape_simple_fn(shape, || rng.random_range(-1.0..1.0))
 }
@@ -43,7 +43,12 @@ fn view(storage: &Array2<f32>, layout: usize, dim: (usize, usize)) -> ArrayView2
     }
 }
 
-fn check_against_f64(rng: &mut impl Rng, kernels: Kernels, [m, n, k]: [usize; 3], flags: [bool; 2]) {
+fn check_against_f64(
+    rng: &mut impl Rng,
+    kernels: Kernels,
+    [m, n, k]: [usize; 3],
+    flags: [bool; 2],
+) {
     let stored = |dim: (usize, usize), flip| if flip { (dim.1, dim.0) } else { dim };
     let (a_dim, b_dim) = (stored((m, k), flags[0]), stored((k, n), flags[1]));
     let [in_a, in_b, in_c] = [LAYOUTS, LAYOUTS, LAYOUTS - 1].map(|n| rng.random_range(0..n));

@@ -61,11 +61,7 @@ impl Grid {
             Kernels::SmallMatrix if suits_small_kernels(m, n, k) => small_tile(flags, m, n, k),
             _ => packed_tile(m, n, k),
         };
-        Self {
-            matrix: (m, n),
-            tile: (rows.max(1), columns.max(1)),
-            down_first: flags.0 == NoTrans,
-        }
+        Self { matrix: (m, n), tile: (rows.max(1), columns.max(1)), down_first: flags.0 == NoTrans }
     }
 
     fn counts(&self) -> (usize, usize) {

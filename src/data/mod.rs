@@ -1,3 +1,12 @@
 //! Examples to train on, and the files that they come from.
 
+mod dataset;
+mod example;
 pub mod idx;
+mod split;
+
+pub use crate::array::AnyArray;
+pub use dataset::{Dataset, DatasetBuilder};
+pub(crate) use dataset::{Field, Values, for_chunks};
+pub use example::Example;
+pub(crate) use split::shuffle;

@@ -75,7 +75,12 @@ impl GraphBuilder {
     }
 
     /// Applies a new layer. Its node has the same name, and its parameters are `name.weight` and so on.
-    pub fn add_named(&mut self, name: &str, layer: impl Layer + Clone, inputs: &[NodeId]) -> NodeId {
+    pub fn add_named(
+        &mut self,
+        name: &str,
+        layer: impl Layer + Clone,
+        inputs: &[NodeId],
+    ) -> NodeId {
         self.add_boxed(name, Box::new(layer), inputs)
     }
 
@@ -87,7 +92,11 @@ impl GraphBuilder {
             return node;
         };
         self.uses[layer] += 1;
-        self.push_node(format!("{}#{}", self.layers[layer].name, self.uses[layer]), Some(layer), inputs)
+        self.push_node(
+            format!("{}#{}", self.layers[layer].name, self.uses[layer]),
+            Some(layer),
+            inputs,
+        )
     }
 
     /// Makes a node an output. Outputs have names of their own, apart from those of nodes.
@@ -103,7 +112,12 @@ impl GraphBuilder {
         Self { seed, ..self }
     }
 
-    pub(crate) fn add_boxed(&mut self, name: &str, layer: Box<dyn StoredLayer>, inputs: &[NodeId]) -> NodeId {
+    pub(crate) fn add_boxed(
+        &mut self,
+        name: &str,
+        layer: Box<dyn StoredLayer>,
+        inputs: &[NodeId],
+    ) -> NodeId {
         self.layers.push(NamedLayer { name: name.to_owned(), layer });
         self.uses.push(1);
         self.push_node(name.to_owned(), Some(self.layers.len() - 1), inputs)
@@ -119,7 +133,8 @@ impl GraphBuilder {
         let mut param_names = Vec::new();
         for NamedLayer { name, layer } in &layers {
             let first = param_names.len();
-            param_names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
+            param_names
+                .extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
             wiring.params_of.push(first..param_names.len());
         }
         check_unique("node", wiring.nodes.iter().map(|node| &node.name))?;
@@ -183,7 +198,9 @@ impl GraphBuilder {
 fn check_unique<'a>(kind: &str, mut names: impl Iterator<Item = &'a String>) -> Result<()> {
     let mut seen = HashSet::new();
     match names.find(|&name| name.is_empty() || !seen.insert(name)) {
-        Some(name) => Err(Error::invalid(format!("each {kind} needs a name of its own, found `{name}`"))),
+        Some(name) => {
+            Err(Error::invalid(format!("each {kind} needs a name of its own, found `{name}`")))
+        }
         None => Ok(()),
     }
 }

@@ -152,7 +152,8 @@ mod tests {
         let (step, mut integral) = (1.0 / 1024.0, 0.0);
         for x in (-9 * 1024..9 * 1024).map(|i| f64::from(i) * step) {
             assert!((f64::from(normal_cdf(x as f32)) - integral).abs() < 4e-7, "at {x}");
-            integral += step * (density(x) + 4.0 * density(x + step / 2.0) + density(x + step)) / 6.0;
+            integral +=
+                step * (density(x) + 4.0 * density(x + step / 2.0) + density(x + step)) / 6.0;
         }
     }
 }

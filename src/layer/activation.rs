@@ -63,7 +63,9 @@ impl Activation {
         match self {
             Self::Relu => each!(dx, [dy, y] => if y <= 0.0 { 0.0 } else { dy }),
             Self::LeakyRelu(slope) => each!(dx, [dy, x] => if x > 0.0 { dy } else { slope * dy }),
-            Self::Elu(alpha) => each!(dx, [dy, x] => if x > 0.0 { dy } else { dy * alpha * exp(x) }),
+            Self::Elu(alpha) => {
+                each!(dx, [dy, x] => if x > 0.0 { dy } else { dy * alpha * exp(x) })
+            }
             Self::Sigmoid => each!(dx, [dy, y] => dy * y * (1.0 - y)),
             Self::Tanh => each!(dx, [dy, y] => dy * (1.0 - y * y)),
             Self::Gelu => each!(dx, [dy, x] => dy * (normal_cdf(x) + x * normal_pdf(x))),

@@ -50,7 +50,8 @@ impl Inputs {
     fn forward(&self, layer: &dyn Layer, saved: &mut Buffer) -> Result<Blob> {
         let kind = layer.kind();
         if !layer.params().iter().all(|param| param.is_initialized()) {
-            let problem = format!("{kind} has no weights yet: call `seeded`, or set its `params_mut`");
+            let problem =
+                format!("{kind} has no weights yet: call `seeded`, or set its `params_mut`");
             return Err(Error::invalid(problem));
         }
         let shapes: Vec<_> = self.blobs.iter().map(|blob| blob.shape).collect();
@@ -100,7 +101,8 @@ pub(super) fn gradients(
         Some(values) => as_array(values, &blob.shape).to_owned(),
         None => ArrayD::zeros(&*blob.shape),
     };
-    let param_gradient = |slot: &Slot| slot.matrix().map_or(Array2::zeros(slot.dim), |m| m.to_owned());
+    let param_gradient =
+        |slot: &Slot| slot.matrix().map_or(Array2::zeros(slot.dim), |m| m.to_owned());
     Ok(LayerGradients {
         inputs: diffs.iter().zip(&inputs.blobs).map(input_gradient).collect(),
         params: slots.iter().map(param_gradient).collect(),

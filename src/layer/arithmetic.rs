@@ -124,7 +124,8 @@ fn runs<'a>(
     let len: usize = inner.iter().product();
     let spreads = operands.map(|own| Spread { operand: &own[..own.len() - alike], result: outer });
     let run = move |index: usize| index * len..(index + 1) * len;
-    (0..outer.iter().product()).map(move |item| (run(item), spreads.map(|own| run(own.source(item)))))
+    (0..outer.iter().product())
+        .map(move |item| (run(item), spreads.map(|own| run(own.source(item)))))
 }
 
 fn combine(pass: &mut Forward<'_>, formula: impl Fn(&mut [f32], &[f32], &[f32])) {

@@ -61,7 +61,8 @@ impl BatchNorm {
             vector("bias", 0.0),
             vector("running_mean", 0.0),
             vector("running_var", 1.0),
-            Param::new("num_batches_tracked", &[], Init::Constant(0.0)).with_role(Role::StepCounter),
+            Param::new("num_batches_tracked", &[], Init::Constant(0.0))
+                .with_role(Role::StepCounter),
         ];
         Self { channels, epsilon: 1e-5, momentum: 0.0, params }.momentum(0.1)
     }
@@ -88,7 +89,9 @@ impl BatchNorm {
         let Columns { mean, variance, .. } = Columns::of(saved);
         let count = (input.elements() / self.channels) as f32;
         let unbiased = count / (count - 1.0);
-        for (index, columns, factor) in [(RUNNING_MEAN, mean, 1.0), (RUNNING_VARIANCE, variance, unbiased)] {
+        for (index, columns, factor) in
+            [(RUNNING_MEAN, mean, 1.0), (RUNNING_VARIANCE, variance, unbiased)]
+        {
             self.store(slots[index].diff.sink(self.channels), columns, factor);
         }
         if let Some(steps) = slots[STEPS].diff.sink(1) {
@@ -135,7 +138,8 @@ impl Layer for BatchNorm {
         let (width, count) = (x.shape.examples().1, x.values().len() / self.channels);
         let rows = || x.values().chunks_exact(width);
         pass.saved.resize(Columns::VECTORS * width).fill(0.0);
-        let Columns { mean, variance, scale, gain, scratch: [weight, bias] } = Columns::of(pass.saved);
+        let Columns { mean, variance, scale, gain, scratch: [weight, bias] } =
+            Columns::of(pass.saved);
         if pass.node.training && self.learns_statistics() {
             if count < 2 {
                 return Err(Error::shape("input", "a training batch of at least 2 rows", x.shape));

@@ -127,7 +127,9 @@ impl<'a> Backward<'a> {
 
     /// For a layer that keeps its input's shape and acts on the last axis: the rows of the input's
     /// gradient, the output's gradient, the output and the input. None if the first is not wanted.
-    pub(crate) fn rows(&mut self) -> impl Iterator<Item = (Sink<'_>, &'a [f32], &'a [f32], &'a [f32])> {
+    pub(crate) fn rows(
+        &mut self,
+    ) -> impl Iterator<Item = (Sink<'_>, &'a [f32], &'a [f32], &'a [f32])> {
         let (x, y, dy) = (self.node.input(0).values(), self.output.values(), self.output_diff);
         let width = self.output.shape.matrix().1;
         let rows = self.input_sink(0).into_iter().flat_map(move |dx| dx.rows(width));

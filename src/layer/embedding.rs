@@ -31,6 +31,20 @@ impl Embedding {
         self.params[0].init = init;
         self
     }
+
+    /// `indices` holds rows of this many columns.
+    pub(crate) fn check_indices(&self, indices: &[f32], columns: usize) -> Result<()> {
+        let outside = |&index: &f32| range::index_below(index, self.entries).is_none();
+        indices.iter().position(outside).map_or(Ok(()), |at| {
+            let expected = format!("a whole number below {}", self.entries);
+            Err(Error::value(
+                "embedding index",
+                (at / columns, at % columns),
+                expected,
+                indices[at],
+            ))
+        })
+    }
 }
 
 impl Layer for Embedding {
@@ -46,14 +60,10 @@ impl Layer for Embedding {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let (indices, table) = (pass.node.input(0), self.params[0].values());
+        self.check_indices(indices.values(), indices.shape.examples().1)?;
         let vectors = pass.output.values_mut().chunks_exact_mut(self.width);
-        for (at, (vector, &index)) in vectors.zip(indices.values()).enumerate() {
-            let entry = range::index_below(index, self.entries).ok_or_else(|| {
-                let columns = indices.shape.examples().1;
-                let expected = format!("a whole number below {}", self.entries);
-                Error::value("index", (at / columns, at % columns), expected, index)
-            })?;
-            vector.copy_from_slice(&table[entry * self.width..][..self.width]);
+        for (vector, &index) in vectors.zip(indices.values()) {
+            vector.copy_from_slice(&table[index as usize * self.width..][..self.width]);
         }
         Ok(())
     }

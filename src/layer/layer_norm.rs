@@ -78,7 +78,8 @@ impl Layer for LayerNorm {
             each!(Sink { values: dw, accumulate: true }, [dy, unit] => dy * unit);
             if let Some(dx) = input_diffs.as_mut().and_then(Iterator::next) {
                 each!(&mut *d_unit, [dy, weight] => dy * weight);
-                let (shift, stretch) = (sum(d_unit) / width as f32, dot(d_unit, unit) / width as f32);
+                let (shift, stretch) =
+                    (sum(d_unit) / width as f32, dot(d_unit, unit) / width as f32);
                 each!(dx, [d_unit, unit] => (d_unit - shift - unit * stretch) * scale);
             }
         }

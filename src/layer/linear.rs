@@ -69,13 +69,21 @@ impl Layer for Linear {
         let (a, w) = (pass.node.input(0).matrix(), self.weight());
         let dz = as_matrix(diff, (a.nrows(), self.outputs));
         if let Some(dw) = pass.param_sink(Self::WEIGHT) {
-            Self::weight_gradient(dz, a).write(threads, dw.beta(), as_matrix_mut(dw.values, w.dim()));
+            Self::weight_gradient(dz, a).write(
+                threads,
+                dw.beta(),
+                as_matrix_mut(dw.values, w.dim()),
+            );
         }
         if let Some(db) = pass.param_sink(Self::BIAS) {
             add_rows(db.into_sum(), diff);
         }
         if let Some(da) = pass.input_sink(0) {
-            Self::input_gradient(dz, w).write(threads, da.beta(), as_matrix_mut(da.values, a.dim()));
+            Self::input_gradient(dz, w).write(
+                threads,
+                da.beta(),
+                as_matrix_mut(da.values, a.dim()),
+            );
         }
         Ok(())
     }
@@ -119,7 +127,11 @@ impl Linear {
     }
 
     /// Adds the bias, and applies the activation that follows, while each tile of Z is in cache.
-    pub(crate) fn forward_into(&self, pass: &mut Forward<'_>, next: Option<(Activation, &mut Blob)>) {
+    pub(crate) fn forward_into(
+        &self,
+        pass: &mut Forward<'_>,
+        next: Option<(Activation, &mut Blob)>,
+    ) {
         let bias = self.params.get(Self::BIAS).map(Param::values);
         let (activation, activated): (_, ArrayViewMut2<'_, f32>) = match next {
             Some((activation, blob)) => (Some(activation), blob.matrix_mut()),

@@ -85,7 +85,8 @@ impl Layer for MatMul {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let (x, y, z_shape) = (pass.node.input(0), pass.node.input(1), pass.output.shape);
-        let [x, y, z] = self.stacks([(&x.shape, x.values()), (&y.shape, y.values()), (&z_shape, &[])]);
+        let [x, y, z] =
+            self.stacks([(&x.shape, x.values()), (&y.shape, y.values()), (&z_shape, &[])]);
         // Z = X·Y
         sum_products(pass.node.threads, 0.0, pass.output.values_mut(), 1, |item, _| {
             Product::new(self.left, self.right, x.read_by(&z, item), y.read_by(&z, item))
@@ -98,9 +99,11 @@ impl Layer for MatMul {
         let dz = (&pass.output.shape, pass.output_diff);
         let [x, y, dz] = self.stacks([(&x.shape, x.values()), (&y.shape, y.values()), dz]);
         // dX = dZ·Yᵀ
-        let dx = |item| Product::new(NoTrans, self.right.flipped(), dz.item(item), y.read_by(&dz, item));
+        let dx =
+            |item| Product::new(NoTrans, self.right.flipped(), dz.item(item), y.read_by(&dz, item));
         // dY = Xᵀ·dZ
-        let dy = |item| Product::new(self.left.flipped(), NoTrans, x.read_by(&dz, item), dz.item(item));
+        let dy =
+            |item| Product::new(self.left.flipped(), NoTrans, x.read_by(&dz, item), dz.item(item));
 
         for (index, operand, flag) in [(0, &x, self.left), (1, &y, self.right)] {
             let Some(sink) = pass.input_sink(index) else { continue };

@@ -45,9 +45,9 @@ pub use reshape::Reshape;
 pub use softmax::{LogSoftmax, Softmax};
 pub use stop_gradient::StopGradient;
 
-pub use crate::param::Param;
 use crate::array::AnyArray;
 use crate::error::{Error, Result};
+pub use crate::param::Param;
 use crate::random::{Key, Purpose};
 use crate::shape::Shape;
 
@@ -145,7 +145,11 @@ pub trait Layer: Any + Send + Sync {
     }
 
     /// The gradients of its inputs and parameters for plain arrays, in evaluation mode.
-    fn gradients(&self, inputs: &[&dyn AnyArray], output_diff: &dyn AnyArray) -> Result<LayerGradients>
+    fn gradients(
+        &self,
+        inputs: &[&dyn AnyArray],
+        output_diff: &dyn AnyArray,
+    ) -> Result<LayerGradients>
     where
         Self: Sized,
     {

@@ -21,7 +21,12 @@ impl BinaryCrossEntropy {
 }
 
 impl Loss for BinaryCrossEntropy {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         targets.sum_each(
             output,
             gradient,

@@ -39,7 +39,12 @@ impl CrossEntropy {
 }
 
 impl Loss for CrossEntropy {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         let (classes, columns) = (output.ncols(), targets.values().ncols());
         let (logits, gradient) = (flat(output), flat_mut(gradient));
         shifted_exp(gradient, logits, classes);
@@ -74,7 +79,8 @@ impl Loss for CrossEntropy {
         if self.class_weights.is_none() || targets.values().ncols() > 1 {
             return targets.total_weight();
         }
-        let weight = |(row, &label): (usize, &f32)| targets.weight(row) * self.class_weight(label as usize);
+        let weight =
+            |(row, &label): (usize, &f32)| targets.weight(row) * self.class_weight(label as usize);
         targets.flat().iter().enumerate().map(weight).map(f64::from).sum()
     }
 

@@ -13,6 +13,7 @@ pub use cross_entropy::CrossEntropy;
 pub use poisson::Poisson;
 pub use regression::{Huber, Mae, Mse};
 pub use targets::Targets;
+pub(crate) use targets::check_weights;
 
 use crate::array::{AnyArray, Rows, check_finite, to_f32};
 use crate::blob::as_matrix;
@@ -39,7 +40,12 @@ pub enum Link {
 pub trait Loss: Send + Sync {
     /// Returns the weighted sum of the rows' losses, and overwrites `gradient` with the gradient of
     /// that sum. The targets have passed [`check`](Self::check), and the matrices are row-major.
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64;
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64;
 
     /// What the sum is divided by. By default, the weighted count of the output's values.
     fn denominator(&self, targets: &Targets<'_>) -> f64 {
@@ -75,14 +81,21 @@ pub trait Loss: Send + Sync {
         let (shape, values) = to_f32(targets)?;
         let (rows, found) = (output.nrows(), shape.examples());
         if output.is_empty() {
-            return Err(Error::shape("output", "at least one value", format!("{:?}", output.dim())));
+            return Err(Error::shape(
+                "output",
+                "at least one value",
+                format!("{:?}", output.dim()),
+            ));
         }
-        for (subject, count) in [("targets", found.0), ("weights", weights.map_or(rows, <[f32]>::len))] {
+        for (subject, count) in
+            [("targets", found.0), ("weights", weights.map_or(rows, <[f32]>::len))]
+        {
             if count != rows {
                 return Err(Error::shape(subject, format!("{rows} rows"), count));
             }
         }
         check_finite("targets", &Rows::Span(0..rows), &values)?;
+        check_weights(weights.unwrap_or_default())?;
         let targets = Targets::new(as_matrix(&values, found), weights, 1, output.ncols())?;
         self.check(&targets)?;
         let mut gradient = Array2::zeros(output.dim());

@@ -19,7 +19,12 @@ impl Poisson {
 }
 
 impl Loss for Poisson {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         targets.sum_each(output, gradient, |z, y| {
             let rate = exp(z);
             (rate - y * z, rate - y)

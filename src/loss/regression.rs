@@ -56,7 +56,12 @@ impl Default for Huber {
 }
 
 impl Loss for Mse {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         targets.sum_each(output, gradient, |z, y| ((z - y) * (z - y), 2.0 * (z - y)))
     }
 
@@ -66,7 +71,12 @@ impl Loss for Mse {
 }
 
 impl Loss for Mae {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         targets.sum_each(output, gradient, |z, y| ((z - y).abs(), sign(z - y)))
     }
 
@@ -76,7 +86,12 @@ impl Loss for Mae {
 }
 
 impl Loss for Huber {
-    fn sum(&self, output: ArrayView2<'_, f32>, targets: &Targets<'_>, gradient: ArrayViewMut2<'_, f32>) -> f64 {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
         let delta = self.delta;
         targets.sum_each(output, gradient, move |z, y| {
             let slope = (z - y).max(-delta).min(delta);

@@ -31,10 +31,6 @@ impl<'a> Targets<'a> {
             let expected = format!("values for each of an example's {rows_an_example} positions");
             return Err(Error::shape("targets", expected, format!("{width} values")));
         }
-        let mut all_weights = weights.into_iter().flatten().enumerate();
-        if let Some((row, &weight)) = all_weights.find(|(_, w)| !(0.0..=f32::MAX).contains(*w)) {
-            return Err(Error::value("weights", (row, 0), "a finite weight of at least 0", weight));
-        }
         let values = as_matrix(flat(examples), (count * rows_an_example, width / rows_an_example));
         Ok(Self { values, weights, rows_an_example, output_width })
     }
@@ -117,6 +113,12 @@ impl<'a> Targets<'a> {
         }
         total
     }
+}
+
+pub(crate) fn check_weights(weights: &[f32]) -> Result<()> {
+    weights.iter().position(|weight| !(0.0..=f32::MAX).contains(weight)).map_or(Ok(()), |row| {
+        Err(Error::value("weights", (row, 0), "a finite weight of at least 0", weights[row]))
+    })
 }
 
 const ROW_MAJOR: &str = "a loss is given row-major matrices";

@@ -67,7 +67,8 @@ impl MlpBuilder {
 
     /// Checks the settings and draws the weights.
     pub fn build(self) -> Result<Network> {
-        let linear = |inputs, outputs| Linear::new(inputs, outputs).init(self.init, Init::Constant(0.0));
+        let linear =
+            |inputs, outputs| Linear::new(inputs, outputs).init(self.init, Init::Constant(0.0));
         let [first, ref hidden @ .., last] = self.widths[..] else {
             let found = format!("{:?}", self.widths);
             return Err(Error::setting("widths", "at least the input's and the output's", found));
@@ -80,7 +81,9 @@ impl MlpBuilder {
             let dense = linear(inputs, width);
             chain = match self.normalization {
                 None => chain.layer(dense),
-                Some(Normalization::Batch) => chain.layer(dense.no_bias()).layer(BatchNorm::new(width)),
+                Some(Normalization::Batch) => {
+                    chain.layer(dense.no_bias()).layer(BatchNorm::new(width))
+                }
                 Some(Normalization::Layer) => chain.layer(dense).layer(LayerNorm::new(width)),
             };
             chain = chain.layer(self.activation);

@@ -88,7 +88,10 @@ impl Network {
     fn sole_input(&self, instead: &str) -> Result<&str> {
         match &self.graph.wiring.inputs[..] {
             [input] => Ok(&input.name),
-            all => Err(Error::invalid(format!("this network has {} inputs: use `{instead}`", all.len()))),
+            all => Err(Error::invalid(format!(
+                "this network has {} inputs: use `{instead}`",
+                all.len()
+            ))),
         }
     }
 
@@ -101,7 +104,8 @@ impl Network {
         for (name, array) in arrays {
             wiring.inputs[wiring.input(name)?].rows_of(array.extents())?;
         }
-        let named = move |input: &'a Input| arrays.iter().filter(move |(name, _)| *name == input.name);
+        let named =
+            move |input: &'a Input| arrays.iter().filter(move |(name, _)| *name == input.name);
         if let Some(input) = wiring.inputs.iter().find(|input| named(input).count() != 1) {
             return Err(Error::shape(input, "one array", named(input).count()));
         }

@@ -47,13 +47,16 @@ impl Network {
         if self.full_names() != source.full_names()
             || !self.graph.params().zip(source.graph.params()).all(alike)
         {
-            return Err(Error::invalid("to be blended, networks need parameters of the same names and shapes"));
+            return Err(Error::invalid(
+                "to be blended, networks need parameters of the same names and shapes",
+            ));
         }
         for (own, other) in self.graph.params_mut().zip(source.graph.params()) {
             if share == 1.0 || own.role == Role::StepCounter {
                 own.value_mut().assign(&other.value());
             } else {
-                own.value_mut().zip_mut_with(&other.value(), |own, other| *own += share * (other - *own));
+                own.value_mut()
+                    .zip_mut_with(&other.value(), |own, other| *own += share * (other - *own));
             }
         }
         Ok(())
@@ -63,8 +66,11 @@ impl Network {
     /// is then NN, which is faster, and predictions may change in their last bits. Shapes and files
     /// stay as they are, and training stores the weights as (out, in) again.
     pub fn optimize_for_serving(&mut self) -> Result<()> {
-        let linears = self.graph.layers.iter_mut().filter(|named| named.downcast::<Linear>().is_some());
-        linears.map(|named| &mut named.layer.params_mut()[Linear::WEIGHT]).try_for_each(Param::store_column_major)
+        let linears =
+            self.graph.layers.iter_mut().filter(|named| named.downcast::<Linear>().is_some());
+        linears
+            .map(|named| &mut named.layer.params_mut()[Linear::WEIGHT])
+            .try_for_each(Param::store_column_major)
     }
 
     fn param_index(&self, name: &str) -> Result<usize> {

@@ -126,7 +126,9 @@ impl Pass<'_> {
         let blobs = &mut self.workspace.blobs;
         graph.backward(blobs, self.mode, &mut gradients.slots)?;
         for input in &self.wiring.inputs {
-            if let (Some(scaling), Some(diff)) = (&input.scaling, blobs.diffs[input.node].written_mut()) {
+            if let (Some(scaling), Some(diff)) =
+                (&input.scaling, blobs.diffs[input.node].written_mut())
+            {
                 scaling.map(diff, |slope, _, deviation| slope / deviation);
             }
         }
@@ -139,7 +141,11 @@ impl Pass<'_> {
         let shape = blobs.data[output.node].shape;
         let (rows, width) = shape.examples();
         if *gradient.extents() != *shape && gradient.extents() != [rows, width] {
-            return Err(Error::shape(format!("gradient of {output}"), shape, Tuple(gradient.extents())));
+            return Err(Error::shape(
+                format!("gradient of {output}"),
+                shape,
+                Tuple(gradient.extents()),
+            ));
         }
         let values = seed_values.resize(shape.elements());
         read_all(gradient, values);

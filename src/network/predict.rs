@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, ArrayD, ArrayView2, aview1, Axis};
+use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, aview1};
 
 use super::Network;
 use crate::array::{AnyArray, Rows};
@@ -58,7 +58,9 @@ impl Network {
             Some(Link::Sigmoid) => map_in_place(values, sigmoid),
             _ => {
                 let cure = "train it with a cross-entropy loss, or call `set_link`";
-                return Err(Error::invalid(format!("{output} is not known to hold logits: {cure}")));
+                return Err(Error::invalid(format!(
+                    "{output} is not known to hold logits: {cure}"
+                )));
             }
         }
         Ok(probabilities)
@@ -68,7 +70,9 @@ impl Network {
     pub fn predict_classes(&self, x: &impl AnyArray) -> Result<Array1<usize>> {
         let output = self.sole_output()?;
         if matches!(output.link, Some(Link::Identity | Link::Exp)) {
-            return Err(Error::invalid(format!("{output} was trained for regression and has no classes")));
+            return Err(Error::invalid(format!(
+                "{output} was trained for regression and has no classes"
+            )));
         }
         let logits = self.predict(x)?;
         let class = |(row, logits): (usize, ndarray::ArrayView1<'_, f32>)| {
@@ -111,12 +115,18 @@ impl Network {
     fn sole_output(&self) -> Result<&Output> {
         match &self.graph.wiring.outputs[..] {
             [output] => Ok(output),
-            all => Err(Error::invalid(format!("this network has {} outputs: use `run`", all.len()))),
+            all => {
+                Err(Error::invalid(format!("this network has {} outputs: use `run`", all.len())))
+            }
         }
     }
 
     /// Fills the workspace's results. Returns the number of rows if they went through in chunks.
-    fn evaluate(&self, workspace: &mut Workspace, arrays: &[(&str, &dyn AnyArray)]) -> Result<Option<usize>> {
+    fn evaluate(
+        &self,
+        workspace: &mut Workspace,
+        arrays: &[(&str, &dyn AnyArray)],
+    ) -> Result<Option<usize>> {
         let (inputs, mode) = (self.bind(arrays)?, Mode::evaluation(workspace.thread_limit()?));
         let mut counts = inputs.clone().filter(|(input, ..)| input.batched).map(|(.., rows)| rows);
         let chunked = counts.next().filter(|&rows| {
@@ -146,7 +156,11 @@ impl Network {
     }
 
     /// Appends the outputs of the last pass, unscaled, to results that will hold `rows` in the end.
-    pub(super) fn append_results(&self, workspace: &mut Workspace, rows: Option<usize>) -> Result<()> {
+    pub(super) fn append_results(
+        &self,
+        workspace: &mut Workspace,
+        rows: Option<usize>,
+    ) -> Result<()> {
         for (index, output) in self.graph.wiring.outputs.iter().enumerate() {
             let whole = result_shape(workspace, output, rows)?.elements();
             let result = &mut workspace.results[index];

@@ -70,7 +70,9 @@ impl Network {
             graph.plan_backward(&mut blobs, false);
             graph.start_gradients(&mut gradients);
             for output in &wiring.outputs {
-                if let Some(sink) = blobs.diffs[output.node].sink(shapes.nodes[output.node].elements()) {
+                if let Some(sink) =
+                    blobs.diffs[output.node].sink(shapes.nodes[output.node].elements())
+                {
                     sink.values.fill(1.0);
                 }
             }
@@ -99,9 +101,21 @@ impl fmt::Display for Profile {
         let micros = |time: Duration| figure(1e6 * time.as_secs_f64());
         let rows = self.nodes.iter().map(|node| {
             let [forward, backward] = [node.forward_gflops(), node.backward_gflops()].map(figure);
-            [node.name.clone(), node.kind.to_owned(), micros(node.forward), forward, micros(node.backward), backward]
+            [
+                node.name.clone(),
+                node.kind.to_owned(),
+                micros(node.forward),
+                forward,
+                micros(node.backward),
+                backward,
+            ]
         });
-        text_table::write(f, 2, ["name", "layer", "forward µs", "GFLOP/s", "backward µs", "GFLOP/s"], rows)?;
+        text_table::write(
+            f,
+            2,
+            ["name", "layer", "forward µs", "GFLOP/s", "backward µs", "GFLOP/s"],
+            rows,
+        )?;
         let forward = micros(self.nodes.iter().map(|node| node.forward).sum());
         let backward = micros(self.nodes.iter().map(|node| node.backward).sum());
         write!(f, "{forward} µs forward, {backward} µs backward")

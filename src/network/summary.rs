@@ -61,7 +61,9 @@ impl Network {
                 continue;
             };
             let first_use = node.name == named.name;
-            for param in named.layer.params().iter().filter(|p| first_use && p.role == Role::Learned) {
+            for param in
+                named.layer.params().iter().filter(|p| first_use && p.role == Role::Learned)
+            {
                 lines.push(Line::of_param(named, param)?);
             }
             let symbol = if named.downcast::<Linear>().is_some() { "Z" } else { "A" };
@@ -110,11 +112,26 @@ impl fmt::Display for Summary {
         let count = |count| if count == 0 { String::new() } else { grouped(count) };
         let rows = self.lines.iter().map(|line| {
             let [name, kind, symbol] = [&line.name, line.kind, line.symbol].map(str::to_owned);
-            [name, kind, symbol, line.shape.to_string(), count(line.parameters), count(line.multiplications)]
+            [
+                name,
+                kind,
+                symbol,
+                line.shape.to_string(),
+                count(line.parameters),
+                count(line.multiplications),
+            ]
         });
-        text_table::write(f, 4, ["name", "layer", "", "shape", "parameters", "multiplications"], rows)?;
+        text_table::write(
+            f,
+            4,
+            ["name", "layer", "", "shape", "parameters", "multiplications"],
+            rows,
+        )?;
         let [parameters, forward, step] =
             [self.parameters(), self.multiplications(), self.step_multiplications()].map(grouped);
-        write!(f, "{parameters} parameters; {forward} multiplications forward, {step} a training step")
+        write!(
+            f,
+            "{parameters} parameters; {forward} multiplications forward, {step} a training step"
+        )
     }
 }

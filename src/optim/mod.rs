@@ -25,7 +25,7 @@ pub(crate) use step::{Gradient, check_settings, prepare, update};
 use crate::blas::Threads;
 use crate::error::Result;
 use crate::gradients::Gradients;
-use crate::param::Parameters;
+pub use crate::param::Parameters;
 
 /// A rule that moves a parameter along its gradient.
 ///

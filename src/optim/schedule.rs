@@ -30,15 +30,40 @@ pub struct Schedule {
 enum Policy {
     #[default]
     Fixed,
-    Step { size: usize, gamma: f32 },
-    Exp { gamma: f32 },
-    Inv { gamma: f32, power: f32 },
-    MultiStep { milestones: Vec<usize>, gamma: f32 },
-    Poly { length: usize, power: f32 },
-    Sigmoid { middle: usize, gamma: f32 },
-    Cosine { length: usize, floor: f32 },
-    OneCycle { length: usize },
-    OnPlateau { factor: f32, patience: usize },
+    Step {
+        size: usize,
+        gamma: f32,
+    },
+    Exp {
+        gamma: f32,
+    },
+    Inv {
+        gamma: f32,
+        power: f32,
+    },
+    MultiStep {
+        milestones: Vec<usize>,
+        gamma: f32,
+    },
+    Poly {
+        length: usize,
+        power: f32,
+    },
+    Sigmoid {
+        middle: usize,
+        gamma: f32,
+    },
+    Cosine {
+        length: usize,
+        floor: f32,
+    },
+    OneCycle {
+        length: usize,
+    },
+    OnPlateau {
+        factor: f32,
+        patience: usize,
+    },
     Custom(Closure),
 }
 
@@ -146,11 +171,15 @@ impl Schedule {
             Policy::MultiStep { ref milestones, gamma } => {
                 raised(gamma, milestones.iter().filter(|&&at| at as u64 <= t).count() as f64)
             }
-            Policy::Poly { length, power } => (1.0 - time / length as f64).max(0.0).powf(power.into()),
+            Policy::Poly { length, power } => {
+                (1.0 - time / length as f64).max(0.0).powf(power.into())
+            }
             Policy::Sigmoid { middle, gamma } => {
                 1.0 / (1.0 + (-f64::from(gamma) * (time - middle as f64)).exp())
             }
-            Policy::Cosine { length, floor } => along_cosine(1.0, floor.into(), time / length as f64),
+            Policy::Cosine { length, floor } => {
+                along_cosine(1.0, floor.into(), time / length as f64)
+            }
             Policy::OneCycle { length } => match (0.3 * length as f64 - 1.0, length as f64 - 1.0) {
                 (peak, _) if time < peak => along_cosine(1.0 / 25.0, 1.0, time / peak),
                 (peak, end) => along_cosine(1.0, 1.0 / 250_000.0, (time - peak) / (end - peak)),
@@ -182,11 +211,17 @@ impl Schedule {
         let checked = match self.policy {
             Policy::Fixed | Policy::Custom(_) => Ok(()),
             Policy::Step { size, gamma } => length(size).and(range::positive("gamma", gamma)),
-            Policy::Exp { gamma } | Policy::MultiStep { gamma, .. } => range::positive("gamma", gamma),
-            Policy::Inv { gamma, power } => range::non_negative("gamma", gamma).and(range::finite("power", power)),
+            Policy::Exp { gamma } | Policy::MultiStep { gamma, .. } => {
+                range::positive("gamma", gamma)
+            }
+            Policy::Inv { gamma, power } => {
+                range::non_negative("gamma", gamma).and(range::finite("power", power))
+            }
             Policy::Poly { length: n, power } => length(n).and(range::non_negative("power", power)),
             Policy::Sigmoid { gamma, .. } => range::finite("gamma", gamma),
-            Policy::Cosine { length: n, floor } => length(n).and(range::zero_to_one("floor", floor)),
+            Policy::Cosine { length: n, floor } => {
+                length(n).and(range::zero_to_one("floor", floor))
+            }
             Policy::OneCycle { length: n } => length(n),
             Policy::OnPlateau { factor, .. } => range::below_one("factor", factor),
         };

@@ -1,6 +1,6 @@
 //! Applying an optimizer to a network's parameters.
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1};
 
 use super::state::Memory;
 use super::{Optimizer, Update};
@@ -72,14 +72,22 @@ pub(super) fn step(
         if slot.dim != network.numbered_mut(index).value().dim() {
             return Err(foreign());
         } else if let Some(at) = first_non_finite(values) {
-            let (subject, place) = (format!("gradient of `{name}`"), (at / slot.dim.1, at % slot.dim.1));
+            let (subject, place) =
+                (format!("gradient of `{name}`"), (at / slot.dim.1, at % slot.dim.1));
             return Err(Error::value(subject, place, "a finite value", values[at]));
         }
     }
     prepare(optimizer, network)?;
     let rate = optimizer.learning_rate();
     for (index, slot) in gradients.slots.iter().enumerate() {
-        update(optimizer, rate, index, network.numbered_mut(index), Gradient::Stored(slot), threads);
+        update(
+            optimizer,
+            rate,
+            index,
+            network.numbered_mut(index),
+            Gradient::Stored(slot),
+            threads,
+        );
     }
     Ok(())
 }
@@ -122,9 +130,18 @@ fn learn(
 ) {
     let learning_rate = learning_rate * param.learning_rate_multiplier;
     let (decay_multiplier, step) = (param.decay_multiplier, memory.steps);
-    let apply = |gradient: ArrayView2<'_, f32>, value: ArrayViewMut2<'_, f32>, moments: &mut [ArrayViewMut2<'_, f32>]| {
+    let apply = |gradient: ArrayView2<'_, f32>,
+                 value: ArrayViewMut2<'_, f32>,
+                 moments: &mut [ArrayViewMut2<'_, f32>]| {
         let (value, gradient) = (value.reborrow(), gradient.reborrow());
-        optimizer.update(Update { value, gradient, moments, learning_rate, decay_multiplier, step });
+        optimizer.update(Update {
+            value,
+            gradient,
+            moments,
+            learning_rate,
+            decay_multiplier,
+            step,
+        });
     };
     let mut moments = memory.moments.iter_mut().map(|moment| moment.view_mut());
     if let (Gradient::Stored(slot), false) = (&gradient, optimizer.state().elementwise) {
@@ -135,13 +152,17 @@ fn learn(
     let arrays = [param.value_mut(), next(), next()];
     match gradient {
         Gradient::Streamed(product) => {
-            product.stream(threads, arrays, |tile, [value, mut moments @ ..]| apply(tile, value, &mut moments));
+            product.stream(threads, arrays, |tile, [value, mut moments @ ..]| {
+                apply(tile, value, &mut moments)
+            });
         }
         Gradient::Stored(slot) => {
             let stored = slot.diff.buffer.values();
-            let arrays = arrays.map(|array| array.into_slice().expect("`prepare` made it row-major"));
+            let arrays =
+                arrays.map(|array| array.into_slice().expect("`prepare` made it row-major"));
             threads.for_rows(stored.len(), UPDATE_WORK, arrays, |span, parts| {
-                let [value, mut moments @ ..] = parts.map(|part| as_matrix_mut(part, (1, part.len())));
+                let [value, mut moments @ ..] =
+                    parts.map(|part| aview_mut1(part).insert_axis(Axis(0)));
                 apply(as_matrix(&stored[span], value.dim()), value, &mut moments);
             });
         }

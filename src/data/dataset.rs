@@ -1,0 +1,235 @@
+//! Inputs, targets and weights, checked once.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Example;
+use crate::array::{AnyArray, Rows, check_finite};
+use crate::error::{Error, Result};
+use crate::loss::check_weights;
+use crate::shape::Shape;
+
+type SharedArray<'a> = Arc<dyn AnyArray + Send + 'a>;
+type Filler<'a> = Arc<dyn Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a>;
+
+/// Where the values of an input or a target come from.
+#[derive(Clone)]
+pub(crate) enum Values<'a> {
+    Array(SharedArray<'a>),
+    /// The row's place in its batch.
+    OwnPlace,
+    /// So many values, which the data set's source writes.
+    Supplied(usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Field<'a> {
+    /// The input or output of the network. Without names, fields go by their order.
+    pub name: Option<String>,
+    pub values: Values<'a>,
+}
+
+impl Field<'_> {
+    pub fn array(&self) -> Option<&dyn AnyArray> {
+        match &self.values {
+            Values::Array(array) => Some(&**array),
+            _ => None,
+        }
+    }
+
+    /// The number of values of one example.
+    pub fn width(&self) -> usize {
+        match &self.values {
+            Values::Array(array) => array.extents()[1..].iter().product(),
+            Values::OwnPlace => 1,
+            Values::Supplied(width) => *width,
+        }
+    }
+}
+
+/// Examples with their targets. It borrows or shares its arrays, so clones and splits copy no data.
+///
+/// Arrays in memory are checked for NaN and infinity here; mapped files and sources, batch by batch.
+#[derive(Clone, Default)]
+pub struct Dataset<'a> {
+    /// Empty if the source writes them.
+    pub(crate) inputs: Vec<Field<'a>>,
+    pub(crate) targets: Vec<Field<'a>>,
+    pub(crate) weights: Option<SharedArray<'a>>,
+    pub(crate) source: Option<Filler<'a>>,
+    pub(crate) augmentations: Vec<Filler<'a>>,
+    /// Of the arrays, whatever the subset.
+    all_rows: usize,
+    pub(super) subset: Option<Arc<[usize]>>,
+}
+
+impl<'a> Dataset<'a> {
+    /// For a network of one input and one output. The first axis of each array counts the examples;
+    /// one-dimensional targets, such as class indices, are one column.
+    pub fn new(x: impl AnyArray + Send + 'a, targets: impl AnyArray + Send + 'a) -> Result<Self> {
+        let inputs = vec![Field { name: None, values: Values::Array(Arc::new(x)) }];
+        let targets = vec![Field { name: None, values: Values::Array(Arc::new(targets)) }];
+        DatasetBuilder(Self { inputs, targets, ..Self::default() }).build()
+    }
+
+    /// For a network of several inputs or outputs, which it names.
+    pub fn builder() -> DatasetBuilder<'a> {
+        DatasetBuilder(Self::default())
+    }
+
+    /// A source of your own: `fill` writes the inputs and targets of the example in
+    /// [`Example::row`], which start as zeros. It runs on the trainer's threads. `target_widths` has the
+    /// number of target values for each output of the network: 1 for a class index.
+    ///
+    /// ```
+    /// let squares = gemmnet::Dataset::from_fn(1000, &[1], |example| {
+    ///     let x = example.row() as f32 / 1000.0;
+    ///     example.input(0)[0] = x;
+    ///     example.target(0)[0] = x * x;
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn from_fn(
+        rows: usize,
+        target_widths: &[usize],
+        fill: impl Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a,
+    ) -> Result<Self> {
+        if Shape::new(&[rows])?.elements() == 0 || target_widths.contains(&0) {
+            let found = format!("{rows} rows and widths {target_widths:?}");
+            return Err(Error::shape(
+                "data set",
+                "at least one row, and targets with values",
+                found,
+            ));
+        }
+        let supplied = |&width| Field { name: None, values: Values::Supplied(width) };
+        let targets = target_widths.iter().map(supplied).collect();
+        Ok(Self { targets, source: Some(Arc::new(fill)), all_rows: rows, ..Self::default() })
+    }
+
+    /// Gives each row of the arrays a weight. An example of weight 2 counts as if it stood twice.
+    pub fn weighted(self, weights: impl AnyArray + Send + 'a) -> Result<Self> {
+        let rows = self.all_rows;
+        if !matches!(*weights.extents(), [count] | [count, 1] if count == rows) {
+            return Err(Error::shape(
+                "weights",
+                format!("({rows})"),
+                Shape::new(weights.extents())?,
+            ));
+        }
+        if weights.is_in_memory() {
+            for_chunks(&weights, Rows::Span(0..rows), |rows, values| {
+                check_weights(values).map_err(|error| error.map_row(|row| rows.get(row)))
+            })?;
+        }
+        Ok(Self { weights: Some(Arc::new(weights)), ..self })
+    }
+
+    /// Changes each example on the trainer's threads before it is trained on, never for validation.
+    /// Draw any randomness from [`Example::seed`], and the run stays reproducible.
+    pub fn augment(
+        mut self,
+        change: impl Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a,
+    ) -> Self {
+        self.augmentations.push(Arc::new(change));
+        self
+    }
+
+    /// The number of examples, which is at least 1.
+    pub fn rows(&self) -> usize {
+        self.own_rows().len()
+    }
+
+    /// Its rows of the arrays.
+    pub(crate) fn own_rows(&self) -> Rows<'_> {
+        self.subset.as_deref().map_or(Rows::Span(0..self.all_rows), Rows::List)
+    }
+}
+
+impl fmt::Debug for Dataset<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset").field("rows", &self.rows()).finish_non_exhaustive()
+    }
+}
+
+/// Builds a [`Dataset`] for named inputs and outputs. An output without a target has no loss.
+#[derive(Clone, Debug)]
+pub struct DatasetBuilder<'a>(Dataset<'a>);
+
+impl<'a> DatasetBuilder<'a> {
+    /// The examples for the input of this name.
+    pub fn input(mut self, name: &str, x: impl AnyArray + Send + 'a) -> Self {
+        self.0
+            .inputs
+            .push(Field { name: Some(name.to_owned()), values: Values::Array(Arc::new(x)) });
+        self
+    }
+
+    /// The targets for the output of this name.
+    pub fn target(self, output: &str, targets: impl AnyArray + Send + 'a) -> Self {
+        self.push_target(output, Values::Array(Arc::new(targets)))
+    }
+
+    /// Makes each row's class its own place in the batch, for a B × B output such as `X·Yᵀ`.
+    pub fn own_place_target(self, output: &str) -> Self {
+        self.push_target(output, Values::OwnPlace)
+    }
+
+    /// Checks that the arrays have the same rows, at least one, and hold only finite values.
+    pub fn build(self) -> Result<Dataset<'a>> {
+        let Dataset { inputs, targets, .. } = &self.0;
+        if inputs.is_empty() || targets.is_empty() {
+            return Err(Error::invalid("a data set needs at least one input and one target"));
+        }
+        let mut all_rows = None;
+        let kinds = inputs.iter().map(|field| ("input", field));
+        for (kind, field) in kinds.chain(targets.iter().map(|field| ("targets", field))) {
+            let Some(array) = field.array() else { continue };
+            let subject =
+                field.name.as_ref().map_or(kind.to_owned(), |name| format!("{kind} `{name}`"));
+            let shape = Shape::new(array.extents())?;
+            if shape.is_empty() || shape.elements() == 0 {
+                return Err(Error::shape(subject, "at least one row of at least one value", shape));
+            }
+            let rows = *all_rows.get_or_insert(shape[0]);
+            if shape[0] != rows {
+                return Err(Error::shape(
+                    subject,
+                    format!("{rows} rows, as the input has"),
+                    shape[0],
+                ));
+            }
+            if array.is_in_memory() {
+                for_chunks(array, Rows::Span(0..rows), |rows, values| {
+                    check_finite(&subject, rows, values)
+                })?;
+            }
+        }
+        Ok(Dataset { all_rows: all_rows.unwrap_or(0), ..self.0 })
+    }
+
+    fn push_target(mut self, output: &str, values: Values<'a>) -> Self {
+        self.0.targets.push(Field { name: Some(output.to_owned()), values });
+        self
+    }
+}
+
+/// Shows `visit` these rows of an array, a few at a time.
+pub(crate) fn for_chunks(
+    array: &dyn AnyArray,
+    rows: Rows<'_>,
+    mut visit: impl FnMut(&Rows<'_>, &[f32]) -> Result<()>,
+) -> Result<()> {
+    const VALUES_A_CHUNK: usize = 1 << 13;
+    let width: usize = array.extents()[1..].iter().product();
+    let chunk = VALUES_A_CHUNK.div_ceil(width).min(rows.len());
+    let mut values = vec![0.0; chunk * width];
+    for start in (0..rows.len()).step_by(chunk) {
+        let part = rows.part(start..rows.len().min(start + chunk));
+        let values = &mut values[..part.len() * width];
+        array.read(part.clone(), None, values);
+        visit(&part, values)?;
+    }
+    Ok(())
+}

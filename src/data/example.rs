@@ -1,0 +1,54 @@
+//! One example on its way into a batch.
+
+use std::ops::Range;
+
+/// An example that a source fills or an augmentation changes, in the user's units.
+#[derive(Debug)]
+pub struct Example<'a> {
+    pub(crate) row: usize,
+    pub(crate) seed: u64,
+    pub(crate) training: bool,
+    /// The inputs, then the targets, then the weight.
+    pub(crate) values: &'a mut [f32],
+    pub(crate) inputs: &'a [Range<usize>],
+    pub(crate) targets: &'a [Range<usize>],
+}
+
+impl Example<'_> {
+    /// Its row in the data that the data set was made from.
+    pub fn row(&self) -> usize {
+        self.row
+    }
+
+    /// A seed that depends on the trainer's seed, the epoch and the row, and on nothing else. Outside
+    /// training it depends on the row alone.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Whether it is read to be trained on, rather than for validation or standardising.
+    pub fn is_training(&self) -> bool {
+        self.training
+    }
+
+    /// Its values for the network's input number `index`, in row-major order.
+    ///
+    /// # Panics
+    /// If the network has no such input.
+    pub fn input(&mut self, index: usize) -> &mut [f32] {
+        &mut self.values[self.inputs[index].clone()]
+    }
+
+    /// Its target number `index`, in the order in which the data set was given them.
+    ///
+    /// # Panics
+    /// If the data set has no such target.
+    pub fn target(&mut self, index: usize) -> &mut [f32] {
+        &mut self.values[self.targets[index].clone()]
+    }
+
+    /// Sets its weight in the loss.
+    pub fn set_weight(&mut self, weight: f32) {
+        self.values[self.values.len() - 1] = weight;
+    }
+}

@@ -1,0 +1,74 @@
+//! Seeded shuffles and splits.
+
+use std::collections::BTreeMap;
+
+use super::{Dataset, for_chunks};
+use crate::error::{Error, Result};
+use crate::kernels::argmax;
+use crate::random::{Key, Purpose};
+
+/// Fisher and Yates's shuffle, written out because checkpoints depend on its every draw.
+pub(crate) fn shuffle(rows: &mut [usize], key: Key) {
+    for last in (1..rows.len()).rev() {
+        let draw = u128::from(key.child(last as u64).bits()) * (last as u128 + 1);
+        rows.swap(last, (draw >> 64) as usize);
+    }
+}
+
+impl Dataset<'_> {
+    /// The rows that are kept, and this fraction of them, held out at random.
+    pub fn split(&self, held_out: f64, seed: u64) -> Result<(Self, Self)> {
+        self.split_groups(vec![self.own_rows().iter().collect()], held_out, seed)
+    }
+
+    /// As [`split`](Self::split), with each class held out in the same proportion. The classes are
+    /// those of the first target: one column of labels, or the largest of several columns.
+    pub fn stratified_split(&self, held_out: f64, seed: u64) -> Result<(Self, Self)> {
+        let labels =
+            self.targets.first().and_then(|target| Some((target.array()?, target.width())));
+        let Some((labels, width)) = labels else {
+            return Err(Error::invalid("a stratified split needs an array of targets"));
+        };
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        for_chunks(labels, self.own_rows(), |rows, values| {
+            for (row, target) in rows.iter().zip(values.chunks_exact(width)) {
+                let class =
+                    if width == 1 { Some(target[0].round() as usize) } else { argmax(target) };
+                classes.entry(class).or_default().push(row);
+            }
+            Ok(())
+        })?;
+        self.split_groups(classes.into_values().collect(), held_out, seed)
+    }
+
+    fn split_groups(
+        &self,
+        groups: Vec<Vec<usize>>,
+        fraction: f64,
+        seed: u64,
+    ) -> Result<(Self, Self)> {
+        let share = |rows: usize| (fraction * rows as f64).round() as usize;
+        let rows = self.rows();
+        if !(1..rows).contains(&share(rows)) {
+            let expected =
+                format!("a fraction that leaves rows on both sides of a split of {rows}");
+            return Err(Error::setting("the share held out", expected, fraction));
+        }
+        let (mut kept, mut held_out, mut seen) = (Vec::new(), Vec::new(), 0);
+        for (mut group, index) in groups.into_iter().zip(0..) {
+            shuffle(&mut group, Key::new(seed, Purpose::Split).child(index));
+            // Rounding the running total keeps the groups' rounding errors from adding up.
+            seen += group.len();
+            let (taken, left) = group.split_at((share(seen) - held_out.len()).min(group.len()));
+            held_out.extend_from_slice(taken);
+            kept.extend_from_slice(left);
+        }
+        let subset = |mut rows: Vec<usize>| {
+            rows.sort_unstable();
+            let mut part = self.clone();
+            part.subset = Some(rows.into());
+            part
+        };
+        Ok((subset(kept), subset(held_out)))
+    }
+}

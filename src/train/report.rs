@@ -1,0 +1,114 @@
+//! What a run tells its callbacks and its caller.
+
+use crate::error::Result;
+use crate::network::{Network, gflops};
+
+/// One update of the weights.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its number, from 1, over all calls of `fit`.
+    pub step: u64,
+    /// The number of its epoch, likewise.
+    pub epoch: usize,
+    /// The rows of that epoch that have been trained on.
+    pub rows_done: usize,
+    /// All the rows of an epoch.
+    pub rows_an_epoch: usize,
+    /// The mean loss of its rows, before the update.
+    pub loss: f64,
+    /// The rate that it used.
+    pub learning_rate: f32,
+}
+
+/// How a network does on a data set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The mean loss over the rows. Standardised targets are measured in standard deviations.
+    pub loss: f64,
+    /// The weighted share of right answers of the first output that a cross-entropy trains.
+    pub accuracy: Option<f64>,
+}
+
+/// One pass over the training rows.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// Its number, from 1, over all calls of `fit`.
+    pub epoch: usize,
+    /// The steps taken by its end, likewise.
+    pub steps: u64,
+    /// The rows trained on.
+    pub rows: usize,
+    /// Their mean loss, each as it was at its step.
+    pub loss: f64,
+    /// The result on the validation rows at its end.
+    pub validation: Option<Evaluation>,
+    /// The rate of its last step.
+    pub learning_rate: f32,
+    /// The time that its steps took, without validation.
+    pub seconds: f64,
+    /// The multiplications in their matrix products.
+    pub multiplications: u64,
+}
+
+impl Epoch {
+    /// The speed of training.
+    pub fn rows_per_second(&self) -> f64 {
+        self.rows as f64 / self.seconds
+    }
+
+    /// The operations of the matrix products, in 10⁹ for each second of training.
+    pub fn gflops(&self) -> f64 {
+        gflops(self.multiplications, self.seconds)
+    }
+}
+
+/// Every epoch that a trainer has finished, over all calls of `fit`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub(crate) epochs: Vec<Epoch>,
+    pub(crate) best_epoch: Option<usize>,
+    pub(crate) interrupted: bool,
+}
+
+impl History {
+    /// In order.
+    pub fn epochs(&self) -> &[Epoch] {
+        &self.epochs
+    }
+
+    /// The latest.
+    pub fn last(&self) -> Option<&Epoch> {
+        self.epochs.last()
+    }
+
+    /// The epoch whose weights early stopping restored.
+    pub fn best_epoch(&self) -> Option<&Epoch> {
+        self.epochs.get(self.best_epoch?.checked_sub(1)?)
+    }
+
+    /// Whether a callback stopped the last call before its end.
+    pub fn was_interrupted(&self) -> bool {
+        self.interrupted
+    }
+}
+
+/// A callback's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Control {
+    /// Go on.
+    Continue,
+    /// Return from `fit` now, with the network at its last completed step.
+    Stop,
+}
+
+/// What a run is being watched for.
+pub(super) enum Event<'e> {
+    Step(&'e Step),
+    Epoch(&'e Epoch),
+}
+
+pub(super) type Callback<'a> = Box<dyn FnMut(&Event<'_>, &Network) -> Result<Control> + Send + 'a>;
