@@ -11,7 +11,7 @@ const MAX_LDC: i32 = i32::MAX / 16;
 
 /// `c = alpha · a · b + beta · c`, for operands that BLAS can address and any `c`.
 pub(super) fn multiply(
-    seat: &Seat<'_>,
+    _seat: &Seat<'_>,
     alpha: f32,
     a: ArrayView2<'_, f32>,
     b: ArrayView2<'_, f32>,
@@ -29,7 +29,7 @@ pub(super) fn multiply(
     let writable = |c: &Layout| c.transpose == Transpose::NoTrans && c.leading <= MAX_LDC;
     let Some(Layout { leading: ldc, .. }) = Layout::of(&c).filter(writable) else {
         let mut compact = c.as_standard_layout().into_owned();
-        multiply(seat, alpha, a, b, beta, compact.view_mut());
+        multiply(_seat, alpha, a, b, beta, compact.view_mut());
         return c.assign(&compact);
     };
     let [m, n, k] = [a.nrows(), b.ncols(), a.ncols()]

@@ -51,6 +51,7 @@ impl Cut {
 pub(super) struct Memory {
     pub blobs: Blobs,
     batch: Batch,
+    inputs_lent: bool,
     shapes: Shapes,
     loss_gradient: Buffer,
     /// For each target, of the rows last gathered.
@@ -116,8 +117,11 @@ impl Task<'_> {
         cut: Cut,
         epoch: Option<Key>,
     ) -> Result<()> {
-        self.feed.gather(&mut memory.batch, rows, epoch, self.threads)?;
         memory.blobs.fit(graph);
+        if memory.inputs_lent {
+            self.swap_inputs(memory);
+        }
+        self.feed.gather(&mut memory.batch, rows, epoch, self.threads)?;
         memory.losses.clear();
         memory.losses.resize(self.objectives.len(), Ratio::default());
         memory.multiplications = 0;
@@ -221,12 +225,13 @@ impl Task<'_> {
         run: &Range<usize>,
         mode: Mode,
     ) -> Result<()> {
-        for (input, gathered) in self.feed.wiring.inputs.iter().zip(&mut memory.batch.columns) {
+        if run.len() == rows.len() {
+            self.swap_inputs(memory);
+        }
+        for (input, gathered) in self.feed.wiring.inputs.iter().zip(&memory.batch.columns) {
             let (blob, shape) = (&mut memory.blobs.data[input.node], input.shape(run.len())?);
-            if run.len() == rows.len() {
-                std::mem::swap(&mut blob.buffer, gathered);
-                blob.shape = shape;
-            } else {
+            blob.shape = shape;
+            if !memory.inputs_lent {
                 let values = &gathered.values()[run.start * input.example.elements()..];
                 blob.reshape(shape).copy_from_slice(&values[..shape.elements()]);
             }
@@ -235,15 +240,13 @@ impl Task<'_> {
         pass.map_err(|error| error.map_row(|row| rows.get((run.start + row).min(run.end - 1))))
     }
 
-    /// Takes back the buffers that [`forward`](Self::forward) lent to the inputs' nodes, so that every
-    /// batch is gathered into the same memory, which is in cache.
-    pub fn reclaim(&self, memory: &mut Memory) {
+    /// Lends the gathered inputs to their nodes, or takes them back. Every batch is then gathered into
+    /// the same memory, which is in cache, and never copied.
+    fn swap_inputs(&self, memory: &mut Memory) {
         for (input, gathered) in self.feed.wiring.inputs.iter().zip(&mut memory.batch.columns) {
-            let lent = &mut memory.blobs.data[input.node].buffer;
-            if lent.values().len() > gathered.values().len() {
-                std::mem::swap(lent, gathered);
-            }
+            std::mem::swap(&mut memory.blobs.data[input.node].buffer, gathered);
         }
+        memory.inputs_lent = !memory.inputs_lent;
     }
 
     /// Adds a run's loss to the sum, and leaves its gradient in the memory.

@@ -131,7 +131,6 @@ impl<'r, 'a> Run<'r, 'a> {
         self.update(learning_rate);
 
         let State { progress, memory, .. } = &mut *self.state;
-        self.training.reclaim(memory);
         let current = &mut progress.current;
         current.losses.iter_mut().zip(&memory.losses).for_each(|(total, &loss)| total.add(loss));
         current.multiplications = current.multiplications.saturating_add(memory.multiplications);
