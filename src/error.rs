@@ -105,9 +105,32 @@ pub enum Error {
         problem: String,
     },
 
+    /// A file's tensors are not the parameters of the network that should take them.
+    #[error(
+        "{file}: the tensors do not fit the network{}{}{}",
+        listed("missing", missing),
+        listed("extra", extra),
+        listed("misshapen", misshapen)
+    )]
+    #[non_exhaustive]
+    Tensors {
+        /// The file's path, or a description of bytes in memory.
+        file: String,
+        /// The parameters that have no tensor.
+        missing: Vec<String>,
+        /// The tensors that have no parameter.
+        extra: Vec<String>,
+        /// The tensors of another shape: each name, followed by both shapes.
+        misshapen: Vec<String>,
+    },
+
     /// An error from a user's own layer, loss, source or callback.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn listed(heading: &str, names: &[String]) -> String {
+    if names.is_empty() { String::new() } else { format!("; {heading}: {}", names.join(", ")) }
 }
 
 impl Error {

@@ -8,6 +8,7 @@ mod error;
 mod gradients;
 mod graph;
 mod init;
+pub mod io;
 mod kernels;
 pub mod layer;
 pub mod loss;

@@ -1,0 +1,123 @@
+//! A graph to and from its description in a file, within limits that keep a load quick.
+
+use std::collections::HashMap;
+
+use super::archive::Archive;
+use super::layers;
+use super::schema::{Node, Output};
+use crate::error::{Error, Result};
+use crate::graph::{Graph, NodeId, Shapes, StoredLayer};
+use crate::layer::Constant;
+use crate::network::Network;
+use crate::shape::Shape;
+
+/// Nodes, edges and outputs together.
+const MAX_PARTS: usize = 250_000;
+/// Each reuse of a layer copies its name.
+const MAX_NAME_BYTES: usize = 255;
+/// A few small tensors can broadcast to any size, which the first prediction would then allocate.
+const MAX_VALUES_FOR_TWO_ROWS: usize = 1 << 30;
+
+pub(super) fn describe(graph: &Graph) -> (Vec<Node>, Vec<Output>) {
+    let wiring = &graph.wiring;
+    let (mut inputs, mut first_uses) = (wiring.inputs.iter(), HashMap::new());
+    let nodes = wiring.nodes.iter().enumerate().map(|(index, node)| {
+        let name = node.name.clone();
+        let Some(layer) = node.layer else {
+            let input = inputs.next().expect("a node without a layer is the next input");
+            return match input.batched {
+                true => Node::Input { name, example: input.example.to_vec() },
+                false => Node::FixedInput { name, shape: input.example.to_vec() },
+            };
+        };
+        let inputs = node.inputs.clone();
+        match *first_uses.entry(layer).or_insert(index) {
+            node if node < index => Node::Reuse { node, inputs },
+            _ => Node::Apply { name, layer: layers::describe(&graph.layers[layer]), inputs },
+        }
+    });
+    let outputs = wiring.outputs.iter();
+    let outputs = outputs.map(|output| Output { name: output.name.clone(), node: output.node });
+    (nodes.collect(), outputs.collect())
+}
+
+/// The network with the archive's weights. It draws none, and allocates only what the file holds.
+pub(super) fn rebuild(nodes: &[Node], outputs: &[Output], archive: &Archive) -> Result<Network> {
+    check_description(nodes, outputs)?;
+    let mut layers = layers_with_weights(nodes, archive)?.into_iter();
+    let (mut graph, mut ids) = (Network::graph(), Vec::new());
+    for node in nodes {
+        let operands = node.inputs().iter().map(|&place| earlier(&ids, place));
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        ids.push(match node {
+            Node::Input { name, example } => graph.input(name, example),
+            Node::FixedInput { name, shape } => graph.fixed_input(name, shape),
+            Node::Reuse { node, .. } => graph.reuse(earlier(&ids, *node)?, &operands),
+            Node::Apply { name, .. } => {
+                graph.add_boxed(name, layers.next().expect("one was declared"), &operands)
+            }
+        });
+    }
+    for output in outputs {
+        graph.output(&output.name, earlier(&ids, output.node)?);
+    }
+    let network = graph.build()?;
+    check_size(&network.graph)?;
+    Ok(network)
+}
+
+fn earlier(ids: &[NodeId], place: usize) -> Result<NodeId> {
+    let undefined = || Error::invalid(format!("node {place} is used before it is defined"));
+    ids.get(place).copied().ok_or_else(undefined)
+}
+
+fn layers_with_weights(nodes: &[Node], archive: &Archive) -> Result<Vec<Box<dyn StoredLayer>>> {
+    let (mut declared, mut names) = (Vec::new(), Vec::new());
+    for node in nodes {
+        if let Node::Apply { name, layer, .. } = node {
+            let layer = layers::declare(name, layer)?;
+            names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
+            declared.push(layer);
+        }
+    }
+    let params = declared.iter().flat_map(|layer| layer.params());
+    archive.check_params(names.iter().map(String::as_str).zip(params))?;
+    for (name, param) in names.iter().zip(declared.iter_mut().flat_map(|layer| layer.params_mut()))
+    {
+        param.set(&archive.matrix(name, param)?)?;
+    }
+    Ok(declared)
+}
+
+pub(super) fn check_description(nodes: &[Node], outputs: &[Output]) -> Result<()> {
+    let edges: usize = nodes.iter().map(|node| node.inputs().len()).sum();
+    let parts = nodes.len() + edges + outputs.len();
+    at_most("the number of nodes, edges and outputs", parts, MAX_PARTS)?;
+    nodes.iter().try_for_each(|node| match node {
+        Node::Apply { name, .. } => at_most("the length of a name", name.len(), MAX_NAME_BYTES),
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn check_size(graph: &Graph) -> Result<()> {
+    let mut shapes = Shapes::of(graph, 2)?.nodes;
+    graph.nodes_of::<Constant>().for_each(|(index, ..)| shapes[index] = Shape::default());
+    let values = shapes.iter().map(Shape::elements).fold(0, usize::saturating_add);
+    at_most("the number of values in a pass of two rows", values, MAX_VALUES_FOR_TWO_ROWS)
+}
+
+fn at_most(what: &str, found: usize, limit: usize) -> Result<()> {
+    match found <= limit {
+        true => Ok(()),
+        false => Err(Error::setting(what, format!("at most {limit} in a model file"), found)),
+    }
+}
+
+impl Node {
+    fn inputs(&self) -> &[usize] {
+        match self {
+            Self::Input { .. } | Self::FixedInput { .. } => &[],
+            Self::Apply { inputs, .. } | Self::Reuse { inputs, .. } => inputs,
+        }
+    }
+}

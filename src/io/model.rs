@@ -1,0 +1,197 @@
+//! A whole network to and from one file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::architecture;
+use super::archive::Archive;
+use super::draft::Draft;
+use super::schema::{self, Model, NETWORK_KEY, Tuning};
+use crate::array::Scaling;
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Shapes, Wiring};
+use crate::loss::Link;
+use crate::network::Network;
+use crate::param::Param;
+use crate::range;
+
+impl Network {
+    /// Writes one safetensors file, whose tensors have PyTorch's names and shapes and whose metadata
+    /// holds all else. The write is atomic and synced. A weight that is not finite is an error.
+    ///
+    /// ```
+    /// use gemmnet::{Network, ndarray::array};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("model.safetensors");
+    /// let net = Network::mlp(&[2, 8, 1]).build()?;
+    /// net.save(&path)?;
+    /// let x = array![[0.5, -1.0]];
+    /// assert_eq!(Network::load(&path)?.predict(&x)?, net.predict(&x)?);
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        draft(self)?.save(path.as_ref())
+    }
+
+    /// The bytes that [`save`](Self::save) writes. The same network gives the same bytes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        draft(self)?.to_bytes()
+    }
+
+    /// Reads a saved network, or the network in a checkpoint. One that has a layer of your own needs
+    /// [`load_weights`](Self::load_weights) instead.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        open(&Archive::read(path.as_ref())?)
+    }
+
+    /// The same from memory, as `include_bytes!` gives it.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        open(&Archive::from_bytes(bytes)?)
+    }
+}
+
+pub(super) fn draft(network: &Network) -> Result<Draft<'_>> {
+    let model = Model::of(network);
+    // What could not be loaded must not replace a file that can.
+    architecture::check_description(&model.nodes, &model.outputs)?;
+    architecture::check_size(&network.graph)?;
+    model.wiring_for(&network.graph)?;
+
+    let mut draft = Draft::new();
+    draft.add_record(NETWORK_KEY, &model)?;
+    network.params().try_for_each(|(name, param)| draft.add(name, param, param.value()))?;
+    Ok(draft)
+}
+
+fn open(archive: &Archive) -> Result<Network> {
+    let Some(model) = archive.record::<Model>(NETWORK_KEY)? else {
+        return Err(archive.wrong(
+            "it holds tensors but no architecture: \
+             build the network in code, then call `load_weights`",
+        ));
+    };
+    let build = || {
+        let mut network = architecture::rebuild(&model.nodes, &model.outputs, archive)?;
+        network.graph.wiring = model.wiring_for(&network.graph)?;
+        model.check_tuning()?;
+        model.tune(&mut network);
+        network.attachments = model.attachments;
+        Ok(network)
+    };
+    build().map_err(|error| archive.blame(error))
+}
+
+impl Model {
+    pub(super) fn of(network: &Network) -> Self {
+        let (nodes, outputs) = architecture::describe(&network.graph);
+        let scaling = |name: &String, scaling: &Option<Scaling>| {
+            let Scaling { mean, deviation } = scaling.clone()?;
+            Some((name.clone(), schema::Scaling { mean, deviation }))
+        };
+        let Wiring { inputs: ins, outputs: outs, .. } = &*network.graph.wiring;
+        let tuning = network.params().map(|(name, param)| (name.to_owned(), Tuning::of(param)));
+        Self {
+            nodes,
+            outputs,
+            input_scaling: ins.iter().filter_map(|i| scaling(&i.name, &i.scaling)).collect(),
+            output_scaling: outs.iter().filter_map(|o| scaling(&o.name, &o.scaling)).collect(),
+            links: outs.iter().filter_map(|o| Some((o.name.clone(), o.link?.into()))).collect(),
+            tuning: tuning.filter(|(_, tuning)| *tuning != Tuning::DEFAULT).collect(),
+            attachments: network.attachments.clone(),
+        }
+    }
+
+    /// The graph's wiring with this model's scaling and links, matched by name.
+    pub(super) fn wiring_for(&self, graph: &Graph) -> Result<Arc<Wiring>> {
+        let (mut wiring, shapes) = (Wiring::clone(&graph.wiring), Shapes::of(graph, 2)?.nodes);
+        all_known("input", &self.input_scaling, wiring.inputs.iter().map(|i| &i.name))?;
+        all_known("output", &self.output_scaling, wiring.outputs.iter().map(|o| &o.name))?;
+        for input in &mut wiring.inputs {
+            let (saved, width) = (self.input_scaling.get(&input.name), input.example.elements());
+            input.scaling = saved.map(|saved| saved.checked(&input, width)).transpose()?;
+        }
+        for output in &mut wiring.outputs {
+            let saved = self.output_scaling.get(&output.name);
+            let width = shapes[output.node].examples().1;
+            output.scaling = saved.map(|saved| saved.checked(&output, width)).transpose()?;
+            output.link = self.links.get(&output.name).map(|&link| link.into());
+        }
+        Ok(Arc::new(wiring))
+    }
+
+    pub(super) fn check_tuning(&self) -> Result<()> {
+        self.tuning.values().try_for_each(|tuning| {
+            range::non_negative("learning-rate multiplier", tuning.learning_rate_multiplier)?;
+            range::non_negative("decay multiplier", tuning.decay_multiplier)
+        })
+    }
+
+    /// Sets the frozen flags and multipliers.
+    pub(super) fn tune(&self, network: &mut Network) {
+        for (name, param) in network.params_mut() {
+            let tuning = self.tuning.get(name).unwrap_or(&Tuning::DEFAULT);
+            param.frozen = tuning.frozen;
+            param.learning_rate_multiplier = tuning.learning_rate_multiplier;
+            param.decay_multiplier = tuning.decay_multiplier;
+        }
+    }
+}
+
+/// A scaling that found no place would leave the predictions in the wrong units.
+fn all_known<'a>(
+    kind: &'static str,
+    saved: &BTreeMap<String, schema::Scaling>,
+    names: impl Iterator<Item = &'a String>,
+) -> Result<()> {
+    let known: BTreeSet<_> = names.collect();
+    let stray = saved.keys().find(|name| !known.contains(name));
+    stray.map_or(Ok(()), |name| Err(Error::unknown_name(kind, name, &known)))
+}
+
+impl schema::Scaling {
+    fn checked(&self, port: impl Display, width: usize) -> Result<Scaling> {
+        let (subject, Self { mean, deviation }) = (format!("the scaling of {port}"), self);
+        if let Some(found) = [mean.len(), deviation.len()].into_iter().find(|&len| len != width) {
+            return Err(Error::shape(subject, format!("{width} columns"), found));
+        }
+        let usable = |(mean, deviation): (&f64, &f64)| {
+            mean.is_finite() && deviation.is_finite() && *deviation > 0.0
+        };
+        if let Some(column) = mean.iter().zip(deviation).position(|pair| !usable(pair)) {
+            let found = format!("{} ± {} in column {column}", mean[column], deviation[column]);
+            return Err(Error::setting(subject, "finite, with deviations above 0", found));
+        }
+        Ok(Scaling { mean: mean.clone(), deviation: deviation.clone() })
+    }
+}
+
+impl Tuning {
+    fn of(&Param { frozen, learning_rate_multiplier, decay_multiplier, .. }: &Param) -> Self {
+        Self { frozen, learning_rate_multiplier, decay_multiplier }
+    }
+}
+
+impl From<Link> for schema::Link {
+    fn from(link: Link) -> Self {
+        match link {
+            Link::Identity => Self::Identity,
+            Link::Softmax => Self::Softmax,
+            Link::Sigmoid => Self::Sigmoid,
+            Link::Exp => Self::Exp,
+        }
+    }
+}
+
+impl From<schema::Link> for Link {
+    fn from(link: schema::Link) -> Self {
+        match link {
+            schema::Link::Identity => Self::Identity,
+            schema::Link::Softmax => Self::Softmax,
+            schema::Link::Sigmoid => Self::Sigmoid,
+            schema::Link::Exp => Self::Exp,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Weights from a file into a network that was built in code.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use super::archive::Archive;
+use super::schema::{Model, NETWORK_KEY};
+use crate::error::Result;
+use crate::graph::Wiring;
+use crate::network::Network;
+
+/// The named tensors of a safetensors file, from PyTorch or from [`Network::save`].
+///
+/// ```
+/// use gemmnet::{Network, io::StateDict, layer::Linear};
+///
+/// let saved = Network::sequential(&[4]).named_layer("model.fc", Linear::new(4, 2)).build()?;
+/// let weights = StateDict::from_bytes(&saved.to_bytes()?)?
+///     .map_names(|name| Some(name.replace("model.fc", "0")))?;
+///
+/// let mut net = Network::mlp(&[4, 2]).build()?;
+/// net.load_state_dict(&weights)?;
+/// assert_eq!(net.param("0.bias")?.value(), saved.param("model.fc.bias")?.value());
+/// # Ok::<(), gemmnet::Error>(())
+/// ```
+pub struct StateDict(Archive);
+
+impl StateDict {
+    /// Reads a file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Archive::read(path.as_ref()).map(Self)
+    }
+
+    /// Reads a file's bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Archive::from_bytes(bytes).map(Self)
+    }
+
+    /// The name and shape of each tensor, in the order of the names.
+    pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
+        self.0.tensors.iter().map(|(name, info)| (name.as_str(), &info.shape[..]))
+    }
+
+    /// Renames each tensor, or drops it for `None`. Two that would share a name are an error.
+    pub fn map_names(mut self, mut rename: impl FnMut(&str) -> Option<String>) -> Result<Self> {
+        for (old, info) in std::mem::take(&mut self.0.tensors) {
+            let Some(new) = rename(&old) else { continue };
+            if self.0.tensors.insert(new.clone(), info).is_some() {
+                let problem = format!("`{old}` and another tensor are both renamed to `{new}`");
+                return Err(self.0.wrong(problem));
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl fmt::Debug for StateDict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.shapes()).finish()
+    }
+}
+
+impl Network {
+    /// Takes every parameter from a safetensors file of f32, f64, f16 or bf16 tensors, as PyTorch's
+    /// `load_state_dict(strict=True)` does. From a file that [`save`](Self::save) wrote it also takes
+    /// the scaling and links. Frozen flags and multipliers stay as they are.
+    ///
+    /// [`Error::Tensors`](crate::Error::Tensors) lists what is missing, extra or misshapen. After any
+    /// error the network is unchanged.
+    pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_state_dict(&StateDict::read(path)?)
+    }
+
+    /// The same, for tensors that came from memory or were renamed.
+    pub fn load_state_dict(&mut self, weights: &StateDict) -> Result<()> {
+        let model = weights.0.record(NETWORK_KEY)?;
+        Weights::read(&weights.0, model.as_ref(), self)?.apply(self);
+        Ok(())
+    }
+}
+
+/// What a file gives a network, checked so that applying it cannot fail.
+pub(super) struct Weights {
+    values: Vec<Array2<f32>>,
+    wiring: Arc<Wiring>,
+    attachments: BTreeMap<String, String>,
+}
+
+impl Weights {
+    pub fn read(archive: &Archive, model: Option<&Model>, network: &Network) -> Result<Self> {
+        archive.check_params(network.params())?;
+        let wiring = match model {
+            Some(model) => model.wiring_for(&network.graph).map_err(|e| archive.blame(e))?,
+            None => Arc::clone(&network.graph.wiring),
+        };
+        let values = network.params().map(|(name, param)| archive.matrix(name, param));
+        let attachments = model.map(|model| model.attachments.clone()).unwrap_or_default();
+        Ok(Self { values: values.collect::<Result<_>>()?, wiring, attachments })
+    }
+
+    pub fn apply(self, network: &mut Network) {
+        for (param, value) in network.graph.params_mut().zip(self.values) {
+            param.value_mut().assign(&value);
+        }
+        network.graph.wiring = self.wiring;
+        network.attachments.extend(self.attachments);
+    }
+}
