@@ -1,0 +1,4 @@
+//! Model files, state dicts, checkpoints and ONNX.
+
+mod models;
+mod networks;
