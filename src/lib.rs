@@ -33,4 +33,7 @@ pub use train::Trainer;
 
 /// The code in the manual compiles and runs.
 #[cfg(doctest)]
-mod manual {}
+mod manual {
+    #[doc = include_str!("../docs/installing.md")]
+    struct Installing;
+}

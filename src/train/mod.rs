@@ -1,10 +1,15 @@
 //! The trainer, and what it reports.
 
+mod csv;
 mod feed;
 mod fit;
 mod objective;
 mod passes;
+#[cfg(feature = "plots")]
+mod plot;
 mod progress;
+#[cfg(feature = "progress")]
+mod progress_bar;
 mod report;
 mod run;
 mod standardize;

@@ -109,6 +109,8 @@ pub enum Control {
 pub(super) enum Event<'e> {
     Step(&'e Step),
     Epoch(&'e Epoch),
+    /// `fit` is about to return, perhaps with an error.
+    End,
 }
 
 pub(super) type Callback<'a> = Box<dyn FnMut(&Event<'_>, &Network) -> Result<Control> + Send + 'a>;

@@ -72,6 +72,12 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     pub fn finish_call(mut self) -> Result<History> {
+        let history = self.epochs();
+        self.tell(&Event::End)?;
+        history
+    }
+
+    fn epochs(&mut self) -> Result<History> {
         let Settings { epochs, patience, .. } = *self.settings;
         let mut control = Control::Continue;
         while control == Control::Continue && !self.state.progress.call_is_over(epochs, patience) {

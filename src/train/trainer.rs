@@ -204,7 +204,7 @@ impl<'a> Trainer<'a> {
     ) -> Self {
         self.watched_by(Box::new(move |event, network| match event {
             Event::Step(step) => callback(step, network),
-            Event::Epoch(_) => Ok(Control::Continue),
+            _ => Ok(Control::Continue),
         }))
     }
 
@@ -214,8 +214,8 @@ impl<'a> Trainer<'a> {
         mut callback: impl FnMut(&Epoch, &Network) -> Result<Control> + Send + 'a,
     ) -> Self {
         self.watched_by(Box::new(move |event, network| match event {
-            Event::Step(_) => Ok(Control::Continue),
             Event::Epoch(epoch) => callback(epoch, network),
+            _ => Ok(Control::Continue),
         }))
     }
 
