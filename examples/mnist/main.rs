@@ -1,0 +1,112 @@
+//! Trains a dense network on MNIST's handwritten digits.
+//!
+//! ```sh
+//! cargo run --release --example mnist                  # a bundled sample, offline
+//! cargo run --release --example mnist -- --download    # all of MNIST
+//! ```
+
+mod digits;
+mod elastic;
+mod options;
+#[cfg(test)]
+mod tests;
+
+use std::process::exit;
+
+use clap::Parser;
+use gemmnet::loss::CrossEntropy;
+use gemmnet::optim::{Adam, Schedule, Sgd};
+use gemmnet::train::{Control, Epoch};
+use gemmnet::{Dataset, Error, Network, Result, Trainer, blas, metrics};
+
+use digits::{CLASSES, Digits, PIXELS};
+use elastic::Elastic;
+use options::{Optimizer, Options};
+
+fn main() {
+    run_and_exit(&Options::parse())
+}
+
+fn run_and_exit(options: &Options) -> ! {
+    if let Err(error) = run(options) {
+        eprintln!("error: {error}");
+        exit(1);
+    }
+    exit(0)
+}
+
+fn run(options: &Options) -> Result<()> {
+    let mnist = options.digits.load()?;
+    println!("{mnist}\n");
+
+    let widths = [&[PIXELS], &options.hidden[..], &[CLASSES]].concat();
+    let mut net = Network::mlp(&widths).seed(options.seed).build()?;
+    println!("{}\n", net.summary(options.batch_size)?);
+    print_blas();
+
+    let (mut trainer, train) = prepare(options, &mnist.train)?;
+    let history = trainer.fit(&mut net, &train)?;
+    if let Some(path) = &options.plot {
+        let unwritable = |cause| Error::other(format!("{}: {cause}", path.display()));
+        std::fs::write(path, history.to_svg()?).map_err(unwritable)?;
+    }
+
+    let predicted = net.predict_classes(&mnist.test.images)?;
+    println!("test accuracy: {:.2}%", 100.0 * metrics::accuracy(&mnist.test.labels, &predicted)?);
+    Ok(())
+}
+
+/// The trainer that the options describe, and the rows that it is to train on.
+fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Dataset<'a>)> {
+    let (loss, rate) = (CrossEntropy::new(), options.learning_rate());
+    let mut trainer = match options.optimizer {
+        Optimizer::Sgd => Trainer::new(loss, Sgd::new(rate).momentum(0.9)),
+        Optimizer::Adam => Trainer::new(loss, Adam::new(rate)),
+    }
+    .batch_size(options.batch_size)
+    .epochs(options.epochs)
+    .seed(options.seed)
+    .progress_bar()
+    .on_epoch(|epoch, _| {
+        print_epoch(epoch);
+        Ok(Control::Continue)
+    });
+    if let Some(threads) = options.threads {
+        trainer = trainer.threads(threads);
+    }
+    if let Some(fraction) = options.validation {
+        trainer = trainer.validation_split(fraction);
+    }
+
+    let mut train = Dataset::new(&digits.images, &digits.labels)?;
+    if options.elastic {
+        let elastic = Elastic::new();
+        train = train.augment(move |example| {
+            let seed = example.seed();
+            elastic.distort(example.input(0), seed)
+        });
+        trainer = trainer.schedule(Schedule::cosine(options.epochs, 0.0).per_epoch());
+    }
+    Ok((trainer, train))
+}
+
+fn print_blas() {
+    let blas = blas::info();
+    println!("{blas}");
+    if blas.kernel.eq_ignore_ascii_case("Prescott") {
+        println!(
+            "OpenBLAS falls back to these slow kernels on a CPU newer than itself. Install a newer \
+             one, or set OPENBLAS_CORETYPE to SkylakeX (with AVX-512) or Haswell (with AVX2)."
+        );
+    }
+    println!();
+}
+
+fn print_epoch(epoch: &Epoch) {
+    print!("epoch {:>3}  loss {:.4}", epoch.epoch, epoch.loss);
+    if let Some(validation) = epoch.validation {
+        let accuracy = 100.0 * validation.accuracy.unwrap_or(f64::NAN);
+        print!("  validation loss {:.4}, accuracy {accuracy:.2}%", validation.loss);
+    }
+    println!("  {:>7.0} samples/s  {:>5.1} GFLOP/s", epoch.rows_per_second(), epoch.gflops());
+}

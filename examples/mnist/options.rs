@@ -1,0 +1,80 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::digits;
+
+/// Trains a dense network on MNIST's handwritten digits. With no flag, it uses a bundled sample.
+#[derive(Parser)]
+#[command(name = "mnist", allow_negative_numbers = true)]
+pub struct Options {
+    #[command(flatten)]
+    pub digits: digits::Args,
+
+    /// The widths of the hidden layers
+    #[arg(long, value_name = "WIDTHS", value_delimiter = ',', default_value = "256,128")]
+    #[arg(default_value_if("elastic", "true", "800"))]
+    pub hidden: Vec<usize>,
+
+    /// The passes over the training digits
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "15",
+        default_value_if("elastic", "true", "120")
+    )]
+    pub epochs: usize,
+
+    /// The digits of each step
+    #[arg(long, value_name = "N", default_value = "128")]
+    pub batch_size: usize,
+
+    /// How the weights are updated
+    #[arg(long, value_enum, default_value = "sgd")]
+    pub optimizer: Optimizer,
+
+    /// The learning rate [default: 0.05 for sgd, 0.001 for adam]
+    #[arg(long, value_name = "RATE")]
+    lr: Option<f32>,
+
+    /// Decides the first weights, the order of the digits and their distortions
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
+
+    /// The most threads to train on; the result does not depend on it [default: every core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+
+    /// Distort each digit anew in every epoch. This puts the learning rate on a cosine schedule, and
+    /// changes the defaults to --hidden 800 --epochs 120 and, for sgd, --lr 0.1
+    #[arg(long)]
+    pub elastic: bool,
+
+    /// Hold this share of the training digits out and score them each epoch, to choose settings by
+    #[arg(long, value_name = "FRACTION")]
+    pub validation: Option<f64>,
+
+    /// Draw the training curves as SVG
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Optimizer {
+    /// With momentum 0.9
+    Sgd,
+    /// With PyTorch's defaults
+    Adam,
+}
+
+impl Options {
+    pub fn learning_rate(&self) -> f32 {
+        self.lr.unwrap_or(match self.optimizer {
+            Optimizer::Sgd if self.elastic => 0.1,
+            Optimizer::Sgd => 0.05,
+            Optimizer::Adam => 1e-3,
+        })
+    }
+}
