@@ -3,6 +3,7 @@
 mod array;
 pub mod blas;
 mod blob;
+pub mod check;
 pub mod data;
 mod error;
 mod gradients;

@@ -1,5 +1,6 @@
 //! A network: its builders, predictions, passes and reports.
 
+mod low_rank;
 mod mlp;
 mod params;
 mod pass;

@@ -1,0 +1,136 @@
+//! Replacing a Linear by two thin ones.
+
+use std::sync::Arc;
+
+use ndarray::{Axis, s};
+use ndarray_linalg::{JobSvd, SVDDCInto};
+
+use super::{Network, NodeId};
+use crate::array::{Rows, check_finite};
+use crate::blas::Permit;
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Output, place_of};
+use crate::layer::{Layer, Linear};
+
+impl Network {
+    /// Replaces the Linear named `layer` by `layer.0`, from its inputs to `rank` features, and
+    /// `layer.1`, from those to its outputs: the names that an `nn.Sequential` of the two would give.
+    ///
+    /// Their product is the closest matrix of that rank to the weight, by its singular value
+    /// decomposition. The result is their distance as a share of the weight's Frobenius norm. The
+    /// network gets smaller and faster if `rank` is below `in · out / (in + out)`. To train it
+    /// further, use a new optimizer.
+    ///
+    /// ```
+    /// let mut net = gemmnet::Network::mlp(&[784, 256, 10]).build()?;
+    /// let error = net.factorize("0", 32)?;
+    /// assert!(error < 1.0);
+    /// assert_eq!(net.param("0.0.weight")?.shape(), [32, 784]);
+    /// assert_eq!(net.param("0.1.weight")?.shape(), [256, 32]);
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn factorize(&mut self, layer: &str, rank: usize) -> Result<f64> {
+        let layers = &self.graph.layers;
+        let index = place_of("layer", layer, layers.iter().map(|named| &named.name))?;
+        let named = &layers[index];
+        let linear = named.downcast::<Linear>().ok_or_else(|| {
+            Error::invalid(format!("{named} cannot be factorized: only a Linear can"))
+        })?;
+        let (factors, error) = factors(linear, rank).map_err(|error| error.within(named))?;
+        self.graph = with_pair(&self.graph, index, &factors)?;
+        Ok(error)
+    }
+}
+
+/// `W ≈ (U·√Σ)·(√Σ·Vᵀ)`. Factors of equal scale can be trained further at one learning rate.
+fn factors(linear: &Linear, rank: usize) -> Result<([Linear; 2], f64)> {
+    let (weight, bias) = (&linear.params()[Linear::WEIGHT], linear.params().get(Linear::BIAS));
+    let full_rank = linear.inputs.min(linear.outputs);
+    if !(1..=full_rank).contains(&rank) {
+        return Err(Error::setting("rank", format!("from 1 to {full_rank}"), rank));
+    }
+    let mut row_major = weight.clone();
+    row_major.store_row_major()?;
+    check_finite("weight", &Rows::Span(0..linear.outputs), row_major.values())?;
+
+    let exact = row_major.value().mapv(f64::from);
+    let decomposition = Permit::with(|| exact.svddc_into(JobSvd::Some)).map_err(Error::other)?;
+    let (Some(u), singular, Some(vt)) = decomposition else {
+        unreachable!("both sets of vectors were asked for");
+    };
+    let roots = singular.slice(s![..rank]).sqrt();
+    let down = &vt.slice(s![..rank, ..]) * &roots.view().insert_axis(Axis(1));
+    let up = &u.slice(s![.., ..rank]) * &roots;
+
+    let first = Linear::new(linear.inputs, rank).no_bias();
+    let second = Linear::new(rank, linear.outputs);
+    let mut pair = [first, if bias.is_some() { second } else { second.no_bias() }];
+    for (factor, values) in pair.iter_mut().zip([down, up]) {
+        let param = &mut factor.params_mut()[Linear::WEIGHT];
+        param.set(&values)?;
+        param.frozen = weight.frozen;
+        param.learning_rate_multiplier = weight.learning_rate_multiplier;
+        param.decay_multiplier = weight.decay_multiplier;
+    }
+    if let Some(bias) = bias {
+        pair[1].params_mut()[Linear::BIAS] = bias.clone();
+    }
+    let (lost, all) = (singular.slice(s![rank..]).pow2().sum(), singular.pow2().sum());
+    Ok((pair, if lost == 0.0 { 0.0 } else { (lost / all).sqrt() }))
+}
+
+/// The graph built again, with the pair wherever layer number `replaced` was applied.
+fn with_pair(old: &Graph, replaced: usize, pair: &[Linear; 2]) -> Result<Graph> {
+    let (mut builder, mut nodes) = (Network::graph(), Vec::<NodeId>::new());
+    // For each old layer, the nodes that first applied it or its two factors.
+    let mut first_uses = vec![[None; 2]; old.layers.len()];
+    for node in &old.wiring.nodes {
+        let Some(layer) = node.layer else {
+            let input = &old.wiring.inputs[old.wiring.input(&node.name)?];
+            nodes.push(match input.batched {
+                true => builder.input(&input.name, &input.example),
+                false => builder.fixed_input(&input.name, &input.example),
+            });
+            continue;
+        };
+        let (named, parts) = (&old.layers[layer], if layer == replaced { 2 } else { 1 });
+        let mut operands: Vec<_> = node.inputs.iter().map(|&input| nodes[input]).collect();
+        for (part, first_use) in first_uses[layer][..parts].iter_mut().enumerate() {
+            let applied = match *first_use {
+                Some(first) => builder.reuse(first, &operands),
+                None if layer == replaced => {
+                    let name = format!("{}.{part}", named.name);
+                    builder.add_named(&name, pair[part].clone(), &operands)
+                }
+                None => builder.add_boxed(&named.name, named.layer.boxed_clone(), &operands),
+            };
+            first_use.get_or_insert(applied);
+            operands = vec![applied];
+        }
+        nodes.push(operands[0]);
+    }
+    old.wiring.outputs.iter().for_each(|output| builder.output(&output.name, nodes[output.node]));
+
+    let mut graph = builder.finish()?;
+    let wiring = Arc::make_mut(&mut graph.wiring);
+    for (new, old) in wiring.inputs.iter_mut().zip(&old.wiring.inputs) {
+        new.scaling.clone_from(&old.scaling);
+    }
+    for (new, old) in wiring.outputs.iter_mut().zip(&old.wiring.outputs) {
+        *new = Output { node: new.node, ..old.clone() };
+    }
+    Ok(graph)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Network;
+
+    #[test]
+    fn attachments_survive() {
+        let mut net = Network::mlp(&[4, 3]).build().unwrap();
+        net.attachments.insert("key".to_owned(), "value".to_owned());
+        net.factorize("0", 2).unwrap();
+        assert_eq!(net.attachments["key"], "value");
+    }
+}
