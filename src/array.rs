@@ -27,6 +27,11 @@ pub trait ReadRows: Sync {
     /// Fills `to` with one row, flattened and not rounded to `f32`.
     fn read_exact(&self, row: usize, to: &mut [f64]);
 
+    /// These rows where they lie, if that is as row-major `f32`.
+    fn in_place(&self, _rows: Range<usize>) -> Option<&[f32]> {
+        None
+    }
+
     /// Whether reading every row is cheap enough to do before training starts.
     fn is_in_memory(&self) -> bool {
         true
@@ -99,6 +104,26 @@ impl Scaling {
 pub trait Number: Copy + Sync {
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
+
+    fn as_f32s(_values: &[Self]) -> Option<&[f32]> {
+        None
+    }
+}
+
+impl Number for f32 {
+    #[inline(always)]
+    fn to_f32(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        self.into()
+    }
+
+    fn as_f32s(values: &[f32]) -> Option<&[f32]> {
+        Some(values)
+    }
 }
 
 macro_rules! numbers {
@@ -116,7 +141,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(f32, f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+numbers!(f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
 #[inline(always)]
 fn convert<'a, A: Number + 'a>(
@@ -148,6 +173,11 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
         let chosen = to.chunks_exact_mut(width).enumerate();
         let chosen = chosen.map(|(place, to)| (rows.get(place), to));
         if let Some(values) = self.as_slice() {
+            if let Rows::List(rows) = rows {
+                // Loads that need nothing of each other wait for memory together, not in turn.
+                let firsts = rows.iter().map(|row| values[row * width].to_f32().to_bits());
+                std::hint::black_box(firsts.fold(0, |all, bits| all | bits));
+            }
             simd!(for (row, to) in chosen {
                 convert(&values[row * width..][..width], scaling, to);
             });
@@ -160,6 +190,11 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
             let array = self.view().into_dyn();
             chosen.for_each(|(row, to)| convert(array.index_axis(Axis(0), row), scaling, to));
         }
+    }
+
+    fn in_place(&self, rows: Range<usize>) -> Option<&[f32]> {
+        let width: usize = self.shape().get(1..)?.iter().product();
+        A::as_f32s(&self.as_slice()?[rows.start * width..rows.end * width])
     }
 
     fn read_exact(&self, row: usize, to: &mut [f64]) {
@@ -181,6 +216,10 @@ impl<T: ReadRows + ?Sized> ReadRows for &T {
 
     fn read_exact(&self, row: usize, to: &mut [f64]) {
         (**self).read_exact(row, to);
+    }
+
+    fn in_place(&self, rows: Range<usize>) -> Option<&[f32]> {
+        (**self).in_place(rows)
     }
 
     fn is_in_memory(&self) -> bool {

@@ -115,13 +115,21 @@ impl<'a> Product<'a> {
         permit.threads().for_tiles(&grid, matrices, seated);
     }
 
-    fn tile_into(&self, seat: &Seat<'_>, tile: &Tile, beta: f32, c: ArrayViewMut2<'_, f32>) {
+    fn tile_into(&self, seat: &Seat<'_>, tile: &Tile, beta: f32, mut c: ArrayViewMut2<'_, f32>) {
         let (mut a, mut b) = (self.a, self.b);
         if tile.rows.len() < a.nrows() {
             a.slice_axis_inplace(Axis(0), Slice::from(tile.rows.clone()));
         }
         if tile.columns.len() < b.ncols() {
             b.slice_axis_inplace(Axis(1), Slice::from(tile.columns.clone()));
+        }
+        let mut beta = beta;
+        while a.ncols() > tile.depth {
+            let (a_part, b_part);
+            (a_part, a) = a.split_at(Axis(1), tile.depth);
+            (b_part, b) = b.split_at(Axis(0), tile.depth);
+            multiply(seat, self.alpha, a_part, b_part, beta, c.view_mut());
+            beta = 1.0;
         }
         multiply(seat, self.alpha, a, b, beta, c);
     }

@@ -139,8 +139,8 @@ fn tiles_cover_the_output_exactly_once() {
 fn avx512_tiles_of_the_mnist_network_fit_the_small_kernels() {
     let kernels = Kernels::named("Cooperlake");
     for (flags, sizes, expected) in [
-        ((NoTrans, Trans), [32, 256, 784], (16, 64)),
-        ((Trans, NoTrans), [256, 784, 32], (128, 128)),
+        ((NoTrans, Trans), [32, 256, 784], (8, 128)),
+        ((Trans, NoTrans), [256, 784, 32], (12, 784)),
         ((NoTrans, NoTrans), [32, 256, 128], (32, 128)),
     ] {
         assert_eq!(Grid::plan(kernels, flags, sizes).tile(0).dim(), expected);

@@ -1,4 +1,4 @@
-//! How a product's output is cut into tiles, one OpenBLAS call each.
+//! How a product's output is cut into tiles, of one or a few OpenBLAS calls each.
 //!
 //! A result's bits change with the tiling, so the plan is a pure function of the shape, the flags
 //! and the kernel family: never of timing, the thread count or what is fused with the product.
@@ -37,6 +37,8 @@ impl Kernels {
 pub(crate) struct Tile {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
+    /// The terms of each sum that one call adds. A tile takes its calls in order.
+    pub depth: usize,
 }
 
 impl Tile {
@@ -50,18 +52,28 @@ impl Tile {
 pub(super) struct Grid {
     pub matrix: (usize, usize),
     tile: (usize, usize),
-    /// Neighbouring tiles go to one thread, so they should share their weights.
+    depth: usize,
+    /// Neighbouring tiles go to one thread, so they should share the larger operand.
     down_first: bool,
 }
 
 impl Grid {
     pub fn plan(kernels: Kernels, flags: (Transpose, Transpose), [m, n, k]: [usize; 3]) -> Self {
-        let (rows, columns) = match kernels {
-            _ if m == 1 => (1, vector_tile(flags.1, n, k)),
-            Kernels::SmallMatrix if suits_small_kernels(m, n, k) => small_tile(flags, m, n, k),
-            _ => packed_tile(m, n, k),
+        let small = match (kernels, flags) {
+            (Kernels::Packing, _) => None,
+            (Kernels::SmallMatrix, (NoTrans, Trans)) => small_dot_call(m, n, k),
+            (Kernels::SmallMatrix, (left, _)) => small_call(left, m, n, k),
         };
-        Self { matrix: (m, n), tile: (rows.max(1), columns.max(1)), down_first: flags.0 == NoTrans }
+        let [rows, columns, depth] = match m {
+            1 => [1, vector_tile(flags.1, n, k), k],
+            _ => small.unwrap_or_else(|| packed_call(m, n, k)),
+        };
+        Self {
+            matrix: (m, n),
+            tile: (rows.max(1), columns.max(1)),
+            depth: depth.max(1),
+            down_first: flags.0 == NoTrans && m < n,
+        }
     }
 
     fn counts(&self) -> (usize, usize) {
@@ -87,6 +99,7 @@ impl Grid {
         Tile {
             rows: span(row, self.tile.0, self.matrix.0),
             columns: span(column, self.tile.1, self.matrix.1),
+            depth: self.depth,
         }
     }
 }
@@ -97,28 +110,59 @@ const SMALL_WORK: usize = 1_000_000;
 const SMALL_NT_OUTPUTS: usize = 1_200;
 /// Tile widths are multiples of the widest vector.
 const LANES: usize = 16;
+/// The other small kernels work on six rows at a time.
+const SMALL_ROWS: usize = 6;
+/// So many weights stay in the L2 cache, where reading them again costs less than packing them.
+const CACHED_WEIGHTS: usize = 1 << 18;
 
-/// Packing pays for itself once every side is long, and a long k leaves no room for a tile.
-fn suits_small_kernels(m: usize, n: usize, k: usize) -> bool {
-    m.min(n).min(k) <= 128 && (1..=1_024).contains(&k)
+/// The sizes of a call to the small NT kernel, which takes dot products. It ends each with a sum
+/// across a vector, so it only beats packing where they are long.
+fn small_dot_call(m: usize, n: usize, k: usize) -> Option<[usize; 3]> {
+    if k < 32 || k < 2 * m.min(n) || m.min(n) == 0 {
+        return None;
+    }
+    let depth = even_part(k, 1_024);
+    let outputs = SMALL_NT_OUTPUTS.min(SMALL_WORK / depth);
+    if m * n <= outputs {
+        return Some([m, n, depth]);
+    }
+    let columns = n.min(if (512..=976).contains(&depth) { 128 } else { 64 });
+    Some([m.min(1 << (outputs / columns).ilog2()), columns, depth])
 }
 
-fn small_tile(flags: (Transpose, Transpose), m: usize, n: usize, k: usize) -> (usize, usize) {
-    let (widest, outputs) = match flags {
-        (NoTrans, Trans) if k < 32 => return packed_tile(m, n, k),
-        (NoTrans, Trans) => (64, SMALL_NT_OUTPUTS.min(SMALL_WORK / k)),
-        _ if k <= 128 => (128, SMALL_WORK / k),
-        _ => (64, SMALL_WORK / k),
-    };
-    if m * n <= outputs {
-        return (m, n);
+/// The sizes of a call to the other small kernels, unless packing pays for itself.
+fn small_call(left: Transpose, m: usize, n: usize, k: usize) -> Option<[usize; 3]> {
+    let (batch, weights) = if left == Trans { (k, m * n) } else { (m, n * k) };
+    let suits = weights <= CACHED_WEIGHTS || batch <= 64 || n.min(weights / n.max(1)) <= 128;
+    if m.min(n).min(k) == 0 || !(suits || left == Trans && k <= 128) {
+        return None;
     }
-    let columns = n.clamp(1, widest);
-    (m.min(1 << (outputs / columns).ilog2()), columns)
+    if (m * n).saturating_mul(k) <= SMALL_WORK {
+        return Some([m, n, k]);
+    }
+    let depth = even_part(k, 256);
+    // Whole rows lie together in memory, which is faster for whatever finishes the tile.
+    let whole_rows = n * depth * SMALL_ROWS <= SMALL_WORK && (left == Trans || m >= n);
+    let columns = if whole_rows { n } else { n.min(128) };
+    let most_rows = SMALL_WORK / (columns * depth);
+    let rows = match most_rows {
+        _ if m <= most_rows => m,
+        // A weight gradient's tile should still be in the L1 cache when the optimizer reads it.
+        _ if left == Trans => {
+            most_rows.min(SMALL_ROWS.max(10_000 / columns)) / SMALL_ROWS * SMALL_ROWS
+        }
+        _ => most_rows / SMALL_ROWS * SMALL_ROWS,
+    };
+    Some([rows, columns, depth])
+}
+
+/// The length of the fewest nearly equal parts of at most `longest`, a multiple of [`LANES`].
+fn even_part(length: usize, longest: usize) -> usize {
+    length.div_ceil(length.div_ceil(longest)).next_multiple_of(LANES).min(length)
 }
 
 /// Halves the output while the pieces stay large enough to hide the repeated packing.
-fn packed_tile(m: usize, n: usize, k: usize) -> (usize, usize) {
+fn packed_call(m: usize, n: usize, k: usize) -> [usize; 3] {
     const LEAST_WORK: usize = 400_000;
     let half = |side: usize| side.div_ceil(2).next_multiple_of(LANES);
     let (mut rows, mut columns) = (m, n);
@@ -134,7 +178,7 @@ fn packed_tile(m: usize, n: usize, k: usize) -> (usize, usize) {
         }
         least_side = 192;
     }
-    (rows, columns)
+    [rows, columns, k]
 }
 
 /// One row times a matrix packs nothing, so cuts are free where they keep the matrix's lines whole.

@@ -134,10 +134,19 @@ pub(crate) fn map_in_place(values: &mut [f32], formula: impl Fn(f32) -> f32) {
 
 /// Adds `row` to every row of `tile`.
 pub(crate) fn add_to_rows(tile: &mut ArrayViewMut2<'_, f32>, row: &[f32]) {
-    simd!(for to in tile.rows_mut() {
-        for (to, value) in to.into_slice().expect(ROW_MAJOR).iter_mut().zip(row) {
-            *to += value;
-        }
+    #[inline(always)]
+    fn add(to: &mut [f32], row: &[f32]) {
+        to.iter_mut().zip(row).for_each(|(to, value)| *to += value);
+    }
+    simd!(match tile.as_slice_mut() {
+        Some(whole) =>
+            for to in whole.chunks_exact_mut(row.len()) {
+                add(to, row)
+            },
+        None =>
+            for to in tile.rows_mut() {
+                add(to.into_slice().expect(ROW_MAJOR), row)
+            },
     });
 }
 

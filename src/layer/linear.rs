@@ -60,7 +60,7 @@ impl Layer for Linear {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        self.forward_into(pass, None);
+        self.forward_into(pass.node.input(0).matrix(), pass, None);
         Ok(())
     }
 
@@ -129,6 +129,7 @@ impl Linear {
     /// Adds the bias, and applies the activation that follows, while each tile of Z is in cache.
     pub(crate) fn forward_into(
         &self,
+        a: Matrix<'_>,
         pass: &mut Forward<'_>,
         next: Option<(Activation, &mut Blob)>,
     ) {
@@ -137,7 +138,7 @@ impl Linear {
             Some((activation, blob)) => (Some(activation), blob.matrix_mut()),
             None => (None, as_matrix_mut(&mut [], (0, 0))),
         };
-        let product = Self::output(pass.node.input(0).matrix(), self.weight());
+        let product = Self::output(a.reborrow(), self.weight());
         let outputs = [pass.output.matrix_mut(), activated.reborrow()];
         product.write_and_finish(pass.node.threads, outputs, |tile, mut z, activated| {
             if let Some(bias) = bias {

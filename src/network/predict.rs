@@ -134,15 +134,23 @@ impl Network {
         });
         self.start_pass(workspace);
         for start in (0..chunked.unwrap_or(1)).step_by(CHUNK_ROWS) {
-            for (input, array, rows) in inputs.clone() {
-                let span = match chunked {
-                    Some(_) if input.batched => start..rows.min(start + CHUNK_ROWS),
-                    _ => 0..rows,
-                };
-                workspace.blobs.feed(input, array, Rows::Span(span))?;
+            let mut chunks = inputs.clone().map(|(input, array, rows)| match chunked {
+                Some(_) if input.batched => (input, array, start..rows.min(start + CHUNK_ROWS)),
+                _ => (input, array, 0..rows),
+            });
+            let blobs = &mut workspace.blobs;
+            let done = chunks.clone().next().is_some_and(|(_, array, span)| {
+                let (rows, x) = (span.len(), array.in_place(span));
+                x.is_some_and(|x| self.graph.forward_in_place(blobs, mode, x, rows))
+            });
+            if !done {
+                chunks.try_for_each(|(input, array, span)| {
+                    blobs.feed(input, array, Rows::Span(span))
+                })?;
+                self.graph
+                    .forward(blobs, mode)
+                    .map_err(|error| error.map_row(|row| start + row))?;
             }
-            let pass = self.graph.forward(&mut workspace.blobs, mode);
-            pass.map_err(|error| error.map_row(|row| start + row))?;
             self.append_results(workspace, chunked)?;
         }
         Ok(chunked)
