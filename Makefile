@@ -4,6 +4,7 @@ CARGO ?= cargo
 FEATURES := npy onnx plots progress tables mpi
 
 .PHONY: mnist test lint lint-rust lint-python features need-openblas need-mpi need-python
+.PHONY: bench race lint-race-peers
 
 # Trains on handwritten digits. Pass flags in ARGS: make mnist ARGS=--download
 mnist: need-openblas
@@ -12,12 +13,25 @@ mnist: need-openblas
 test: need-openblas
 	$(CARGO) test
 
+# Times the crate alone. Pass a filter in ARGS: make bench ARGS=memory
+bench: need-openblas
+	$(CARGO) bench --bench products --bench networks --bench targets -- $(ARGS)
+
+# Times it against other libraries, which it installs under target/: make race ARGS=--help
+race: need-openblas need-python
+	race/run $(ARGS)
+
 lint: lint-rust lint-python
 
 lint-rust: need-openblas need-mpi
 	$(CARGO) fmt --check
+	$(CARGO) fmt --check --manifest-path race/peers/Cargo.toml
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --no-deps --all-features
+
+# Not part of `lint`, since it compiles burn and candle.
+lint-race-peers:
+	$(CARGO) clippy --manifest-path race/peers/Cargo.toml --target-dir target/race/rust -- -D warnings
 
 lint-python: need-python
 	scripts/lint-python.sh

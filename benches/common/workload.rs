@@ -1,0 +1,34 @@
+//! A row of `workloads.json`.
+
+use serde::Deserialize;
+
+/// What is timed.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(tag = "job", rename_all = "lowercase")]
+pub enum Job {
+    /// Steps of a ReLU network under cross-entropy, on shuffled rows.
+    Train { optimizer: Rule, lr: f32 },
+    /// The logits of a ReLU network.
+    Predict,
+    /// A batched product and both its gradients. The workload's `widths` are M, K and N.
+    MatMul,
+}
+
+/// An optimizer.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+pub enum Rule {
+    #[serde(rename = "sgd-momentum-0.9")]
+    Momentum,
+    #[serde(rename = "adam")]
+    Adam,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Workload {
+    pub name: String,
+    #[serde(flatten)]
+    pub job: Job,
+    pub widths: Vec<usize>,
+    pub batch: usize,
+    pub rows: usize,
+}

@@ -1,0 +1,161 @@
+//! gemmnet and the FMA loop as contenders in the race, which starts this program: see `race/run`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod lane;
+mod peak;
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use gemmnet::ndarray::{Array1, Array2, Array3, Axis, s};
+use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace, blas};
+
+use common::workload::{self, Job};
+use common::{matmul, trainer};
+use lane::{Contender, Entry, Outcome, serve};
+
+fn matrix(entry: &Entry, name: &str, columns: usize) -> Outcome<Array2<f32>> {
+    let values = entry.read(name)?;
+    Ok(Array2::from_shape_vec((values.len() / columns, columns), values)?)
+}
+
+struct Training {
+    net: Network,
+    trainer: Trainer<'static>,
+    x: Array2<f32>,
+    labels: Array1<usize>,
+    held_out: Array2<f32>,
+    batch: usize,
+}
+
+impl Training {
+    fn new(entry: &Entry) -> Outcome<Self> {
+        let widths = &entry.workload.widths;
+        Ok(Self {
+            net: Network::mlp(widths).build()?,
+            trainer: trainer(&entry.workload, entry.threads),
+            x: matrix(entry, "x", widths[0])?,
+            labels: entry.read("labels")?.iter().map(|&label| label as usize).collect(),
+            held_out: matrix(entry, "held_out", widths[0])?,
+            batch: entry.workload.batch,
+        })
+    }
+}
+
+impl Contender for Training {
+    fn run(&mut self, batches: usize) -> Outcome<()> {
+        let rows = batches * self.batch;
+        let data = Dataset::new(self.x.slice(s![..rows, ..]), self.labels.slice(s![..rows]))?;
+        self.trainer.fit(&mut self.net, &data)?;
+        Ok(())
+    }
+
+    fn answer(&mut self) -> Outcome<Vec<f32>> {
+        Ok(self.net.predict(&self.held_out)?.into_iter().collect())
+    }
+}
+
+struct Prediction {
+    net: Network,
+    workspace: Workspace,
+    x: Array2<f32>,
+    batch: usize,
+    logits: Vec<f32>,
+}
+
+impl Prediction {
+    fn new(entry: &Entry) -> Outcome<Self> {
+        let widths = &entry.workload.widths;
+        let mut net = Network::mlp(widths).build()?;
+        for (layer, &inputs) in widths[..widths.len() - 1].iter().enumerate() {
+            // The activations between the Linear layers are numbered too.
+            let name = |param| format!("{}.{param}", 2 * layer);
+            net.param_mut(&name("weight"))?.set(&matrix(
+                entry,
+                &format!("weight{layer}"),
+                inputs,
+            )?)?;
+            net.param_mut(&name("bias"))?
+                .set(&Array1::from(entry.read(&format!("bias{layer}"))?))?;
+        }
+        net.optimize_for_serving()?;
+        let (workspace, x) =
+            (Workspace::new().threads(entry.threads), matrix(entry, "x", widths[0])?);
+        Ok(Self { net, workspace, x, batch: entry.workload.batch, logits: Vec::new() })
+    }
+}
+
+impl Contender for Prediction {
+    fn run(&mut self, batches: usize) -> Outcome<()> {
+        for (index, x) in self.x.axis_chunks_iter(Axis(0), self.batch).take(batches).enumerate() {
+            let logits = black_box(self.net.predict_with(&mut self.workspace, &x)?);
+            if index + 1 == batches {
+                self.logits = logits.iter().copied().collect();
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self) -> Outcome<Vec<f32>> {
+        Ok(self.logits.clone())
+    }
+}
+
+/// Like PyTorch's bare `bmm` calls, this is timed without the copies into and out of a graph.
+struct MatMul {
+    graph: Network,
+    dz: Array3<f32>,
+    threads: usize,
+}
+
+impl MatMul {
+    fn new(entry: &Entry) -> Outcome<Self> {
+        let ([m, k, n], batch) = (entry.workload.widths[..].try_into()?, entry.workload.batch);
+        let stack = |name, rows, columns| -> Outcome<_> {
+            Ok(Array3::from_shape_vec((batch, rows, columns), entry.read(name)?)?)
+        };
+        let (x, y) = (stack("x", m, k)?, stack("y", k, n)?);
+        let mut graph = matmul::graph(x.shape(), y.shape())?;
+        graph.param_mut("x.weight")?.set(&x)?;
+        graph.param_mut("y.weight")?.set(&y)?;
+        Ok(Self { graph, dz: stack("dz", m, n)?, threads: entry.threads })
+    }
+}
+
+impl Contender for MatMul {
+    fn run(&mut self, batches: usize) -> Outcome<()> {
+        self.time(batches).map(drop)
+    }
+
+    fn time(&mut self, batches: usize) -> Outcome<Duration> {
+        Ok(matmul::time(&self.graph, self.threads, batches.try_into()?)?.iter().sum())
+    }
+
+    fn answer(&mut self) -> Outcome<Vec<f32>> {
+        let mut workspace = Workspace::new().threads(self.threads);
+        let pass = self.graph.forward(&mut workspace, &Array2::<f32>::zeros((1, 1)))?;
+        let pass = pass.backward(&self.graph, &[("output", &self.dz)], &mut Gradients::new())?;
+        Ok([pass.data("z")?, pass.diff("x")?, pass.diff("y")?]
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect())
+    }
+}
+
+fn main() -> Outcome<()> {
+    // `cargo bench` and `cargo test --all-targets` start this program too, and have no work for it.
+    let Some(entry) = Entry::from_environment()? else { return Ok(()) };
+    let version = format!("{} ({})", env!("CARGO_PKG_VERSION"), blas::info());
+    match entry.workload.job {
+        _ if entry.contender == "peak" => {
+            let Entry { multiplications_a_batch, threads, .. } = entry;
+            serve(&peak::vectors(), peak::Peak { multiplications_a_batch, threads })
+        }
+        Job::Train { .. } => serve(&version, Training::new(&entry)?),
+        Job::Predict => serve(&version, Prediction::new(&entry)?),
+        Job::MatMul => serve(&version, MatMul::new(&entry)?),
+    }
+}

@@ -1,0 +1,70 @@
+//! burn on its Flex back end.
+
+use burn::module::Module;
+use burn::nn::loss::{CrossEntropyLoss, CrossEntropyLossConfig};
+use burn::nn::{Linear, LinearConfig};
+use burn::optim::momentum::MomentumConfig;
+use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
+use burn::tensor::activation::relu;
+use burn::tensor::{Device, Int, Tensor, TensorData};
+
+use crate::Learner;
+use crate::lane::Outcome;
+use crate::workload::Rule;
+
+#[derive(Module, Debug)]
+struct Mlp {
+    layers: Vec<Linear>,
+}
+
+pub struct Burn {
+    /// The optimizer takes the network by value, and can update it in place only if nobody shares it.
+    net: Option<Mlp>,
+    loss: CrossEntropyLoss,
+    optimizer: ModuleOptimizer,
+    lr: f64,
+    device: Device,
+}
+
+impl Burn {
+    fn forward(&self, x: Vec<f32>, rows: usize) -> Outcome<Tensor<2>> {
+        let layers = &self.net.as_ref().ok_or("a step failed")?.layers;
+        let shape = [rows, x.len() / rows];
+        let x = Tensor::from_data(TensorData::new(x, shape), &self.device);
+        Ok(layers[1..].iter().fold(layers[0].forward(x), |z, layer| layer.forward(relu(z))))
+    }
+}
+
+impl Learner for Burn {
+    fn new(widths: &[usize], rule: Rule, lr: f32) -> Outcome<Self> {
+        let device = Device::flex().autodiff();
+        device.seed(0);
+        let linear = |pair: &[usize]| LinearConfig::new(pair[0], pair[1]).init(&device);
+        let momentum = MomentumConfig::new().with_momentum(0.9).with_dampening(0.0);
+        Ok(Self {
+            net: Some(Mlp { layers: widths.windows(2).map(linear).collect() }),
+            loss: CrossEntropyLossConfig::new().init(&device),
+            optimizer: match rule {
+                Rule::Momentum => SgdConfig::new().with_momentum(Some(momentum)).init(),
+                Rule::Adam => AdamConfig::new().with_epsilon(1e-8).init(),
+            },
+            lr: lr.into(),
+            device,
+        })
+    }
+
+    fn step(&mut self, x: Vec<f32>, labels: Vec<u32>) -> Outcome<()> {
+        let rows = labels.len();
+        let labels = Tensor::<1, Int>::from_data(TensorData::new(labels, [rows]), &self.device);
+        let gradients = self.loss.forward(self.forward(x, rows)?, labels).backward();
+        self.net = self.net.take().map(|net| {
+            let gradients = GradientsParams::from_grads(gradients, &net);
+            self.optimizer.step(self.lr, net, gradients)
+        });
+        Ok(())
+    }
+
+    fn logits(&self, x: Vec<f32>, rows: usize) -> Outcome<Vec<f32>> {
+        Ok(self.forward(x, rows)?.into_data().try_into_vec()?)
+    }
+}

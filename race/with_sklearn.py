@@ -1,0 +1,42 @@
+"""scikit-learn's MLPClassifier in f32, on the OpenBLAS that NumPy bundles."""
+
+import numpy as np
+import sklearn
+from numpy.typing import ArrayLike
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_info
+
+from entry import Entry, serve
+
+
+class Training:
+    def __init__(self, entry: Entry) -> None:
+        workload = entry.workload
+        self.batch = workload.batch
+        self.x, self.labels = entry.rows("x"), entry.labels()
+        self.held_out = entry.rows("held_out")
+        self.classes = np.arange(workload.widths[-1])
+        self.net = MLPClassifier(
+            workload.widths[1:-1],
+            solver="adam" if workload.optimizer == "adam" else "sgd",
+            alpha=0,
+            batch_size=workload.batch,
+            learning_rate_init=workload.lr,
+            momentum=0.9,
+            nesterovs_momentum=False,
+            random_state=np.random.RandomState(0),
+        )
+
+    def run(self, batches: int) -> None:
+        rows = batches * self.batch
+        self.net.partial_fit(self.x[:rows], self.labels[:rows], classes=self.classes)
+
+    def answer(self) -> ArrayLike:
+        return np.asarray(self.net.predict_proba(self.held_out))
+
+
+if __name__ == "__main__":
+    sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    kernels = f"OpenBLAS {blas['version']}, {blas['architecture']} kernels"
+    serve(f"{sklearn.__version__} ({kernels})", {"train": Training})
