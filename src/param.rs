@@ -194,7 +194,7 @@ pub(crate) fn aligned_zeros(dim: (usize, usize)) -> Result<Array2<f32>> {
     Ok(values.into_shape_with_order(dim).expect("the slice is contiguous"))
 }
 
-fn aligned_copy(matrix: ArrayView2<'_, f32>) -> Result<Array2<f32>> {
+pub(crate) fn aligned_copy(matrix: ArrayView2<'_, f32>) -> Result<Array2<f32>> {
     let mut copy = aligned_zeros(matrix.dim())?;
     copy.assign(&matrix);
     Ok(copy)

@@ -21,6 +21,11 @@ pub(crate) fn write_atomically(
     write().map_err(|cause| Error::io(path, cause))
 }
 
+/// Finds a missing or unwritable folder now, rather than after hours of work. It changes nothing.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    open(path).and_then(AtomicWriteFile::discard).map_err(|cause| Error::io(path, cause))
+}
+
 /// The commit is a rename, which would replace a link or a device instead of writing to it.
 fn open(path: &Path) -> io::Result<AtomicWriteFile> {
     match fs::canonicalize(path) {

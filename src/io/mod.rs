@@ -6,11 +6,15 @@
 mod architecture;
 mod archive;
 mod atomic;
+mod checkpoint;
 mod draft;
 mod layers;
 mod model;
 mod schema;
 mod state_dict;
 
-pub(crate) use atomic::write_atomically;
+pub(crate) use archive::Archive;
+pub(crate) use atomic::{check_writable, write_atomically};
+pub(crate) use checkpoint::{MAX_COUNT, Snapshot};
+pub(crate) use draft::Draft;
 pub use state_dict::StateDict;

@@ -14,6 +14,8 @@ pub(super) const KEY_PREFIX: &str = "gemmnet.";
 pub(super) const FORMAT_KEY: &str = "gemmnet.format";
 pub(super) const CHECKSUM_KEY: &str = "gemmnet.crc32";
 pub(super) const NETWORK_KEY: &str = "gemmnet.network";
+pub(super) const OPTIMIZER_KEY: &str = "gemmnet.optimizer";
+pub(super) const LOOP_KEY: &str = "gemmnet.loop";
 /// What the names of a checkpoint's further tensors start with.
 pub(super) const TRAINING_PREFIX: &str = "training/";
 
@@ -108,4 +110,22 @@ pub(super) struct Tuning {
 impl Tuning {
     pub const DEFAULT: Self =
         Self { frozen: false, learning_rate_multiplier: 1.0, decay_multiplier: 1.0 };
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Optimizer {
+    pub name: String,
+    pub learning_rate: f32,
+    /// How many it keeps for each parameter.
+    pub moments: usize,
+    /// By the parameter's name, for those that have had an update, and so have moments.
+    pub steps: BTreeMap<String, u64>,
+}
+
+/// Where a custom loop stands.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Loop {
+    pub steps: u64,
 }

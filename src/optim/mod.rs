@@ -17,8 +17,10 @@ pub use adadelta::AdaDelta;
 pub use adagrad::AdaGrad;
 pub use adam::{Adam, AdamW};
 pub use rmsprop::RmsProp;
+pub(crate) use schedule::Plateau;
 pub use schedule::Schedule;
 pub use sgd::Sgd;
+pub(crate) use state::Memory;
 pub use state::{State, Update};
 pub(crate) use step::{Gradient, check_settings, prepare, update};
 

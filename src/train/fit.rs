@@ -52,6 +52,7 @@ impl Trainer<'_> {
         };
 
         let (mut training, mut validation) = tasks(&network.graph)?;
+        let resumed = state.resume(network, settings, &training, validation.as_ref())?;
         optim::prepare(&mut *state.optimizer, network)?;
         if settings.standardize {
             standardize(
@@ -60,11 +61,15 @@ impl Trainer<'_> {
                 &training.objectives,
                 training.threads,
             )?;
+        }
+        if settings.standardize || resumed {
             (training, validation) = tasks(&network.graph)?;
         }
         training.record_links(&mut network.graph);
 
-        state.progress.call = Call { first_epoch: state.progress.epochs.len(), best: None };
+        if !resumed {
+            state.progress.call = Call { first_epoch: state.progress.epochs.len(), best: None };
+        }
         Run::new(network, training, validation, settings, state)?.finish_call()
     }
 

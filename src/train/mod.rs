@@ -1,5 +1,6 @@
 //! The trainer, and what it reports.
 
+mod checkpoint;
 mod csv;
 mod feed;
 mod fit;
@@ -12,6 +13,7 @@ mod progress;
 mod progress_bar;
 mod report;
 mod run;
+mod saved;
 mod standardize;
 mod trainer;
 

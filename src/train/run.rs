@@ -99,14 +99,20 @@ impl<'r, 'a> Run<'r, 'a> {
             let start = Instant::now();
             let step = self.step()?;
             self.state.progress.current.seconds += start.elapsed().as_secs_f64();
+            if self.state.checkpoint_is_due() {
+                self.check_weights()?;
+                self.state.write_checkpoint(self.network)?;
+            }
             control = self.tell(&Event::Step(&step))?;
         }
         self.check_weights()?;
-        if self.state.progress.current.rows_done == self.order.len() {
-            let epoch = self.end_epoch()?;
-            if self.tell(&Event::Epoch(&epoch))? == Control::Stop {
-                control = Control::Stop;
-            }
+        let finished = self.state.progress.current.rows_done == self.order.len();
+        let epoch = finished.then(|| self.end_epoch()).transpose()?;
+        self.state.write_checkpoint(self.network)?;
+        if let Some(epoch) = epoch
+            && self.tell(&Event::Epoch(&epoch))? == Control::Stop
+        {
+            control = Control::Stop;
         }
         Ok(control)
     }

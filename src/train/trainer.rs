@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::checkpoint::Checkpoints;
 use super::objective::Objective;
 use super::passes::Memory;
 use super::progress::Progress;
@@ -43,6 +44,7 @@ pub(super) struct State<'a> {
     pub optimizer: Box<dyn Optimizer + 'a>,
     pub schedule: Schedule,
     pub progress: Progress,
+    pub checkpoints: Checkpoints,
     pub callbacks: Vec<Callback<'a>>,
     pub memory: Memory,
     pub gradients: Gradients,
@@ -96,6 +98,7 @@ impl<'a> Trainer<'a> {
             optimizer: Box::new(optimizer),
             schedule: Schedule::fixed(),
             progress: Progress::default(),
+            checkpoints: Checkpoints::default(),
             callbacks: Vec::new(),
             memory: Memory::default(),
             gradients: Gradients::new(),

@@ -1,0 +1,191 @@
+//! A network with its optimizer: a custom loop's checkpoint, and the larger part of the trainer's.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ndarray::{Array2, ArrayView2};
+
+use super::archive::Archive;
+use super::draft::Draft;
+use super::schema::{self, LOOP_KEY, Model, NETWORK_KEY, OPTIMIZER_KEY, TRAINING_PREFIX};
+use super::state_dict::Weights;
+use super::{architecture, model};
+use crate::error::{Error, Result};
+use crate::network::Network;
+use crate::optim::{Memory, Optimizer, State};
+use crate::param::{Param, aligned_copy};
+use crate::range;
+
+/// No run gets near this, and a count below it cannot overflow as it goes on.
+pub(crate) const MAX_COUNT: u64 = 1 << 62;
+
+impl Network {
+    /// For custom loops: saves the network, the optimizer's moments and learning rate, and the loop's
+    /// own count of steps, in one atomic write. [`load`](Self::load) reads the network from it too.
+    ///
+    /// ```
+    /// use gemmnet::{Network, Workspace, optim::AdamW};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.safetensors");
+    /// let (mut net, mut optimizer) = (Network::mlp(&[2, 8, 1]).build()?, AdamW::new(1e-3));
+    /// net.save_checkpoint(&path, &optimizer, 500)?;
+    ///
+    /// let steps = net.load_checkpoint(&path, &mut optimizer)?;
+    /// Workspace::new().set_step(steps); // for dropout's masks
+    /// assert_eq!(steps, 500);
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn save_checkpoint(
+        &self,
+        path: impl AsRef<Path>,
+        optimizer: &dyn Optimizer,
+        steps: u64,
+    ) -> Result<()> {
+        let mut draft = Draft::of_training(self, optimizer.state())?;
+        draft.add_record(LOOP_KEY, &schema::Loop { steps })?;
+        draft.save(path.as_ref())
+    }
+
+    /// Restores what [`save_checkpoint`](Self::save_checkpoint) saved, and returns its count of steps.
+    /// The architecture and the kind of optimizer must be the same. After an error nothing has changed.
+    pub fn load_checkpoint(
+        &mut self,
+        path: impl AsRef<Path>,
+        optimizer: &mut dyn Optimizer,
+    ) -> Result<u64> {
+        let archive = Archive::read(path.as_ref())?;
+        let Some(schema::Loop { steps }) = archive.record(LOOP_KEY)? else {
+            return Err(archive.wrong("it is not a checkpoint that `save_checkpoint` wrote"));
+        };
+        let snapshot = Snapshot::read(&archive, self, optimizer.state())?;
+        optimizer.set_learning_rate(snapshot.learning_rate);
+        snapshot.apply(self, optimizer.state_mut());
+        Ok(steps)
+    }
+}
+
+fn tensor_name(group: &str, param: &str) -> String {
+    format!("{TRAINING_PREFIX}{group}/{param}")
+}
+
+fn moment_group(index: usize) -> String {
+    format!("moment{index}")
+}
+
+impl<'a> Draft<'a> {
+    pub fn of_training(network: &'a Network, optimizer: &'a State) -> Result<Self> {
+        let alike = |(param, memory): (&Param, &Memory)| {
+            memory.moments.iter().all(|moment| moment.dim() == param.value().dim())
+        };
+        if ![0, network.params().count()].contains(&optimizer.memory.len())
+            || !network.graph.params().zip(&optimizer.memory).all(alike)
+        {
+            return Err(Error::invalid("this optimizer holds the moments of a different network"));
+        }
+        range::non_negative("learning rate", optimizer.learning_rate)?;
+        let (mut draft, mut steps) = (model::draft(network)?, BTreeMap::new());
+        for ((name, param), memory) in network.params().zip(&optimizer.memory) {
+            // Before a parameter's first update its moments are zeros, which need no saving.
+            if memory.steps > 0 {
+                steps.insert(name.to_owned(), memory.steps);
+                for (index, moment) in (0..optimizer.moment_count).zip(&memory.moments) {
+                    draft.add_to_group(&moment_group(index), (name, param), moment.view())?;
+                }
+            }
+        }
+        let State { name, learning_rate, moment_count: moments, .. } = *optimizer;
+        let record = schema::Optimizer { name: name.to_owned(), learning_rate, moments, steps };
+        draft.add_record(OPTIMIZER_KEY, &record)?;
+        Ok(draft)
+    }
+
+    /// Adds values that training keeps for a parameter.
+    pub fn add_to_group(
+        &mut self,
+        group: &str,
+        (name, param): (&str, &'a Param),
+        values: ArrayView2<'a, f32>,
+    ) -> Result<()> {
+        self.add(&tensor_name(group, name), param, values)
+    }
+}
+
+impl Archive {
+    /// What [`Draft::add_to_group`] added.
+    pub fn in_group(&self, group: &str, (name, param): (&str, &Param)) -> Result<Array2<f32>> {
+        self.matrix(&tensor_name(group, name), param)
+    }
+
+    /// The error for a sound checkpoint of some other run.
+    pub fn of_another_run(&self, difference: &str) -> Error {
+        self.wrong(format_args!(
+            "this checkpoint is of another run: {difference}; \
+             use that run's settings, or another file"
+        ))
+    }
+}
+
+/// A checkpoint's network and optimizer, checked so that applying them cannot fail.
+pub(crate) struct Snapshot {
+    model: Model,
+    weights: Weights,
+    memory: Vec<Memory>,
+    learning_rate: f32,
+}
+
+impl Snapshot {
+    pub fn read(archive: &Archive, network: &Network, optimizer: &State) -> Result<Self> {
+        let records = archive.record::<Model>(NETWORK_KEY)?.zip(archive.record(OPTIMIZER_KEY)?);
+        let Some((model, schema::Optimizer { name, learning_rate, moments, steps })) = records
+        else {
+            return Err(archive.wrong("the checkpoint lacks its network or its optimizer"));
+        };
+        let (nodes, outputs) = architecture::describe(&network.graph);
+        if let Some(difference) = first_difference("node", &model.nodes, &nodes)
+            .or_else(|| first_difference("output", &model.outputs, &outputs))
+        {
+            return Err(archive.of_another_run(&difference));
+        }
+        if (name.as_str(), moments) != (optimizer.name, optimizer.moment_count) {
+            return Err(archive.of_another_run(&format!(
+                "its optimizer is {name} with {moments} moments, not {} with {}",
+                optimizer.name, optimizer.moment_count
+            )));
+        }
+        range::non_negative("learning rate", learning_rate)
+            .and_then(|()| model.check_tuning())
+            .map_err(|error| archive.blame(error))?;
+
+        let memory = network.params().map(|param| match steps.get(param.0) {
+            None => Ok(Memory::default()),
+            Some(&steps @ ..MAX_COUNT) => {
+                let moment =
+                    |index| aligned_copy(archive.in_group(&moment_group(index), param)?.view());
+                Ok(Memory { steps, moments: (0..moments).map(moment).collect::<Result<_>>()? })
+            }
+            Some(steps) => Err(archive.wrong(format_args!("{steps} is no count of steps"))),
+        });
+        let memory = memory.collect::<Result<_>>()?;
+        let weights = Weights::read(archive, Some(&model), network)?;
+        Ok(Self { model, weights, memory, learning_rate })
+    }
+
+    /// Leaves the learning rate as it is.
+    pub fn apply(self, network: &mut Network, optimizer: &mut State) {
+        self.weights.apply(network);
+        self.model.tune(network);
+        optimizer.memory = self.memory;
+    }
+}
+
+fn first_difference<T>(kind: &str, saved: &[T], own: &[T]) -> Option<String>
+where
+    T: PartialEq + std::fmt::Debug,
+{
+    match saved.iter().zip(own).find(|(saved, own)| saved != own) {
+        Some((saved, own)) => Some(format!("its network has the {kind} {saved:?}, not {own:?}")),
+        None if saved.len() == own.len() => None,
+        None => Some(format!("its network has {} {kind}s, not {}", saved.len(), own.len())),
+    }
+}

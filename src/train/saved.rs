@@ -1,0 +1,214 @@
+//! The trainer's JSON in a checkpoint's metadata, to and from the state that it stands for.
+//!
+//! **Frozen**, as the model's schema is. Dropout, shuffling and augmentation are functions of the
+//! seed and the counts, so there is no generator's state to save.
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::objective::Ratio;
+use super::passes::Task;
+use super::progress::{self, Call, PartialEpoch, Progress};
+use super::report::{self, Evaluation};
+use super::trainer::Settings;
+use crate::error::Result;
+use crate::io::MAX_COUNT;
+use crate::optim;
+
+pub(super) const TRAINER_KEY: &str = "gemmnet.trainer";
+/// The tensors that early stopping will restore.
+pub(super) const BEST_GROUP: &str = "best";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Run {
+    pub identity: Identity,
+    steps: u64,
+    epochs: Vec<Epoch>,
+    epochs_before_call: usize,
+    current: Option<Current>,
+    best: Option<Best>,
+    plateau: Plateau,
+}
+
+/// The settings that decide which rows each step sees.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Identity {
+    seed: u64,
+    batch_size: usize,
+    accumulation: usize,
+    shuffle: bool,
+    standardize: bool,
+    rows: usize,
+    validation_rows: usize,
+    targets: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Epoch {
+    steps: u64,
+    rows: usize,
+    loss: f64,
+    validation_loss: Option<f64>,
+    accuracy: Option<f64>,
+    learning_rate: f32,
+    seconds: f64,
+    multiplications: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Current {
+    rows_done: usize,
+    /// A sum and its denominator for each target.
+    losses: Vec<[f64; 2]>,
+    learning_rate: f32,
+    seconds: f64,
+    multiplications: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Best {
+    epoch: usize,
+    loss: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plateau {
+    best: Option<f64>,
+    waited: usize,
+    reductions: u32,
+}
+
+impl Identity {
+    pub fn new(settings: &Settings, training: &Task<'_>, validation: Option<&Task<'_>>) -> Self {
+        let Settings { seed, batch_size, accumulation, shuffle, standardize, .. } = *settings;
+        let (rows, targets) = (training.feed.data.rows(), training.objectives.len());
+        let validation_rows = validation.map_or(0, |task| task.feed.data.rows());
+        Self {
+            seed,
+            batch_size,
+            accumulation,
+            shuffle,
+            standardize,
+            rows,
+            validation_rows,
+            targets,
+        }
+    }
+
+    /// The first setting in which `own` differs, in words.
+    pub fn difference(&self, own: &Self) -> Option<String> {
+        let mut pairs = self.settings().into_iter().zip(own.settings());
+        let ((name, saved), (_, own)) = pairs.find(|(saved, own)| saved != own)?;
+        Some(format!("its {name} is {saved}, not {own}"))
+    }
+
+    fn settings(&self) -> [(&'static str, String); 8] {
+        [
+            ("seed", self.seed.to_string()),
+            ("batch size", self.batch_size.to_string()),
+            ("number of batches to accumulate", self.accumulation.to_string()),
+            ("`shuffle`", self.shuffle.to_string()),
+            ("`standardize`", self.standardize.to_string()),
+            ("number of training rows", self.rows.to_string()),
+            ("number of validation rows", self.validation_rows.to_string()),
+            ("number of targets", self.targets.to_string()),
+        ]
+    }
+}
+
+impl Run {
+    pub fn new(identity: Identity, progress: &Progress, plateau: &optim::Plateau) -> Self {
+        let Progress { steps, epochs, current, call } = progress;
+        let optim::Plateau { best, waited, reductions } = *plateau;
+        Self {
+            identity,
+            steps: *steps,
+            epochs: epochs.iter().map(Epoch::new).collect(),
+            epochs_before_call: call.first_epoch,
+            current: (current.rows_done > 0).then(|| Current::new(current)),
+            best: call.best.as_ref().map(|best| Best { epoch: best.epoch, loss: best.loss }),
+            plateau: Plateau { best, waited, reductions },
+        }
+    }
+
+    /// Whether a trainer could have got here, as far as its arithmetic relies on that.
+    pub fn is_consistent(&self) -> bool {
+        let Identity { rows, targets, .. } = self.identity;
+        self.steps.max(self.plateau.waited as u64) < MAX_COUNT
+            && self.plateau.reductions < u32::MAX / 2
+            && self.epochs_before_call <= self.epochs.len()
+            && self.best.iter().all(|best| (1..=self.epochs.len()).contains(&best.epoch))
+            && self.current.iter().all(|now| now.rows_done < rows && now.losses.len() == targets)
+    }
+
+    pub fn into_state(
+        self,
+        best_params: impl FnOnce() -> Result<Vec<Array2<f32>>>,
+    ) -> Result<(Progress, optim::Plateau)> {
+        let best = match self.best {
+            Some(Best { epoch, loss }) => {
+                Some(progress::Best { epoch, loss, params: best_params()? })
+            }
+            None => None,
+        };
+        let progress = Progress {
+            steps: self.steps,
+            epochs: self.epochs.iter().zip(1..).map(|(epoch, at)| epoch.numbered(at)).collect(),
+            current: self.current.map(|now| now.of(self.identity.rows)).unwrap_or_default(),
+            call: Call { first_epoch: self.epochs_before_call, best },
+        };
+        let Plateau { best, waited, reductions } = self.plateau;
+        Ok((progress, optim::Plateau { best, waited, reductions }))
+    }
+}
+
+impl Epoch {
+    fn new(epoch: &report::Epoch) -> Self {
+        Self {
+            steps: epoch.steps,
+            rows: epoch.rows,
+            loss: epoch.loss,
+            validation_loss: epoch.validation.map(|validation| validation.loss),
+            accuracy: epoch.validation.and_then(|validation| validation.accuracy),
+            learning_rate: epoch.learning_rate,
+            seconds: epoch.seconds,
+            multiplications: epoch.multiplications,
+        }
+    }
+
+    fn numbered(&self, epoch: usize) -> report::Epoch {
+        let Self { steps, rows, loss, accuracy, learning_rate, seconds, multiplications, .. } =
+            *self;
+        let validation = self.validation_loss.map(|loss| Evaluation { loss, accuracy });
+        report::Epoch {
+            epoch,
+            steps,
+            rows,
+            loss,
+            validation,
+            learning_rate,
+            seconds,
+            multiplications,
+        }
+    }
+}
+
+impl Current {
+    fn new(current: &PartialEpoch) -> Self {
+        let PartialEpoch { rows_done, learning_rate, seconds, multiplications, .. } = *current;
+        let losses = current.losses.iter().map(|loss| [loss.sum, loss.denominator]).collect();
+        Self { rows_done, losses, learning_rate, seconds, multiplications }
+    }
+
+    fn of(self, rows: usize) -> PartialEpoch {
+        let Self { rows_done, losses, learning_rate, seconds, multiplications } = self;
+        let losses = losses.iter().map(|&[sum, denominator]| Ratio { sum, denominator }).collect();
+        PartialEpoch { rows_done, rows, losses, learning_rate, seconds, multiplications }
+    }
+}
