@@ -1,7 +1,7 @@
-//! Model files, PyTorch's state dicts, and checkpoints.
+//! Model files, PyTorch's state dicts, checkpoints and ONNX export.
 //!
 //! [`Network::save`](crate::Network::save) and [`Network::load`](crate::Network::load) are the front
-//! door. Every file is safetensors, and every write is atomic and synced.
+//! door. Every file but an ONNX model is safetensors, and every write is atomic and synced.
 
 mod architecture;
 mod archive;
@@ -10,6 +10,8 @@ mod checkpoint;
 mod draft;
 mod layers;
 mod model;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod schema;
 mod state_dict;
 

@@ -34,8 +34,8 @@ pub enum Activation {
 }
 
 // (1 + tanh u) / 2 is sigmoid(2u), which loses no digits in the left tail; 2u = x·(LINEAR + CUBIC·x²).
-const GELU_LINEAR: f32 = 1.595_769_2;
-const GELU_CUBIC: f32 = GELU_LINEAR * 0.044_715;
+pub(crate) const GELU_LINEAR: f32 = 1.595_769_2;
+pub(crate) const GELU_CUBIC: f32 = GELU_LINEAR * 0.044_715;
 /// The gate is exactly 0 or 1 beyond this, and clamping keeps x³ finite.
 const GELU_SATURATED: f32 = 20.0;
 

@@ -27,6 +27,8 @@ use std::any::Any;
 use ndarray::ArrayD;
 
 pub use activation::Activation;
+#[cfg(feature = "onnx")]
+pub(crate) use activation::{GELU_CUBIC, GELU_LINEAR};
 pub use alone::LayerGradients;
 pub use arithmetic::{Add, Mul, Scale};
 pub use batch_norm::BatchNorm;
