@@ -37,4 +37,10 @@ pub use train::Trainer;
 mod manual {
     #[doc = include_str!("../docs/installing.md")]
     struct Installing;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/mathematics.md")]
+    struct Mathematics;
+    #[doc = include_str!("../docs/architecture.md")]
+    struct Architecture;
 }

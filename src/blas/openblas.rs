@@ -60,6 +60,21 @@ pub fn info() -> &'static Info {
     })
 }
 
+impl Info {
+    /// The kernels to name in `OPENBLAS_CORETYPE`, if this OpenBLAS does not know the CPU and has fallen
+    /// back to ones that are several times slower. A newer OpenBLAS cures that too.
+    pub fn faster_kernel(&self) -> Option<&'static str> {
+        #[cfg(target_arch = "x86_64")]
+        if self.kernel.eq_ignore_ascii_case("prescott") {
+            use std::arch::is_x86_feature_detected as has;
+            let choices =
+                [(has!("avx512vl"), "SkylakeX"), (has!("avx2") && has!("fma"), "Haswell")];
+            return choices.into_iter().find_map(|(fits, kernel)| fits.then_some(kernel));
+        }
+        None
+    }
+}
+
 impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let threading = match self.threading {

@@ -140,7 +140,7 @@ fn small_call(left: Transpose, m: usize, n: usize, k: usize) -> Option<[usize; 3
     if (m * n).saturating_mul(k) <= SMALL_WORK {
         return Some([m, n, k]);
     }
-    let depth = even_part(k, 256);
+    let depth = even_part(k, 128);
     // Whole rows lie together in memory, which is faster for whatever finishes the tile.
     let whole_rows = n * depth * SMALL_ROWS <= SMALL_WORK && (left == Trans || m >= n);
     let columns = if whole_rows { n } else { n.min(128) };
