@@ -3,7 +3,7 @@
 CARGO ?= cargo
 FEATURES := npy onnx plots progress tables mpi
 
-.PHONY: mnist test lint lint-rust lint-python features need-openblas need-mpi need-python
+.PHONY: mnist test test-package lint lint-rust lint-python features need-openblas need-mpi need-python
 .PHONY: bench race lint-race-peers
 
 # Trains on handwritten digits. Pass flags in ARGS: make mnist ARGS=--download
@@ -12,6 +12,10 @@ mnist: need-openblas
 
 test: need-openblas
 	$(CARGO) test
+
+# Builds and runs the packaged crate and a git dependency, outside the checkout.
+test-package: need-openblas
+	scripts/check-package.sh
 
 # Times the crate alone. Pass a filter in ARGS: make bench ARGS=memory
 bench: need-openblas
