@@ -12,6 +12,7 @@ mod options;
 mod tests;
 
 use std::process::exit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::Parser;
 use gemmnet::loss::CrossEntropy;
@@ -22,6 +23,9 @@ use gemmnet::{Dataset, Error, Network, Result, Trainer, blas, metrics};
 use digits::{CLASSES, Digits, PIXELS};
 use elastic::Elastic;
 use options::{Optimizer, Options};
+
+/// What shells report for a program that Ctrl-C ended.
+const EXIT_INTERRUPTED: i32 = 130;
 
 fn main() {
     run_and_exit(&Options::parse())
@@ -40,20 +44,54 @@ fn run(options: &Options) -> Result<()> {
     println!("{mnist}\n");
 
     let widths = [&[PIXELS], &options.hidden[..], &[CLASSES]].concat();
-    let mut net = Network::mlp(&widths).seed(options.seed).build()?;
+    let mut net = match &options.load {
+        Some(path) => Network::load(path)?,
+        None => Network::mlp(&widths).seed(options.seed).build()?,
+    };
     println!("{}\n", net.summary(options.batch_size)?);
     print_blas();
 
-    let (mut trainer, train) = prepare(options, &mnist.train)?;
-    let history = trainer.fit(&mut net, &train)?;
-    if let Some(path) = &options.plot {
-        let unwritable = |cause| Error::other(format!("{}: {cause}", path.display()));
-        std::fs::write(path, history.to_svg()?).map_err(unwritable)?;
+    if options.load.is_none() {
+        train(options, &mut net, &mnist.train)?;
+    }
+    if let Some(path) = &options.save {
+        net.save(path)?;
+    }
+    if let Some(path) = &options.onnx {
+        net.save_onnx(path)?;
     }
 
     let predicted = net.predict_classes(&mnist.test.images)?;
     println!("test accuracy: {:.2}%", 100.0 * metrics::accuracy(&mnist.test.labels, &predicted)?);
     Ok(())
+}
+
+fn train(options: &Options, net: &mut Network, digits: &Digits) -> Result<()> {
+    let (mut trainer, data) = prepare(options, digits)?;
+    if let Some(path) = &options.checkpoint {
+        if path.exists() {
+            println!("resuming from {}", path.display());
+        }
+        trainer = stop_on_ctrl_c(trainer.checkpoint(path))?;
+    }
+    let history = trainer.fit(net, &data)?;
+    if history.was_interrupted() {
+        println!("stopped and saved: run the same command to resume");
+        exit(EXIT_INTERRUPTED);
+    }
+    if let Some(path) = &options.plot {
+        let unwritable = |cause| Error::other(format!("{}: {cause}", path.display()));
+        std::fs::write(path, history.to_svg()?).map_err(unwritable)?;
+    }
+    Ok(())
+}
+
+/// Lets the step under way finish, so that the checkpoint is written.
+fn stop_on_ctrl_c(trainer: Trainer<'_>) -> Result<Trainer<'_>> {
+    static PRESSED: AtomicBool = AtomicBool::new(false);
+    ctrlc::set_handler(|| PRESSED.store(true, Relaxed)).map_err(Error::other)?;
+    Ok(trainer
+        .on_step(|_, _| Ok(if PRESSED.load(Relaxed) { Control::Stop } else { Control::Continue })))
 }
 
 /// The trainer that the options describe, and the rows that it is to train on.
@@ -78,16 +116,16 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
         trainer = trainer.validation_split(fraction);
     }
 
-    let mut train = Dataset::new(&digits.images, &digits.labels)?;
+    let mut data = Dataset::new(&digits.images, &digits.labels)?;
     if options.elastic {
         let elastic = Elastic::new();
-        train = train.augment(move |example| {
+        data = data.augment(move |example| {
             let seed = example.seed();
             elastic.distort(example.input(0), seed)
         });
         trainer = trainer.schedule(Schedule::cosine(options.epochs, 0.0).per_epoch());
     }
-    Ok((trainer, train))
+    Ok((trainer, data))
 }
 
 fn print_blas() {

@@ -1,7 +1,10 @@
 //! The command line.
 
+use std::io;
 use std::path::PathBuf;
 
+use atomic_write_file::AtomicWriteFile;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
 
 use crate::digits;
@@ -57,8 +60,24 @@ pub struct Options {
     pub validation: Option<f64>,
 
     /// Draw the training curves as SVG
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = writable())]
     pub plot: Option<PathBuf>,
+
+    /// Save the run here every epoch and on Ctrl-C, and resume from here if the file exists
+    #[arg(long, value_name = "FILE", value_parser = writable())]
+    pub checkpoint: Option<PathBuf>,
+
+    /// Save the model as safetensors
+    #[arg(long, value_name = "FILE", value_parser = writable())]
+    pub save: Option<PathBuf>,
+
+    /// Export the model as ONNX
+    #[arg(long, value_name = "FILE", value_parser = writable())]
+    pub onnx: Option<PathBuf>,
+
+    /// Evaluate this saved model instead of training one
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["checkpoint", "plot"])]
+    pub load: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -77,4 +96,14 @@ impl Options {
             Optimizer::Adam => 1e-3,
         })
     }
+}
+
+/// Tries a file out without changing it, so that a slip in its path shows before a long run, not after.
+fn writable() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        if path.is_dir() {
+            return Err(io::Error::from(io::ErrorKind::IsADirectory));
+        }
+        AtomicWriteFile::open(&path)?.discard().map(|()| path)
+    })
 }

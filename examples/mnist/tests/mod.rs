@@ -3,6 +3,7 @@
 mod command_line;
 mod download;
 mod elastic;
+mod files;
 
 use std::process::{Command, Stdio};
 
