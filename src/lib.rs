@@ -1,4 +1,29 @@
-//! Dense neural networks on a CPU.
+//! Train and serve dense neural networks on a CPU, with [`ndarray`] and OpenBLAS.
+//!
+//! ```
+//! use gemmnet::ndarray::array;
+//! use gemmnet::{Dataset, Network, Trainer, loss::CrossEntropy, optim::Adam};
+//!
+//! let x = array![[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]];
+//! let labels = array![0_usize, 1, 1, 0];
+//! let mut net = Network::mlp(&[2, 16, 2]).seed(7).build()?;
+//! Trainer::new(CrossEntropy::new(), Adam::new(0.05))
+//!     .epochs(100)
+//!     .fit(&mut net, &Dataset::new(&x, &labels)?)?;
+//! assert_eq!(net.predict_classes(&x)?, labels);
+//! # Ok::<(), gemmnet::Error>(())
+//! ```
+//!
+//! | to | start at |
+//! |---|---|
+//! | build a network | [`Network::mlp`], [`Network::sequential`] or [`Network::graph`], with [`layer`] |
+//! | train it | [`Dataset`] and [`Trainer`], with [`loss`] and [`optim`] |
+//! | write your own loop | [`Network::forward`] and [`Gradients`] |
+//! | serve it | [`Network::predict`], or [`Network::predict_with`] and a [`Workspace`] |
+//! | keep it | [`Network::save`] and [`Network::load`] |
+//! | add a layer, loss or optimizer | [`layer::Layer`], [`loss::Loss`], [`optim::Optimizer`] and [`check`] |
+//!
+//! Examples are rows, and all arithmetic is in `f32`. Bad input gets an [`Error`], never a panic.
 
 mod array;
 pub mod blas;
@@ -35,6 +60,8 @@ pub use train::Trainer;
 /// The code in the manual compiles and runs.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
     #[doc = include_str!("../docs/installing.md")]
     struct Installing;
     #[doc = include_str!("../docs/guide.md")]

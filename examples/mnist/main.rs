@@ -131,10 +131,10 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
 fn print_blas() {
     let blas = blas::info();
     println!("{blas}");
-    if blas.kernel.eq_ignore_ascii_case("Prescott") {
+    if let Some(kernel) = blas.faster_kernel() {
         println!(
-            "OpenBLAS falls back to these slow kernels on a CPU newer than itself. Install a newer \
-             one, or set OPENBLAS_CORETYPE to SkylakeX (with AVX-512) or Haswell (with AVX2)."
+            "This OpenBLAS is older than the CPU, and has fallen back to slow kernels. \
+             Install a newer one, or set OPENBLAS_CORETYPE={kernel}."
         );
     }
     println!();
