@@ -3,8 +3,8 @@
 CARGO ?= cargo
 FEATURES := npy onnx plots progress tables mpi
 
-.PHONY: mnist test test-package lint lint-rust lint-python features need-openblas need-mpi need-python
-.PHONY: bench race lint-race-peers
+.PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
+.PHONY: bench bench-mpi race lint-race-peers
 
 # Trains on handwritten digits. Pass flags in ARGS: make mnist ARGS=--download
 mnist: need-openblas
@@ -21,9 +21,18 @@ test-package: need-openblas
 bench: need-openblas
 	$(CARGO) bench --bench products --bench networks --bench targets -- $(ARGS)
 
+# Times two MPI ranks against one process.
+bench-mpi: need-openblas need-mpi
+	$(CARGO) bench --features mpi --bench mpi
+
 # Times it against other libraries, which it installs under target/: make race ARGS=--help
 race: need-openblas need-python
 	race/run $(ARGS)
+
+# Starts real jobs with mpirun, on this machine alone.
+test-mpi: need-openblas need-mpi
+	$(CARGO) test --features mpi --test mpi
+	$(CARGO) test --features mpi --doc Clusters
 
 lint: lint-rust lint-python
 

@@ -124,6 +124,16 @@ pub enum Error {
         misshapen: Vec<String>,
     },
 
+    /// Another process of an MPI job has failed or ended.
+    #[error("rank {rank}: {problem}")]
+    #[non_exhaustive]
+    Rank {
+        /// The first such process.
+        rank: usize,
+        /// Its own error.
+        problem: String,
+    },
+
     /// An error from a user's own layer, loss, source or callback.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),

@@ -76,13 +76,17 @@ impl Gradients {
     /// optimizer refuses the step.
     pub fn clip_norm(&mut self, max_norm: f32) -> f64 {
         let norm = self.norm();
+        self.clip(norm, max_norm);
+        norm
+    }
+
+    pub(crate) fn clip(&mut self, norm: f64, max_norm: f32) {
         let factor = (f64::from(max_norm) / (norm + 1e-6)) as f32;
         if max_norm.is_nan() || max_norm < 0.0 {
             self.scale(f32::NAN);
         } else if factor < 1.0 {
             self.scale(factor);
         }
-        norm
     }
 
     /// Multiplies every gradient by `factor`.

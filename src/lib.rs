@@ -39,6 +39,8 @@ mod kernels;
 pub mod layer;
 pub mod loss;
 pub mod metrics;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 pub mod network;
 pub mod optim;
 mod param;
@@ -62,6 +64,9 @@ pub use train::Trainer;
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[cfg(feature = "mpi")]
+    #[doc = include_str!("../docs/clusters.md")]
+    struct Clusters;
     #[doc = include_str!("../docs/installing.md")]
     struct Installing;
     #[doc = include_str!("../docs/guide.md")]

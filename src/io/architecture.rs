@@ -18,6 +18,11 @@ const MAX_NAME_BYTES: usize = 255;
 /// A few small tensors can broadcast to any size, which the first prediction would then allocate.
 const MAX_VALUES_FOR_TWO_ROWS: usize = 1 << 30;
 
+/// Its nodes and its outputs, to compare with another graph's as text.
+pub(crate) fn outline(graph: &Graph) -> (Vec<impl std::fmt::Debug>, impl std::fmt::Debug) {
+    describe(graph)
+}
+
 pub(super) fn describe(graph: &Graph) -> (Vec<Node>, Vec<Output>) {
     let wiring = &graph.wiring;
     let (mut inputs, mut first_uses) = (wiring.inputs.iter(), HashMap::new());

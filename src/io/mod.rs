@@ -15,6 +15,7 @@ mod onnx;
 mod schema;
 mod state_dict;
 
+pub(crate) use architecture::outline;
 pub(crate) use archive::Archive;
 pub(crate) use atomic::{check_writable, write_atomically};
 pub(crate) use checkpoint::{MAX_COUNT, Snapshot};

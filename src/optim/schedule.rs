@@ -89,6 +89,11 @@ impl Schedule {
         Self { policy, ..Self::default() }
     }
 
+    /// All of it but its state.
+    pub(crate) fn settings(&self) -> impl fmt::Debug {
+        (&self.policy, self.warm_up, self.per_epoch)
+    }
+
     /// Always 1.
     pub fn fixed() -> Self {
         Self::default()

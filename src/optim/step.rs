@@ -1,5 +1,7 @@
 //! Applying an optimizer to a network's parameters.
 
+use std::ops::Range;
+
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1};
 
 use super::state::Memory;
@@ -15,6 +17,8 @@ use crate::range;
 /// Where a parameter's gradient comes from.
 pub(crate) enum Gradient<'a> {
     Stored(&'a Slot),
+    /// Only these values are to be updated, by an elementwise optimizer.
+    Part(&'a Slot, Range<usize>),
     /// Not computed yet: each tile goes straight into an elementwise optimizer.
     Streamed(Product<'a>),
 }
@@ -150,21 +154,22 @@ fn learn(
     }
     let mut next = || moments.next().unwrap_or_else(|| as_matrix_mut(&mut [], (0, 0)));
     let arrays = [param.value_mut(), next(), next()];
-    match gradient {
+    let (slot, part) = match gradient {
         Gradient::Streamed(product) => {
-            product.stream(threads, arrays, |tile, [value, mut moments @ ..]| {
+            return product.stream(threads, arrays, |tile, [value, mut moments @ ..]| {
                 apply(tile, value, &mut moments)
             });
         }
-        Gradient::Stored(slot) => {
-            let stored = slot.diff.buffer.values();
-            let arrays =
-                arrays.map(|array| array.into_slice().expect("`prepare` made it row-major"));
-            threads.for_rows(stored.len(), UPDATE_WORK, arrays, |span, parts| {
-                let [value, mut moments @ ..] =
-                    parts.map(|part| aview_mut1(part).insert_axis(Axis(0)));
-                apply(as_matrix(&stored[span], value.dim()), value, &mut moments);
-            });
-        }
-    }
+        Gradient::Stored(slot) => (slot, 0..slot.dim.0 * slot.dim.1),
+        Gradient::Part(slot, part) => (slot, part),
+    };
+    let stored = &slot.diff.buffer.values()[part.clone()];
+    let arrays = arrays.map(|array| {
+        let values = array.into_slice().expect("`prepare` made it row-major");
+        values.get_mut(part.clone()).unwrap_or_default()
+    });
+    threads.for_rows(stored.len(), UPDATE_WORK, arrays, |span, parts| {
+        let [value, mut moments @ ..] = parts.map(|part| aview_mut1(part).insert_axis(Axis(0)));
+        apply(as_matrix(&stored[span], value.dim()), value, &mut moments);
+    });
 }

@@ -20,6 +20,13 @@ pub(super) struct Checkpoints {
     identity: Option<Identity>,
 }
 
+impl Checkpoints {
+    /// Whether it writes, and how often.
+    pub fn rhythm(&self) -> (bool, Option<usize>) {
+        (self.path.is_some(), self.every_steps)
+    }
+}
+
 impl Trainer<'_> {
     /// Saves the run to this file at the end of each epoch, and when a callback stops it.
     ///
@@ -73,7 +80,12 @@ impl State<'_> {
         Ok(resumes)
     }
 
-    fn restore(&mut self, archive: &Archive, network: &mut Network, own: &Identity) -> Result<()> {
+    pub fn restore(
+        &mut self,
+        archive: &Archive,
+        network: &mut Network,
+        own: &Identity,
+    ) -> Result<()> {
         let Some(run) = archive.record::<saved::Run>(TRAINER_KEY)? else {
             return Err(archive.wrong("it is not a checkpoint that a `Trainer` wrote"));
         };
@@ -97,19 +109,28 @@ impl State<'_> {
             && current.rows_done < current.rows
     }
 
-    /// Does nothing for a trainer without a checkpoint.
-    pub fn write_checkpoint(&self, network: &Network) -> Result<()> {
-        let Checkpoints { path: Some(path), identity: Some(identity), .. } = &self.checkpoints
-        else {
-            return Ok(());
-        };
+    /// Does nothing for a trainer without a checkpoint. Of several ranks, only the first has looked
+    /// for the file, and so only it writes.
+    pub fn write_checkpoint(&mut self, network: &Network) -> Result<()> {
+        if self.checkpoints.path.is_some() {
+            self.join_moments()?;
+        }
+        match &self.checkpoints {
+            Checkpoints { path: Some(path), identity: Some(identity), .. } => {
+                self.draft(network, *identity)?.save(path)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn draft<'d>(&'d self, network: &'d Network, identity: Identity) -> Result<Draft<'d>> {
         let mut draft = Draft::of_training(network, self.optimizer.state())?;
         let best = self.progress.call.best.iter().flat_map(|best| &best.params);
         for (param, values) in network.params().zip(best) {
             draft.add_to_group(BEST_GROUP, param, values.view())?;
         }
-        let run = saved::Run::new(*identity, &self.progress, &self.schedule.plateau);
+        let run = saved::Run::new(identity, &self.progress, &self.schedule.plateau);
         draft.add_record(TRAINER_KEY, &run)?;
-        draft.save(path)
+        Ok(draft)
     }
 }

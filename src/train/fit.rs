@@ -25,6 +25,10 @@ impl Trainer<'_> {
     /// Settings and data in memory are checked before any weight changes. An error after that leaves
     /// the network at its last completed step.
     pub fn fit(&mut self, network: &mut Network, data: &Dataset<'_>) -> Result<History> {
+        self.on_every_rank(|trainer| trainer.fit_on_this_rank(network, data))
+    }
+
+    fn fit_on_this_rank(&mut self, network: &mut Network, data: &Dataset<'_>) -> Result<History> {
         let Self { objectives, settings, validation, state } = self;
         state.schedule.check()?;
         optim::check_settings(&*state.optimizer)?;
@@ -52,17 +56,13 @@ impl Trainer<'_> {
         };
 
         let (mut training, mut validation) = tasks(&network.graph)?;
-        let resumed = state.resume(network, settings, &training, validation.as_ref())?;
+        let resumed = state.resume_together(network, settings, &training, validation.as_ref())?;
+        if resumed || state.ranks.count() > 1 {
+            (training, validation) = tasks(&network.graph)?;
+        }
         optim::prepare(&mut *state.optimizer, network)?;
         if settings.standardize {
-            standardize(
-                &mut network.graph,
-                &training.feed,
-                &training.objectives,
-                training.threads,
-            )?;
-        }
-        if settings.standardize || resumed {
+            standardize(&mut network.graph, &training, state.ranks)?;
             (training, validation) = tasks(&network.graph)?;
         }
         training.record_links(&mut network.graph);

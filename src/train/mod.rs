@@ -1,6 +1,7 @@
 //! The trainer, and what it reports.
 
 mod checkpoint;
+mod cluster;
 mod csv;
 mod feed;
 mod fit;
@@ -17,5 +18,7 @@ mod saved;
 mod standardize;
 mod trainer;
 
+#[cfg(feature = "mpi")]
+pub(crate) use cluster::{LONGEST_MESSAGE, Ranks, World};
 pub use report::{Control, Epoch, Evaluation, History, Step};
 pub use trainer::Trainer;

@@ -40,6 +40,11 @@ impl Cut {
         start..if self.no_single_row && end + 1 == rows { rows } else { end }
     }
 
+    /// The fewest rows that a pass can take.
+    pub fn least(self) -> usize {
+        1 + usize::from(self.no_single_row)
+    }
+
     fn runs(self, rows: usize) -> impl Iterator<Item = Range<usize>> {
         let next = move |last: &Range<usize>| Some(self.run_at(last.end, rows));
         std::iter::successors(next(&(0..0)), next).take_while(|run| !run.is_empty())

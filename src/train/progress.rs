@@ -29,6 +29,13 @@ pub(crate) struct PartialEpoch {
     pub multiplications: u64,
 }
 
+impl PartialEpoch {
+    /// Whether it can go on over a data set of this size.
+    pub fn is_of(&self, rows: usize, targets: usize) -> bool {
+        (self.rows, self.losses.len()) == (rows, targets)
+    }
+}
+
 /// The call of `fit` under way.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Call {

@@ -16,9 +16,10 @@ impl Trainer<'_> {
     /// Shows each epoch's progress on standard error, if that is a terminal. The bar is wiped before
     /// [`on_epoch`](Self::on_epoch) callbacks run, so they can print. It needs the feature `progress`.
     pub fn progress_bar(self) -> Self {
-        let mut display = Display { bar: None, drawn: Instant::now() };
+        let mut display = Display { prints: true, bar: None, drawn: Instant::now() };
         self.watched_by(Box::new(move |event, _| {
             match event {
+                Event::Start { prints } => display.prints = *prints,
                 Event::Step(step) if step.rows_done < step.rows_an_epoch => display.show(step),
                 _ => display.wipe(),
             }
@@ -28,6 +29,7 @@ impl Trainer<'_> {
 }
 
 struct Display {
+    prints: bool,
     bar: Option<ProgressBar>,
     drawn: Instant,
 }
@@ -38,7 +40,7 @@ impl Display {
             return;
         }
         self.drawn = Instant::now();
-        if ProgressDrawTarget::stderr().is_hidden() {
+        if !self.prints || ProgressDrawTarget::stderr().is_hidden() {
             return;
         }
         let bar = self.bar.get_or_insert_with(|| {

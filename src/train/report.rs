@@ -107,6 +107,10 @@ pub enum Control {
 
 /// What a run is being watched for.
 pub(super) enum Event<'e> {
+    /// The first step is about to be taken, on a process that may print or one that may not.
+    Start {
+        prints: bool,
+    },
     Step(&'e Step),
     Epoch(&'e Epoch),
     /// `fit` is about to return, perhaps with an error.

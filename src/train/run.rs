@@ -53,11 +53,13 @@ impl<'r, 'a> Run<'r, 'a> {
         let streams = settings.fused_update
             && settings.accumulation == 1
             && settings.max_norm.is_none()
+            && state.ranks.count() == 1
             && state.optimizer.state().elementwise;
         let mut deferred = graph.deferrable_gradients();
         if !streams {
             deferred.fill(None);
         }
+        state.plan_exchange(graph);
         Ok(Self {
             network,
             training,
@@ -72,6 +74,7 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     pub fn finish_call(mut self) -> Result<History> {
+        self.tell(&Event::Start { prints: self.state.ranks.rank() == 0 })?;
         let history = self.epochs();
         self.tell(&Event::End)?;
         history
@@ -103,14 +106,14 @@ impl<'r, 'a> Run<'r, 'a> {
                 self.check_weights()?;
                 self.state.write_checkpoint(self.network)?;
             }
-            control = self.tell(&Event::Step(&step))?;
+            control = self.ask(&Event::Step(&step))?;
         }
         self.check_weights()?;
         let finished = self.state.progress.current.rows_done == self.order.len();
         let epoch = finished.then(|| self.end_epoch()).transpose()?;
         self.state.write_checkpoint(self.network)?;
         if let Some(epoch) = epoch
-            && self.tell(&Event::Epoch(&epoch))? == Control::Stop
+            && self.ask(&Event::Epoch(&epoch))? == Control::Stop
         {
             control = Control::Stop;
         }
@@ -126,7 +129,7 @@ impl<'r, 'a> Run<'r, 'a> {
             shuffle(&mut self.order, key);
         }
         let (current, targets) = (&mut self.state.progress.current, self.training.objectives.len());
-        if (current.rows, current.losses.len()) != (self.order.len(), targets) {
+        if !current.is_of(self.order.len(), targets) {
             let losses = vec![Ratio::default(); targets];
             *current = PartialEpoch { rows: self.order.len(), losses, ..PartialEpoch::default() };
         }
@@ -162,18 +165,22 @@ impl<'r, 'a> Run<'r, 'a> {
     fn compute_gradients(&mut self, span: std::ops::Range<usize>) -> Result<f64> {
         let (graph, task, examples) =
             (&self.network.graph, &self.training, self.epoch_key(Purpose::Examples));
-        let State { progress, memory, gradients, .. } = &mut *self.state;
-        let rows = Rows::List(&self.order[span]);
+        let State { progress, memory, gradients, ranks, .. } = &mut *self.state;
+        let share = ranks.share(span.len(), self.batches.least());
+        let (first_row, rows) = (share.start, Rows::List(&self.order[span][share]));
         task.gather(graph, memory, &rows, self.batches, Some(examples))?;
+        ranks.sum(memory.losses.iter_mut().map(|loss| &mut loss.denominator))?;
 
         graph.start_gradients(gradients);
         for (slot, deferred) in gradients.slots.iter_mut().zip(&self.deferred) {
             slot.diff.wanted &= deferred.is_none();
         }
         let key = Key::new(self.settings.seed, Purpose::Layers).child(progress.steps);
-        let mode = Mode { training: true, key, first_row: 0, threads: task.threads };
+        let mode = Mode { training: true, key, first_row, threads: task.threads };
         task.learn(graph, memory, &rows, self.batches, mode, &mut gradients.slots)?;
+        self.state.sum_step()?;
 
+        let State { progress, memory, gradients, exchange, .. } = &mut *self.state;
         let loss = task.loss(&memory.losses);
         let diverged = |quantity| Error::Diverged {
             step: progress.steps + 1,
@@ -183,27 +190,26 @@ impl<'r, 'a> Run<'r, 'a> {
         if !loss.is_finite() {
             return Err(diverged("the loss".to_owned()));
         }
-        for (slot, name) in gradients.slots.iter().zip(&*gradients.names) {
-            if slot.diff.written().and_then(first_non_finite).is_some() {
-                return Err(diverged(format!("the gradient of `{name}`")));
-            }
+        if let Some(index) = exchange.first_broken(gradients) {
+            return Err(diverged(format!("the gradient of `{}`", gradients.names[index])));
         }
         if let Some(max_norm) = self.settings.max_norm {
-            gradients.clip_norm(max_norm);
+            gradients.clip(exchange.norm(gradients), max_norm);
         }
         Ok(loss)
     }
 
     fn update(&mut self, learning_rate: f32) {
-        let State { optimizer, memory, gradients, .. } = &mut *self.state;
+        let State { optimizer, memory, gradients, exchange, .. } = &mut *self.state;
         let (nodes, threads) = (&self.training.feed.wiring.nodes, self.training.threads);
         for (index, param) in self.network.graph.params_mut().enumerate() {
             let product =
                 self.deferred[index].and_then(|node| memory.blobs.deferred_gradient(nodes, node));
-            let gradient =
-                product.map_or(Gradient::Stored(&gradients.slots[index]), Gradient::Streamed);
+            let stored = exchange.gradient(index, &gradients.slots[index]);
+            let gradient = product.map_or(stored, Gradient::Streamed);
             optim::update(&mut **optimizer, learning_rate, index, param, gradient, threads);
         }
+        self.state.join_weights(&mut self.network.graph);
     }
 
     fn end_epoch(&mut self) -> Result<Epoch> {
@@ -234,8 +240,11 @@ impl<'r, 'a> Run<'r, 'a> {
     fn validate(&mut self) -> Result<Option<Evaluation>> {
         let (Some(task), graph) = (&self.validation, &self.network.graph) else { return Ok(None) };
         let (rows, size) = (task.feed.data.own_rows(), evaluation_rows(graph, self.settings));
+        let rows = rows.part(self.state.ranks.share_batches(rows.len(), size));
         let totals = task.measure(graph, &mut self.state.memory, &rows, size);
-        let evaluation = task.evaluation(&totals.map_err(|error| error.within("validation"))?);
+        let mut totals = totals.map_err(|error| error.within("validation"))?;
+        self.state.ranks.sum_ratios(&mut totals)?;
+        let evaluation = task.evaluation(&totals);
         if !evaluation.loss.is_finite() {
             return Err(self.diverged("the validation loss".to_owned()));
         }
@@ -252,6 +261,11 @@ impl<'r, 'a> Run<'r, 'a> {
     fn diverged(&self, quantity: String) -> Error {
         let progress = &self.state.progress;
         Error::Diverged { step: progress.steps, epoch: progress.epochs.len() + 1, quantity }
+    }
+
+    /// Whether the callbacks of all ranks let the run go on.
+    fn ask(&mut self, event: &Event<'_>) -> Result<Control> {
+        self.state.ranks.vote(self.tell(event)?)
     }
 
     /// Every callback hears of the event, even if one before it stops the run.

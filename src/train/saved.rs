@@ -108,7 +108,7 @@ impl Identity {
         Some(format!("its {name} is {saved}, not {own}"))
     }
 
-    fn settings(&self) -> [(&'static str, String); 8] {
+    pub fn settings(&self) -> [(&'static str, String); 8] {
         [
             ("seed", self.seed.to_string()),
             ("batch size", self.batch_size.to_string()),

@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use super::feed::{Batch, Column, Feed};
-use super::objective::Objective;
+use super::cluster::Ranks;
+use super::feed::{Batch, Column};
+use super::passes::Task;
 use crate::array::Scaling;
-use crate::blas::Threads;
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::layer::{Embedding, Reshape};
 use crate::loss::Link;
 use crate::network::CHUNK_ROWS;
 
-/// Gives a scaling to each input and regression output that has none, from the rows of `feed`. One
+/// Gives a scaling to each input and regression output that has none, from the rows of `task`. One
 /// that has a scaling keeps it, because the weights were trained with it.
-pub(super) fn standardize(
-    graph: &mut Graph,
-    feed: &Feed<'_>,
-    objectives: &[&Objective<'_>],
-    threads: Threads,
-) -> Result<()> {
+pub(super) fn standardize(graph: &mut Graph, task: &Task<'_>, ranks: Ranks) -> Result<()> {
+    let Task { feed, objectives, threads } = task;
     let inputs = graph
         .wiring
         .inputs
@@ -37,10 +33,11 @@ pub(super) fn standardize(
         return Ok(());
     }
 
-    let (all, mut batch, mut example) = (feed.data.own_rows(), Batch::default(), Vec::new());
-    for start in (0..all.len()).step_by(CHUNK_ROWS) {
-        let rows = all.part(start..all.len().min(start + CHUNK_ROWS));
-        feed.gather(&mut batch, &rows, None, threads)?;
+    let own = feed.data.own_rows().part(ranks.share(feed.data.rows(), 1));
+    let (mut batch, mut example) = (Batch::default(), Vec::new());
+    for start in (0..own.len()).step_by(CHUNK_ROWS) {
+        let rows = own.part(start..own.len().min(start + CHUNK_ROWS));
+        feed.gather(&mut batch, &rows, None, *threads)?;
         for ((moments, column), gathered) in
             moments.iter_mut().zip(&feed.columns).zip(&batch.columns)
         {
@@ -58,6 +55,8 @@ pub(super) fn standardize(
             }
         }
     }
+
+    moments.iter_mut().flatten().try_for_each(|moments| moments.merge(ranks))?;
 
     let wiring = Arc::make_mut(&mut graph.wiring);
     for (column, scaling) in
@@ -101,6 +100,19 @@ impl Moments {
             *mean += share * offset;
             *squares += weight * offset * (value - *mean);
         }
+    }
+
+    /// Becomes the moments of all ranks' rows, by Chan's formula, which keeps a constant exact.
+    fn merge(&mut self, ranks: Ranks) -> Result<()> {
+        let width = self.mean.len();
+        let all = ranks.concatenate(&[&[self.weight], &self.mean[..], &self.squares].concat())?;
+        *self = Self::new(width);
+        for part in all.chunks_exact(1 + 2 * width) {
+            let (mean, squares) = part[1..].split_at(width);
+            self.add(mean, part[0]);
+            self.squares.iter_mut().zip(squares).for_each(|(total, squares)| *total += squares);
+        }
+        Ok(())
     }
 
     /// A column that is constant, up to rounding, is only centred.

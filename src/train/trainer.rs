@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::checkpoint::Checkpoints;
+use super::cluster::{Exchange, Ranks};
 use super::objective::Objective;
 use super::passes::Memory;
 use super::progress::Progress;
@@ -48,6 +49,8 @@ pub(super) struct State<'a> {
     pub callbacks: Vec<Callback<'a>>,
     pub memory: Memory,
     pub gradients: Gradients,
+    pub ranks: Ranks,
+    pub exchange: Exchange,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +105,8 @@ impl<'a> Trainer<'a> {
             callbacks: Vec::new(),
             memory: Memory::default(),
             gradients: Gradients::new(),
+            ranks: Ranks::default(),
+            exchange: Exchange::default(),
         };
         let objectives = vec![Objective { output: None, loss: Box::new(loss), weight: 1.0 }];
         Self { objectives, settings, validation: None, state }

@@ -1,0 +1,200 @@
+//! Several ranks train as one process does, and end with the same bits as each other.
+
+use std::sync::Mutex;
+
+use gemmnet::layer::{Linear, MatMul};
+use gemmnet::loss::{CrossEntropy, Mse};
+use gemmnet::ndarray::{Array1, s};
+use gemmnet::network::Normalization;
+use gemmnet::optim::{Optimizer, Schedule, Sgd, State, Update};
+use gemmnet::train::Control;
+use gemmnet::{Dataset, Network, Result, Trainer};
+
+use crate::job::Jobs;
+use crate::problem::*;
+
+/// Trains with `mpi` and without, compares, and gives the former's fingerprint.
+fn both_ways<'a>(
+    trainer: impl Fn() -> Trainer<'a>,
+    net: Network,
+    data: &Dataset<'_>,
+) -> Result<String> {
+    let together = fitted(trainer().mpi(), net.clone(), data)?;
+    assert_close(&together, &fitted(trainer(), net, data)?);
+    Ok(fingerprint(&together.0))
+}
+
+fn on_two_and_three(jobs: Option<Jobs>) {
+    for jobs in jobs.iter() {
+        for ranks in [2, 3] {
+            jobs.unanimous(ranks, "");
+        }
+    }
+}
+
+#[test]
+fn fifty_steps_with_dropout_and_ranks_without_rows() {
+    on_two_and_three(Jobs::of(|rank| {
+        let data = classes(ROWS, 0)?;
+        // Only rank 0's first weights may count.
+        let own = mlp().seed(1 + rank.number as u64).build()?;
+        let together = fitted(trainer(adam()).mpi(), own, &data)?;
+        assert_eq!(together.1.last().unwrap().steps, 50);
+        assert_close(&together, &fitted(trainer(adam()), mlp().build()?, &data)?);
+        Ok(fingerprint(&together.0))
+    }));
+}
+
+#[test]
+fn one_rank_gives_the_bits_of_a_plain_run() -> Result<()> {
+    let run = |trainer| Ok(fingerprint(&fitted(trainer, mlp().build()?, &classes(ROWS, 0)?)?.0));
+    let Some(jobs) = Jobs::of(|_| run(trainer(adam()).mpi())) else { return Ok(()) };
+    assert_eq!(jobs.unanimous(1, ""), run(trainer(adam()))?);
+    Ok(())
+}
+
+#[test]
+fn weights_clipping_accumulation_and_frozen_layers() {
+    on_two_and_three(Jobs::of(|_| {
+        let weights = Array1::from_shape_fn(ROWS + 4, |row| (row % 5) as f32);
+        let (data, mut net) = (classes(ROWS + 4, 0)?.weighted(weights)?, mlp().build()?);
+        net.set_frozen("0", true)?;
+        net.optimize_for_serving()?;
+        let sgd = || Sgd::new(0.05).momentum(0.9).weight_decay(1e-3);
+        both_ways(|| trainer(sgd()).batch_size(7).accumulate(4).clip_norm(0.5), net, &data)
+    }));
+}
+
+#[test]
+fn validation_early_stopping_and_plateaus_are_decided_together() {
+    on_two_and_three(Jobs::of(|_| {
+        // Labels that are mere noise make the validation loss rise as training goes on.
+        let noise = Dataset::new(features(1500, 9), Array1::from_shape_fn(1500, |row| row % 3))?;
+        let patient = || {
+            let schedule = Schedule::reduce_on_plateau(0.5, 0);
+            trainer(adam()).validation(&noise).early_stopping(3).schedule(schedule)
+        };
+        let (data, net) = (classes(ROWS, 0)?, mlp().build()?);
+        assert!(patient().fit(&mut net.clone(), &data)?.epochs().len() < 10);
+        both_ways(patient, net, &data)
+    }));
+}
+
+#[test]
+fn standardizing_sees_the_rows_of_all_ranks() {
+    on_two_and_three(Jobs::of(|_| {
+        let mut x = features(ROWS, 4).mapv(|x| f64::from(x) * 50.0 + 1e6);
+        x.column_mut(2).fill(0.1);
+        let y = (&x.slice(s![.., ..2]) - 1e6) / 25.0;
+        let (data, net) = (Dataset::new(&x, &y)?, Network::mlp(&[FEATURES, 8, 2]).build()?);
+        let trainer = || Trainer::new(Mse::new(), adam()).standardize().epochs(5);
+        let (together, _) = fitted(trainer().mpi(), net.clone(), &data)?;
+        let (alone, _) = fitted(trainer(), net, &data)?;
+        // The constant column must be only centred, or a new value in it would be blown up.
+        let probe = &x + 0.5;
+        let predictions = together.predict(&probe)?;
+        approx::assert_abs_diff_eq!(predictions, alone.predict(&probe)?, epsilon = 1e-4);
+        Ok(format!("{:?}", predictions.as_slice()))
+    }));
+}
+
+/// It needs whole parameters: each moves by the learning rate, as a Frobenius norm.
+struct Normalized(State);
+
+impl Optimizer for Normalized {
+    fn state(&self) -> &State {
+        &self.0
+    }
+
+    fn state_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+
+    fn update(&self, mut update: Update<'_, '_>) {
+        let norm = update.gradient.pow2().sum().sqrt() + 1e-3;
+        update.value.scaled_add(-update.learning_rate / norm, &update.gradient);
+    }
+}
+
+#[test]
+fn a_users_optimizer_sees_whole_gradients() {
+    on_two_and_three(Jobs::of(|_| {
+        let optimizer = || Normalized(State::new("Normalized", 0.01, 0));
+        both_ways(|| trainer(optimizer()).epochs(3), mlp().build()?, &classes(ROWS, 0)?)
+    }));
+}
+
+#[test]
+fn layers_that_mix_rows_treat_each_share_as_an_accumulated_batch() {
+    on_two_and_three(Jobs::of(|rank| {
+        let mut towers = Network::graph();
+        let sides = ["left", "right"].map(|name| {
+            let x = towers.input(name, &[FEATURES]);
+            towers.add(Linear::new(FEATURES, 5), &[x])
+        });
+        let similarity = towers.add(MatMul::new().transpose_right(), &sides);
+        towers.output("similarity", similarity);
+        let pairs =
+            Dataset::builder().input("left", features(48, 1)).input("right", features(48, 2));
+        let pairs = pairs.own_place_target("similarity").build()?;
+        let normalized = mlp().normalization(Normalization::Batch).build()?;
+
+        let mut report = String::new();
+        for (net, data) in [(towers.build()?, pairs), (normalized, classes(48, 0)?)] {
+            let trainer = || trainer(Sgd::new(0.01)).epochs(3);
+            let together = fitted(trainer().batch_size(24).mpi(), net.clone(), &data)?;
+            let shares = trainer().batch_size(24 / rank.count).accumulate(rank.count);
+            assert_close(&together, &fitted(shares, net, &data)?);
+            report += &fingerprint(&together.0);
+        }
+        Ok(report)
+    }));
+}
+
+#[test]
+fn batch_norm_never_gets_a_share_of_one_row() {
+    on_two_and_three(Jobs::of(|_| {
+        // Only rank 0 can have rows, so it is a plain run.
+        let net = mlp().normalization(Normalization::Batch).build()?;
+        both_ways(|| trainer(Sgd::new(1e-3)).batch_size(3).epochs(1), net, &classes(12, 0)?)
+    }));
+}
+
+#[test]
+fn a_stop_on_one_rank_stops_all_and_the_next_call_goes_on() {
+    on_two_and_three(Jobs::of(|rank| {
+        let data = classes(ROWS, 0)?;
+        let twice = |trainer: Trainer<'_>, stops: bool| {
+            let mut trainer = trainer.epochs(3).on_step(move |step, _| {
+                Ok(if stops && step.step == 7 { Control::Stop } else { Control::Continue })
+            });
+            let mut net = mlp().build()?;
+            assert!(trainer.fit(&mut net, &data)?.was_interrupted());
+            fitted(trainer, net, &data)
+        };
+        let together = twice(trainer(adam()).mpi(), rank.number == 1)?;
+        assert_close(&together, &twice(trainer(adam()), true)?);
+        Ok(fingerprint(&together.0))
+    }));
+}
+
+#[test]
+fn each_row_is_read_by_one_rank_only() {
+    let jobs = Jobs::of(|_| {
+        let read = Mutex::new(String::new());
+        let data = Dataset::from_fn(ROWS, &[1], |example| {
+            *read.lock().unwrap() += &format!("{} ", example.row());
+            Ok(())
+        })?;
+        let trainer = Trainer::new(CrossEntropy::new(), adam()).validation_split(0.2).mpi();
+        fitted(trainer, mlp().build()?, &data)?;
+        Ok(read.lock().unwrap().clone())
+    });
+    let Some(jobs) = jobs else { return };
+    let reports = jobs.reports(3, "");
+    assert!(reports.iter().all(|report| !report.is_empty()));
+    let rows = reports.iter().flat_map(|report| report.split_whitespace());
+    let mut rows: Vec<usize> = rows.map(|row| row.parse().unwrap()).collect();
+    rows.sort();
+    assert_eq!(rows, (0..ROWS).collect::<Vec<_>>());
+}
