@@ -32,6 +32,7 @@ race: need-openblas need-python
 # Starts real jobs with mpirun, on this machine alone.
 test-mpi: need-openblas need-mpi
 	$(CARGO) test --features mpi --test mpi
+	$(CARGO) test --features mpi --example mnist mpi::
 	$(CARGO) test --features mpi --doc Clusters
 
 lint: lint-rust lint-python

@@ -10,16 +10,21 @@ const SECONDS_OF_PATIENCE: &str = "300";
 pub const CROWDED: &str = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
                            --mca btl_vader_single_copy_mechanism none";
 
-/// It lacks only the program. Open MPI's own files go into `folder`, where no other job meets them.
+/// It lacks only the program.
 pub fn mpirun(ranks: usize, options: &str, folder: &Path) -> Command {
     let mut command = Command::new("mpirun");
     command
         .args(["--allow-run-as-root", "--timeout", SECONDS_OF_PATIENCE])
         .args(["--host", &format!("localhost:{ranks}"), "-n", &ranks.to_string()])
-        .args(options.split_whitespace())
-        // Shared memory and loopback only.
+        .args(options.split_whitespace());
+    confine(&mut command, folder);
+    command
+}
+
+/// Keeps Open MPI to shared memory and loopback, and its files in `folder`, apart from other jobs'.
+pub fn confine(command: &mut Command, folder: &Path) {
+    command
         .envs([("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader")])
         .env("OMPI_MCA_oob_tcp_if_include", "127.0.0.1/8")
         .env("TMPDIR", folder);
-    command
 }

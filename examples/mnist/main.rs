@@ -4,6 +4,8 @@
 //! cargo run --release --example mnist                  # a bundled sample, offline
 //! cargo run --release --example mnist -- --download    # all of MNIST
 //! ```
+//!
+//! Built with `--features mpi`, it takes `--mpi` and runs under `mpirun`.
 
 mod digits;
 mod elastic;
@@ -40,14 +42,19 @@ fn run_and_exit(options: &Options) -> ! {
 }
 
 fn run(options: &Options) -> Result<()> {
+    let leads = options.leads()?;
     let mnist = options.digits.load()?;
-    println!("{mnist}\n");
-
     let widths = [&[PIXELS], &options.hidden[..], &[CLASSES]].concat();
     let mut net = match &options.load {
         Some(path) => Network::load(path)?,
         None => Network::mlp(&widths).seed(options.seed).build()?,
     };
+    if !leads {
+        let (mut trainer, data) = prepare(options, &mnist.train)?;
+        return trainer.fit(&mut net, &data).map(drop);
+    }
+
+    println!("{mnist}\n");
     println!("{}\n", net.summary(options.batch_size)?);
     print_blas();
 
@@ -67,12 +74,13 @@ fn run(options: &Options) -> Result<()> {
 }
 
 fn train(options: &Options, net: &mut Network, digits: &Digits) -> Result<()> {
-    let (mut trainer, data) = prepare(options, digits)?;
-    if let Some(path) = &options.checkpoint {
-        if path.exists() {
-            println!("resuming from {}", path.display());
-        }
-        trainer = stop_on_ctrl_c(trainer.checkpoint(path))?;
+    let (trainer, data) = prepare(options, digits)?;
+    let mut trainer = trainer.progress_bar().on_epoch(|epoch, _| {
+        print_epoch(epoch);
+        Ok(Control::Continue)
+    });
+    if let Some(path) = options.checkpoint.as_ref().filter(|path| path.exists()) {
+        println!("resuming from {}", path.display());
     }
     let history = trainer.fit(net, &data)?;
     if history.was_interrupted() {
@@ -103,12 +111,14 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
     }
     .batch_size(options.batch_size)
     .epochs(options.epochs)
-    .seed(options.seed)
-    .progress_bar()
-    .on_epoch(|epoch, _| {
-        print_epoch(epoch);
-        Ok(Control::Continue)
-    });
+    .seed(options.seed);
+    #[cfg(feature = "mpi")]
+    if options.mpi {
+        trainer = trainer.mpi();
+    }
+    if let Some(path) = &options.checkpoint {
+        trainer = stop_on_ctrl_c(trainer.checkpoint(path))?;
+    }
     if let Some(threads) = options.threads {
         trainer = trainer.threads(threads);
     }

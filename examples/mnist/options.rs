@@ -78,6 +78,11 @@ pub struct Options {
     /// Evaluate this saved model instead of training one
     #[arg(long, value_name = "FILE", conflicts_with_all = ["checkpoint", "plot"])]
     pub load: Option<PathBuf>,
+
+    /// Share each step's digits among the processes of `mpirun`. Only the first prints and writes
+    #[cfg(feature = "mpi")]
+    #[arg(long, conflicts_with = "load")]
+    pub mpi: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,6 +94,15 @@ pub enum Optimizer {
 }
 
 impl Options {
+    /// Whether this process is the one that prints and writes.
+    pub fn leads(&self) -> gemmnet::Result<bool> {
+        #[cfg(feature = "mpi")]
+        if self.mpi {
+            return Ok(gemmnet::mpi::rank()? == 0);
+        }
+        Ok(true)
+    }
+
     pub fn learning_rate(&self) -> f32 {
         self.lr.unwrap_or(match self.optimizer {
             Optimizer::Sgd if self.elastic => 0.1,

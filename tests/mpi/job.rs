@@ -11,6 +11,8 @@ use crate::mpirun::{CROWDED, mpirun};
 
 const FOLDER: &str = "GEMMNET_TEST_FOLDER";
 const CASE: &str = "GEMMNET_TEST_CASE";
+/// In this case the program starts and ends MPI itself.
+pub const HOST_STARTS_MPI: &str = "host";
 
 /// What a rank knows of its job.
 pub struct Rank {
@@ -30,6 +32,7 @@ impl Jobs {
         let (Some(folder), Ok(case)) = (env::var_os(FOLDER), env::var(CASE)) else {
             return Some(Self(TempDir::new().unwrap()));
         };
+        let _universe = (case == HOST_STARTS_MPI).then(|| ::mpi::initialize().unwrap());
         let (number, count) = (mpi::rank().unwrap(), mpi::ranks().unwrap());
         let rank = Rank { number, count, case, folder: folder.into() };
         let report = work(&rank).unwrap_or_else(|error| format!("error: {error}"));

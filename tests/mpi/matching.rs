@@ -10,7 +10,7 @@ use gemmnet::optim::{Optimizer, Schedule, Sgd, State, Update};
 use gemmnet::train::Control;
 use gemmnet::{Dataset, Network, Result, Trainer};
 
-use crate::job::Jobs;
+use crate::job::{HOST_STARTS_MPI, Jobs};
 use crate::problem::*;
 
 /// Trains with `mpi` and without, compares, and gives the former's fingerprint.
@@ -51,6 +51,25 @@ fn one_rank_gives_the_bits_of_a_plain_run() -> Result<()> {
     let Some(jobs) = Jobs::of(|_| run(trainer(adam()).mpi())) else { return Ok(()) };
     assert_eq!(jobs.unanimous(1, ""), run(trainer(adam()))?);
     Ok(())
+}
+
+#[test]
+fn a_host_that_uses_mpi_itself_keeps_its_messages() {
+    use mpi::traits::{Communicator, Destination, Source};
+
+    let jobs = Jobs::of(|rank| {
+        let world = mpi::topology::SimpleCommunicator::world();
+        let other = world.process_at_rank(1 - rank.number as i32);
+        mpi::request::scope(|scope| {
+            let sent = other.immediate_send(scope, &7.5_f32);
+            let report =
+                both_ways(|| trainer(adam()).epochs(1), mlp().build()?, &classes(ROWS, 0)?);
+            assert_eq!(other.receive::<f32>().0, 7.5);
+            sent.wait();
+            report
+        })
+    });
+    jobs.inspect(|jobs| drop(jobs.unanimous(2, HOST_STARTS_MPI)));
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod command_line;
 mod download;
 mod elastic;
 mod files;
+#[cfg(feature = "mpi")]
+mod mpi;
 
 use std::process::{Command, Stdio};
 
@@ -33,7 +35,11 @@ impl Folder {
     }
 
     fn command(&self, flags: &str) -> Command {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        self.with_flags(Command::new(std::env::current_exe().unwrap()), flags)
+    }
+
+    /// Completes a command that so far ends in the name of this program.
+    fn with_flags(&self, mut command: Command, flags: &str) -> Command {
         command.args(["tests::program", "--exact", "--ignored", "--nocapture", "--quiet"]);
         command.env(FLAGS, flags).current_dir(self.0.path());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
