@@ -4,7 +4,7 @@ CARGO ?= cargo
 FEATURES := npy onnx plots progress tables mpi
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
-.PHONY: bench bench-mpi race lint-race-peers
+.PHONY: bench bench-mpi race lint-race-peers interop
 
 # Trains on handwritten digits. Pass flags in ARGS: make mnist ARGS=--download
 mnist: need-openblas

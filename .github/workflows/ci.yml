@@ -20,7 +20,7 @@ jobs:
       fail-fast: false
       matrix:
         # The same targets as in .ci/run.
-        target: [test, test-mpi, lint, features, test-package]
+        target: [test, test-mpi, lint, features, test-package, interop]
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt

@@ -37,6 +37,20 @@ pub fn classifier(seed: u64) -> Network {
     builder.seed(seed).build().unwrap()
 }
 
+pub fn activations(slope: f32, alpha: f32) -> [Activation; 9] {
+    [
+        Activation::Relu,
+        Activation::LeakyRelu(slope),
+        Activation::Elu(alpha),
+        Activation::Sigmoid,
+        Activation::Tanh,
+        Activation::Gelu,
+        Activation::GeluTanh,
+        Activation::Silu,
+        Activation::Softplus,
+    ]
+}
+
 /// Every built-in layer, a shared layer, and broadcasting. `scripts/interop/modules.py` mirrors it.
 fn every_layer_graph(fixed_input: bool) -> GraphBuilder {
     let mut graph = Network::graph();
@@ -44,18 +58,7 @@ fn every_layer_graph(fixed_input: bool) -> GraphBuilder {
 
     let z = graph.add_named("fc", Linear::new(6, 8).no_bias(), &[x]);
     let z = graph.add_named("norm", BatchNorm::new(8).epsilon(1e-3).momentum(0.2), &[z]);
-    let activations = [
-        Activation::Relu,
-        Activation::LeakyRelu(0.2),
-        Activation::Elu(0.7),
-        Activation::Sigmoid,
-        Activation::Tanh,
-        Activation::Gelu,
-        Activation::GeluTanh,
-        Activation::Silu,
-        Activation::Softplus,
-    ];
-    let activated = activations.map(|activation| graph.add(activation, &[z]));
+    let activated = activations(0.2, 0.7).map(|activation| graph.add(activation, &[z]));
     let activated = graph.add(Concat::new(1), &activated);
     let dropped = graph.add(Dropout::new(0.25), &[activated]);
     let features = graph.add_named("mix", Linear::new(72, 4), &[dropped]);
@@ -132,6 +135,16 @@ pub fn every_layer_inputs(rows: usize) -> Arrays {
 
 pub fn run(net: &Network, inputs: &Arrays) -> Result<Arrays> {
     net.run(&inputs.iter().map(|(name, array)| (name.as_str(), array as _)).collect::<Vec<_>>())
+}
+
+/// Of two sets of outputs, which must have the same names and shapes, and no NaN.
+pub fn largest_difference(ours: &Arrays, theirs: &Arrays) -> f32 {
+    assert!(ours.keys().eq(theirs.keys()), "{:?} against {:?}", ours.keys(), theirs.keys());
+    let differences = ours.iter().flat_map(|(name, ours)| {
+        assert_eq!(ours.shape(), theirs[name].shape(), "{name}");
+        (ours - &theirs[name]).abs()
+    });
+    differences.inspect(|difference| assert!(difference.is_finite())).fold(0.0, f32::max)
 }
 
 /// The bits of every parameter.

@@ -1,0 +1,63 @@
+//! Safetensors files as another program sees them.
+
+use std::fs;
+use std::path::Path;
+
+use gemmnet::ndarray::ArrayD;
+use safetensors::tensor::{Dtype, SafeTensors, TensorView};
+use serde_json::Value;
+
+use crate::networks::Arrays;
+
+/// A file of tensors, each with its name, type, shape and bytes.
+pub fn file_of(tensors: &[(&str, Dtype, &[usize], Vec<u8>)]) -> Vec<u8> {
+    let views = tensors.iter().map(|(name, dtype, shape, bytes)| {
+        (*name, TensorView::new(*dtype, shape.to_vec(), bytes).unwrap())
+    });
+    safetensors::serialize(views, None).unwrap()
+}
+
+pub fn f32_bytes<'a>(values: impl IntoIterator<Item = &'a f32>) -> Vec<u8> {
+    values.into_iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+#[cfg(feature = "onnx")]
+pub fn write_arrays(path: &Path, arrays: &Arrays) {
+    let tensors = arrays.iter().map(|(name, x)| (&name[..], Dtype::F32, x.shape(), f32_bytes(x)));
+    fs::write(path, file_of(&tensors.collect::<Vec<_>>())).unwrap();
+}
+
+pub fn read_arrays(path: &Path) -> Arrays {
+    let bytes = fs::read(path).unwrap();
+    let array = |tensor: TensorView<'_>| {
+        assert_eq!(tensor.dtype(), Dtype::F32);
+        let values = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+        ArrayD::from_shape_vec(tensor.shape(), values.collect()).unwrap()
+    };
+    let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors();
+    tensors.into_iter().map(|(name, tensor)| (name, array(tensor))).collect()
+}
+
+/// The file after `edit` has changed its header, in which our records appear as objects. It has no
+/// checksum, so that the checks behind that one are reached.
+pub fn edited(file: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
+    let (length, rest) = file.split_first_chunk().unwrap();
+    let (header, data) = rest.split_at(u64::from_le_bytes(*length) as usize);
+    let mut header: Value = serde_json::from_slice(header).unwrap();
+    let metadata = header["__metadata__"].as_object_mut().unwrap();
+    metadata.remove("gemmnet.crc32");
+    for record in metadata.values_mut() {
+        *record = serde_json::from_str(record.as_str().unwrap()).unwrap();
+    }
+    edit(&mut header);
+    if let Some(metadata) = header.get_mut("__metadata__").and_then(Value::as_object_mut) {
+        metadata.values_mut().for_each(|record| *record = record.to_string().into());
+    }
+    let header = header.to_string();
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// One of our records in a header that is being [`edited`].
+pub fn record<'a>(header: &'a mut Value, name: &str) -> &'a mut Value {
+    &mut header["__metadata__"][format!("gemmnet.{name}")]
+}
