@@ -11,7 +11,7 @@ use ndarray::Array2;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::de::DeserializeOwned;
 
-use super::schema::{CHECKSUM_KEY, FORMAT, FORMAT_KEY, KEY_PREFIX, TRAINING_PREFIX};
+use super::schema::{CHECKSUM_KEY, FORMAT, FORMAT_KEY, KEY_PREFIX, OPTIMIZER_KEY, TRAINING_PREFIX};
 use crate::array::{Rows, check_finite};
 use crate::error::{Error, Result};
 use crate::param::{Param, Role};
@@ -91,8 +91,18 @@ impl Archive {
         Ok(archive)
     }
 
+    /// Another program's file has none of our keys, and so no checksum.
     fn check_checksum(&self) -> Result<()> {
-        let Some(expected) = self.metadata.get(CHECKSUM_KEY) else { return Ok(()) };
+        if !self.metadata.keys().any(|key| key.starts_with(KEY_PREFIX)) {
+            return Ok(());
+        }
+        // Were either optional, damage to its key would switch its check off.
+        let required = |key| {
+            let lost = || self.wrong(format_args!("`{key}` is missing: the file is damaged"));
+            self.metadata.get(key).ok_or_else(lost)
+        };
+        required(FORMAT_KEY)?;
+        let expected = required(CHECKSUM_KEY)?;
         let tensors = self.tensors.iter().map(|(name, info)| (name, self.bytes(info)));
         match checksum(&self.metadata, tensors) {
             found if found == *expected => Ok(()),
@@ -142,8 +152,10 @@ impl Archive {
                 )),
             }
         }
-        let extra = unclaimed.into_keys().filter(|name| !name.starts_with(TRAINING_PREFIX));
-        let extra: Vec<_> = extra.map(str::to_owned).collect();
+        if self.metadata.contains_key(OPTIMIZER_KEY) {
+            unclaimed.retain(|name, _| !name.starts_with(TRAINING_PREFIX));
+        }
+        let extra: Vec<_> = unclaimed.into_keys().map(str::to_owned).collect();
         match missing.is_empty() && extra.is_empty() && misshapen.is_empty() {
             true => Ok(()),
             false => Err(Error::Tensors { file: self.file.clone(), missing, extra, misshapen }),

@@ -42,6 +42,7 @@ impl Network {
         optimizer: &dyn Optimizer,
         steps: u64,
     ) -> Result<()> {
+        check_steps(steps)?;
         let mut draft = Draft::of_training(self, optimizer.state())?;
         draft.add_record(LOOP_KEY, &schema::Loop { steps })?;
         draft.save(path.as_ref())
@@ -58,10 +59,18 @@ impl Network {
         let Some(schema::Loop { steps }) = archive.record(LOOP_KEY)? else {
             return Err(archive.wrong("it is not a checkpoint that `save_checkpoint` wrote"));
         };
+        check_steps(steps).map_err(|error| archive.blame(error))?;
         let snapshot = Snapshot::read(&archive, self, optimizer.state())?;
         optimizer.set_learning_rate(snapshot.learning_rate);
         snapshot.apply(self, optimizer.state_mut());
         Ok(steps)
+    }
+}
+
+fn check_steps(steps: u64) -> Result<()> {
+    match steps < MAX_COUNT {
+        true => Ok(()),
+        false => Err(Error::setting("a count of steps", "below 2⁶²", steps)),
     }
 }
 
@@ -159,12 +168,12 @@ impl Snapshot {
 
         let memory = network.params().map(|param| match steps.get(param.0) {
             None => Ok(Memory::default()),
-            Some(&steps @ ..MAX_COUNT) => {
+            Some(&steps) => {
+                check_steps(steps).map_err(|error| archive.blame(error))?;
                 let moment =
                     |index| aligned_copy(archive.in_group(&moment_group(index), param)?.view());
                 Ok(Memory { steps, moments: (0..moments).map(moment).collect::<Result<_>>()? })
             }
-            Some(steps) => Err(archive.wrong(format_args!("{steps} is no count of steps"))),
         });
         let memory = memory.collect::<Result<_>>()?;
         let weights = Weights::read(archive, Some(&model), network)?;

@@ -2,6 +2,8 @@
 //!
 //! **Frozen.** Every later release must open what these types wrote, so no name, type or meaning
 //! may change. Unknown fields are refused: a reader must not drop what it does not understand.
+//! A new field needs a default, and is left out when it has that value. `docs/file-formats.md` has
+//! the rules.
 
 use std::collections::BTreeMap;
 
