@@ -4,21 +4,26 @@ use std::ops::Range;
 
 use gemmnet::loss::{Loss, Mse};
 use gemmnet::optim::{AdaDelta, AdaGrad, Adam, AdamW, Optimizer, RmsProp, Sgd};
-use gemmnet::{Gradients, Network, Workspace};
+use gemmnet::{Gradients, Network, Result, Workspace};
 
 use crate::networks::*;
 
-pub fn take_steps(net: &mut Network, optimizer: &mut dyn Optimizer, steps: Range<u64>) {
+pub fn take_steps(
+    net: &mut Network,
+    optimizer: &mut dyn Optimizer,
+    steps: Range<u64>,
+) -> Result<()> {
     let (mut workspace, mut gradients) = (Workspace::new().seed(3), Gradients::new());
     workspace.set_step(steps.start);
     for step in steps {
-        let pass = net.forward(&mut workspace, &values(8, 6, step as usize)).unwrap();
-        let output = pass.output("output").unwrap();
-        let (_, diff) = Mse::new().mean(output, &values(8, 3, 50), None).unwrap();
-        pass.backward(net, &[("output", &diff)], &mut gradients).unwrap();
-        optimizer.step(net, &gradients).unwrap();
+        let pass = net.forward(&mut workspace, &values(8, 6, step as usize % 100))?;
+        let output = pass.output("output")?;
+        let (_, diff) = Mse::new().mean(output, &values(8, 3, 50), None)?;
+        pass.backward(net, &[("output", &diff)], &mut gradients)?;
+        optimizer.step(net, &gradients)?;
         optimizer.set_learning_rate(0.9 * optimizer.learning_rate());
     }
+    Ok(())
 }
 
 #[test]
@@ -36,16 +41,16 @@ fn five_steps_a_save_a_load_and_five_more_are_ten_steps() {
     let path = folder.path().join("run");
     for optimizer in optimizers {
         let mut unbroken = classifier(1);
-        take_steps(&mut unbroken, &mut *optimizer(), 0..10);
+        take_steps(&mut unbroken, &mut *optimizer(), 0..10).unwrap();
 
         let (mut net, mut first) = (classifier(1), optimizer());
-        take_steps(&mut net, &mut *first, 0..5);
+        take_steps(&mut net, &mut *first, 0..5).unwrap();
         net.save_checkpoint(&path, &*first, 5).unwrap();
         assert_eq!(bits(&Network::load(&path).unwrap()), bits(&net));
 
         let (mut net, mut second) = (classifier(2), optimizer());
         let done = net.load_checkpoint(&path, &mut *second).unwrap();
-        take_steps(&mut net, &mut *second, done..10);
+        take_steps(&mut net, &mut *second, done..10).unwrap();
         assert_eq!(bits(&net), bits(&unbroken));
     }
 }
@@ -55,7 +60,7 @@ fn an_optimizer_of_another_kind_or_network_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run");
     let (mut net, mut adam) = (classifier(1), Adam::new(0.01));
-    take_steps(&mut net, &mut adam, 0..2);
+    take_steps(&mut net, &mut adam, 0..2).unwrap();
     net.save_checkpoint(&path, &adam, 2).unwrap();
 
     let (mut other, mut sgd) = (classifier(2), Sgd::new(0.5));

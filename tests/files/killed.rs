@@ -33,6 +33,7 @@ fn train(trainer: impl FnOnce(Trainer<'static>) -> Trainer<'static>) -> Network 
         .schedule(Schedule::cosine(250, 0.1).warm_up(10))
         .validation_split(0.2)
         .standardize()
+        .shuffle(true)
         .batch_size(64)
         .epochs(36)
         .seed(9);

@@ -1,11 +1,15 @@
-//! Model files, state dicts, checkpoints and ONNX.
+//! Model files, state dicts, checkpoints and ONNX export.
 
 mod checkpoints;
 mod child;
 mod custom_loop;
+mod damaged;
+mod failed_writes;
 #[cfg(feature = "onnx")]
 mod interop;
 mod killed;
 mod models;
+mod mutations;
 mod networks;
 mod raw;
+mod state_dicts;

@@ -1,13 +1,19 @@
 //! Safetensors files as another program sees them.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gemmnet::ndarray::ArrayD;
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::networks::Arrays;
+
+const CHECKSUM: &str = "gemmnet.crc32";
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)
+}
 
 /// A file of tensors, each with its name, type, shape and bytes.
 pub fn file_of(tensors: &[(&str, Dtype, &[usize], Vec<u8>)]) -> Vec<u8> {
@@ -38,23 +44,49 @@ pub fn read_arrays(path: &Path) -> Arrays {
     tensors.into_iter().map(|(name, tensor)| (name, array(tensor))).collect()
 }
 
-/// The file after `edit` has changed its header, in which our records appear as objects. It has no
-/// checksum, so that the checks behind that one are reached.
-pub fn edited(file: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
+/// A file's header, in which our records appear as objects, and its tensors' bytes.
+pub fn parts(file: &[u8]) -> (Value, &[u8]) {
     let (length, rest) = file.split_first_chunk().unwrap();
     let (header, data) = rest.split_at(u64::from_le_bytes(*length) as usize);
     let mut header: Value = serde_json::from_slice(header).unwrap();
     let metadata = header["__metadata__"].as_object_mut().unwrap();
-    metadata.remove("gemmnet.crc32");
+    metadata.remove(CHECKSUM);
     for record in metadata.values_mut() {
         *record = serde_json::from_str(record.as_str().unwrap()).unwrap();
     }
-    edit(&mut header);
-    if let Some(metadata) = header.get_mut("__metadata__").and_then(Value::as_object_mut) {
+    (header, data)
+}
+
+/// The reverse of [`parts`], with a valid checksum, so that the checks behind that one are reached.
+pub fn sealed(mut header: Value, data: &[u8]) -> Vec<u8> {
+    if let Some(Value::Object(mut metadata)) = header.get("__metadata__").cloned() {
         metadata.values_mut().for_each(|record| *record = record.to_string().into());
+        metadata.insert(CHECKSUM.to_owned(), checksum(&metadata, &header, data).into());
+        header["__metadata__"] = metadata.into();
     }
     let header = header.to_string();
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// As `docs/file-formats.md` defines it. A `Map` is in the order of its keys.
+fn checksum(metadata: &Map<String, Value>, header: &Value, data: &[u8]) -> String {
+    let mut covered = Vec::new();
+    for (key, record) in metadata.iter().filter(|(key, _)| key.starts_with("gemmnet.")) {
+        covered.extend(key.bytes().chain(record.as_str().unwrap().bytes()));
+    }
+    for (name, tensor) in header.as_object().unwrap() {
+        if let Ok((start, end)) = serde_json::from_value(tensor["data_offsets"].clone()) {
+            covered.extend(name.as_bytes().iter().chain(data.get(start..end).unwrap_or_default()));
+        }
+    }
+    format!("{:08x}", crc32fast::hash(&covered))
+}
+
+/// The file after `edit` has changed its header.
+pub fn edited(file: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
+    let (mut header, data) = parts(file);
+    edit(&mut header);
+    sealed(header, data)
 }
 
 /// One of our records in a header that is being [`edited`].
