@@ -35,6 +35,10 @@ test-mpi: need-openblas need-mpi
 	$(CARGO) test --features mpi --example mnist mpi::
 	$(CARGO) test --features mpi --doc Clusters
 
+# Exchanges model files with PyTorch and ONNX Runtime, which it installs in .venv-interop.
+interop: need-openblas
+	CARGO="$(CARGO)" scripts/interop/run.sh
+
 lint: lint-rust lint-python
 
 lint-rust: need-openblas need-mpi
