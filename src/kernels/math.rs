@@ -26,7 +26,7 @@ pub(crate) fn square(x: f32) -> f32 {
 /// −1, 0 or 1; `f32::signum` has no 0.
 #[inline(always)]
 pub(crate) fn sign(x: f32) -> f32 {
-    f32::from(x > 0.0) - f32::from(x < 0.0)
+    if x.abs() > 0.0 { 1.0_f32.copysign(x) } else { x }
 }
 
 /// Coefficients run from the highest power down.

@@ -94,7 +94,7 @@ impl Loss for Huber {
     ) -> f64 {
         let delta = self.delta;
         targets.sum_each(output, gradient, move |z, y| {
-            let slope = (z - y).max(-delta).min(delta);
+            let slope = if (z - y).abs() > delta { delta.copysign(z - y) } else { z - y };
             (slope * (z - y - 0.5 * slope), slope)
         })
     }
