@@ -95,7 +95,9 @@ impl<'a> Dataset<'a> {
         target_widths: &[usize],
         fill: impl Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a,
     ) -> Result<Self> {
-        if Shape::new(&[rows])?.elements() == 0 || target_widths.contains(&0) {
+        if Shape::new(&[rows])?.elements() == 0
+            || target_widths.iter().min().is_none_or(|&least| least == 0)
+        {
             let found = format!("{rows} rows and widths {target_widths:?}");
             return Err(Error::shape(
                 "data set",
