@@ -1,0 +1,50 @@
+//! Each schedule against PyTorch's or, where it has none, against Caffe's formula.
+
+use gemmnet::ndarray::arr0;
+use gemmnet::optim::Schedule;
+
+use crate::OPERATION;
+use crate::common::assert_close;
+use crate::fixture::Case;
+
+/// Each factor alone sets the scale, so that the smallest count as much as the largest.
+fn check(name: &str, schedule: &Schedule, time: u64, expected: f64) {
+    let found = arr0(schedule.factor(time));
+    assert_close(&format!("{name} at {time}"), &found, &arr0(expected), OPERATION);
+}
+
+#[test]
+fn schedules_give_pytorchs_rates() {
+    for case in Case::all(include_str!("fixtures/schedules.json")) {
+        let mut schedule = match &*case.name {
+            "step" => Schedule::step(6, 0.3),
+            "exp" => Schedule::exp(0.9),
+            "multistep" => Schedule::multistep(&[3, 11, 11, 12], 0.3),
+            "poly" => Schedule::poly(15, 1.5),
+            "cosine" => Schedule::cosine(19, 0.05),
+            "one cycle" => Schedule::one_cycle(20),
+            "warm-up" => Schedule::cosine(16, 0.0).warm_up(4),
+            "closure" => Schedule::from_fn(|t| 1.0 / (t + 2) as f32),
+            "plateau" => Schedule::reduce_on_plateau(0.5, 2),
+            other => panic!("no schedule for `{other}`"),
+        };
+        let mut losses = case.group("losses").flat_map(|(_, losses)| losses);
+        for (time, &expected) in (0..).zip(case.get("factors")) {
+            check(&case.name, &schedule, time, expected);
+            if let Some(&loss) = losses.next() {
+                schedule.observe(loss);
+            }
+        }
+    }
+}
+
+#[test]
+fn caffes_other_policies_follow_their_formulas() {
+    for time in [0, 1, 7, 100, 1_000] {
+        let t = time as f64;
+        check("fixed", &Schedule::fixed(), time, 1.0);
+        check("inv", &Schedule::inv(0.01, 0.75), time, (1.0 + 0.01 * t).powf(-0.75));
+        let falling = 1.0 / (1.0 + (0.02 * (t - 100.0)).exp());
+        check("sigmoid", &Schedule::sigmoid(100, -0.02), time, falling);
+    }
+}
