@@ -25,12 +25,30 @@ pub(super) struct Column<'d> {
     scaling: Option<Scaling>,
 }
 
+impl Column<'_> {
+    /// Scales the values of `row` that the user's code saw. Those that it left alone are scaled before
+    /// they are rounded, as they are without it.
+    fn scale_staged(&self, row: usize, values: &mut [f32], exact: &mut Vec<f64>) {
+        let Some(scaling) = &self.scaling else { return };
+        let Some(array) = self.array else { return scaling.apply(values) };
+        exact.resize(self.width, 0.0);
+        array.read_exact(row, exact);
+        let moments = scaling.mean.iter().zip(&scaling.deviation);
+        for ((value, &exact), (mean, deviation)) in values.iter_mut().zip(&*exact).zip(moments) {
+            let x = if *value == exact as f32 { exact } else { f64::from(*value) };
+            *value = ((x - mean) / deviation) as f32;
+        }
+    }
+}
+
 /// The values of one step's rows: a buffer for each column of its [`Feed`].
 #[derive(Debug, Default)]
 pub(super) struct Batch {
     pub columns: Vec<Buffer>,
     /// One example after another, for the user's code.
     staged: Buffer,
+    /// One column of one example, not rounded to `f32`.
+    exact: Vec<f64>,
 }
 
 pub(super) struct Feed<'d> {
@@ -136,10 +154,11 @@ impl<'d> Feed<'d> {
             match column.array {
                 _ if staged => {
                     let examples = batch.staged.values().chunks_exact(self.example_width());
-                    for (to, example) in values.chunks_exact_mut(column.width).zip(examples) {
+                    let rows = values.chunks_exact_mut(column.width).zip(rows.iter());
+                    for ((to, row), example) in rows.zip(examples) {
                         to.copy_from_slice(&example[span.clone()]);
+                        column.scale_staged(row, to, &mut batch.exact);
                     }
-                    column.scaling.iter().for_each(|scaling| scaling.apply(values));
                 }
                 Some(array) => {
                     let read = |part, [to]: [&mut [f32]; 1]| {
