@@ -22,7 +22,7 @@ pub use workspace::Workspace;
 
 use crate::array::Scaling;
 use crate::error::{Error, Result};
-use crate::layer::{Layer, Param};
+use crate::layer::{Embedding, Layer, Param, Reshape};
 use crate::loss::Link;
 use crate::shape::{Shape, Tuple};
 
@@ -194,5 +194,13 @@ impl Graph {
     pub fn nodes_of<L: Layer>(&self) -> impl Iterator<Item = (usize, &Node, &L)> {
         let nodes = self.wiring.nodes.iter().enumerate();
         nodes.filter_map(|(index, node)| Some((index, node, self.layer_of(node)?.downcast()?)))
+    }
+
+    /// The embeddings whose indices are the values of `node`, in any shape.
+    pub fn embeddings_of(&self, node: usize) -> Vec<&Embedding> {
+        let direct = self.nodes_of::<Embedding>().filter(|(_, reader, _)| reader.inputs == [node]);
+        let reshapes = self.nodes_of::<Reshape>().filter(|(_, reader, _)| reader.inputs == [node]);
+        let reshaped = reshapes.flat_map(|(index, ..)| self.embeddings_of(index));
+        direct.map(|(.., embedding)| embedding).chain(reshaped).collect()
     }
 }

@@ -14,7 +14,7 @@ use crate::gradients::Slot;
 use crate::graph::{Blobs, Graph, Mode, Shapes};
 use crate::kernels::each;
 use crate::kernels::math::flush;
-use crate::layer::{BatchNorm, Embedding};
+use crate::layer::BatchNorm;
 use crate::loss::{Targets, reciprocal};
 use crate::random::Key;
 use crate::shape::Shape;
@@ -101,13 +101,11 @@ impl Task<'_> {
                 visit(feed.target_column(target), &check).map_err(|error| error.within(output))?;
             }
         }
-        for (_, node, embedding) in graph.nodes_of::<Embedding>() {
-            if let Some(column) =
-                feed.wiring.inputs.iter().position(|input| node.inputs == [input.node])
-            {
+        for (column, input) in feed.wiring.inputs.iter().enumerate() {
+            for embedding in graph.embeddings_of(input.node) {
                 let check =
                     |rows, indices: &[f32]| embedding.check_indices(indices, indices.len() / rows);
-                visit(column, &check).map_err(|error| error.within(&feed.wiring.inputs[column]))?;
+                visit(column, &check).map_err(|error| error.within(input))?;
             }
         }
         Ok(())

@@ -8,7 +8,6 @@ use super::passes::Task;
 use crate::array::Scaling;
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::layer::{Embedding, Reshape};
 use crate::loss::Link;
 use crate::network::CHUNK_ROWS;
 
@@ -20,7 +19,7 @@ pub(super) fn standardize(graph: &mut Graph, task: &Task<'_>, ranks: Ranks) -> R
         .wiring
         .inputs
         .iter()
-        .map(|input| input.scaling.is_none() && !holds_indices(graph, input.node));
+        .map(|input| input.scaling.is_none() && graph.embeddings_of(input.node).is_empty());
     let targets =
         feed.outputs.iter().zip(objectives).enumerate().map(|(target, (&output, objective))| {
             let regression =
@@ -68,13 +67,6 @@ pub(super) fn standardize(graph: &mut Graph, task: &Task<'_>, ranks: Ranks) -> R
         }
     }
     Ok(())
-}
-
-fn holds_indices(graph: &Graph, node: usize) -> bool {
-    graph.nodes_of::<Embedding>().any(|(_, reader, _)| reader.inputs == [node])
-        || graph
-            .nodes_of::<Reshape>()
-            .any(|(index, reader, _)| reader.inputs == [node] && holds_indices(graph, index))
 }
 
 /// Welford's running mean and sum of squared deviations, with weights.
