@@ -61,16 +61,24 @@ impl Trainer<'_> {
             (training, validation) = tasks(&network.graph)?;
         }
         optim::prepare(&mut *state.optimizer, network)?;
-        if settings.standardize {
-            standardize(&mut network.graph, &training, state.ranks)?;
-            (training, validation) = tasks(&network.graph)?;
-        }
-        training.record_links(&mut network.graph);
-
-        if !resumed {
-            state.progress.call = Call { first_epoch: state.progress.epochs.len(), best: None };
-        }
-        Run::new(network, training, validation, settings, state)?.finish_call()
+        let (wiring, steps) = (Arc::clone(&network.graph.wiring), state.progress.steps);
+        let run = || {
+            if settings.standardize {
+                standardize(&mut network.graph, &training, state.ranks)?;
+                (training, validation) = tasks(&network.graph)?;
+            }
+            training.record_links(&mut network.graph);
+            if !resumed {
+                state.progress.call = Call { first_epoch: state.progress.epochs.len(), best: None };
+            }
+            Run::new(network, training, validation, settings, state)?.finish_call()
+        };
+        // A scaling or a link that no step was trained with would only change the predictions.
+        run().inspect_err(|_| {
+            if state.progress.steps == steps {
+                network.graph.wiring = wiring;
+            }
+        })
     }
 
     /// The loss and accuracy of a network on a data set, in evaluation mode.
