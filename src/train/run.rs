@@ -190,7 +190,11 @@ impl<'r, 'a> Run<'r, 'a> {
         if !loss.is_finite() {
             return Err(diverged("the loss".to_owned()));
         }
-        if let Some(index) = exchange.first_broken(gradients) {
+        // A deferred gradient is not there to be checked, but the one that it will be made from is.
+        let is_broken =
+            |node: usize| memory.blobs.diffs[node].written().and_then(first_non_finite).is_some();
+        let deferred = self.deferred.iter().position(|node| node.is_some_and(is_broken));
+        if let Some(index) = deferred.into_iter().chain(exchange.first_broken(gradients)).min() {
             return Err(diverged(format!("the gradient of `{}`", gradients.names[index])));
         }
         if let Some(max_norm) = self.settings.max_norm {
