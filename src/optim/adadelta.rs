@@ -1,6 +1,6 @@
 //! AdaDelta.
 
-use super::elementwise::{decay_settings, state_in};
+use super::elementwise::{built_in, decay_settings};
 use super::{Optimizer, State, Update};
 use crate::error::Result;
 use crate::kernels::math::square;
@@ -18,7 +18,7 @@ pub struct AdaDelta {
 impl AdaDelta {
     /// With ρ = 0.9 and ε = 10⁻⁶. The usual learning rate is 1.
     pub fn new(learning_rate: f32) -> Self {
-        Self { state: State::elementwise("AdaDelta", learning_rate, 2), rho: 0.9, epsilon: 1e-6 }
+        Self { state: State::new("AdaDelta", learning_rate, 2), rho: 0.9, epsilon: 1e-6 }
     }
 
     /// The share of both means that each step keeps.
@@ -35,7 +35,7 @@ impl AdaDelta {
 }
 
 impl Optimizer for AdaDelta {
-    state_in!(state);
+    built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
         let (rate, rho, epsilon) = (update.learning_rate, self.rho, self.epsilon);

@@ -1,6 +1,6 @@
 //! AdaGrad.
 
-use super::elementwise::{decay_settings, state_in};
+use super::elementwise::{built_in, decay_settings};
 use super::{Optimizer, State, Update};
 use crate::error::Result;
 use crate::kernels::math::square;
@@ -16,7 +16,7 @@ pub struct AdaGrad {
 impl AdaGrad {
     /// With ε = 10⁻¹⁰.
     pub fn new(learning_rate: f32) -> Self {
-        Self { state: State::elementwise("AdaGrad", learning_rate, 1), epsilon: 1e-10 }
+        Self { state: State::new("AdaGrad", learning_rate, 1), epsilon: 1e-10 }
     }
 
     /// What keeps the divisor from zero.
@@ -28,7 +28,7 @@ impl AdaGrad {
 }
 
 impl Optimizer for AdaGrad {
-    state_in!(state);
+    built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
         let (rate, epsilon) = (update.learning_rate, self.epsilon);

@@ -1,6 +1,6 @@
 //! Adam, with decay in the gradient or apart from it.
 
-use super::elementwise::{decay_settings, state_in};
+use super::elementwise::{built_in, decay_settings};
 use super::{Optimizer, State, Update};
 use crate::error::Result;
 use crate::kernels::math::square;
@@ -24,7 +24,7 @@ pub struct AdamW {
 impl Adam {
     /// With betas 0.9 and 0.999, and ε = 10⁻⁸.
     pub fn new(learning_rate: f32) -> Self {
-        let state = State::elementwise("Adam", learning_rate, 2);
+        let state = State::new("Adam", learning_rate, 2);
         Self { state, betas: [0.9, 0.999], epsilon: 1e-8 }
     }
 
@@ -56,7 +56,7 @@ impl Adam {
 }
 
 impl Optimizer for Adam {
-    state_in!(state);
+    built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
         self.shrink_and_update(1.0, update);
@@ -99,7 +99,7 @@ impl AdamW {
 }
 
 impl Optimizer for AdamW {
-    state_in!(adam.state);
+    built_in!(adam.state);
 
     fn update(&self, update: Update<'_, '_>) {
         let kept = 1.0 - update.learning_rate * self.decay * update.decay_multiplier;

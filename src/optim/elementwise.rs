@@ -5,6 +5,9 @@ use crate::blob::as_matrix_mut;
 use crate::kernels::math::{flush, sign};
 use crate::kernels::{for_runs, simd};
 
+/// Public in name only, so that no other crate's optimizer can claim to be elementwise.
+pub struct Sealed;
+
 impl Update<'_, '_> {
     /// Replaces each value and its `MOMENTS` moments by `rule(value, gradient, moments)`, where the
     /// gradient includes the decay. Tiny results become zero: subnormals would slow a long run.
@@ -74,8 +77,8 @@ macro_rules! decay_settings {
 }
 pub(super) use decay_settings;
 
-/// [`Optimizer::state`](super::Optimizer::state) and its twin, for the field at this path.
-macro_rules! state_in {
+/// The methods that all built-in optimizers share, given the path of the field that holds the state.
+macro_rules! built_in {
     ($($field:ident).+) => {
         fn state(&self) -> &State {
             &self.$($field).+
@@ -84,6 +87,10 @@ macro_rules! state_in {
         fn state_mut(&mut self) -> &mut State {
             &mut self.$($field).+
         }
+
+        fn is_elementwise(&self, _: super::Sealed) -> bool {
+            true
+        }
     };
 }
-pub(super) use state_in;
+pub(super) use built_in;

@@ -16,6 +16,7 @@ mod step;
 pub use adadelta::AdaDelta;
 pub use adagrad::AdaGrad;
 pub use adam::{Adam, AdamW};
+pub(crate) use elementwise::Sealed;
 pub use rmsprop::RmsProp;
 pub(crate) use schedule::Plateau;
 pub use schedule::Schedule;
@@ -69,6 +70,13 @@ pub trait Optimizer: Send + Sync {
     /// Checks its own settings, before any parameter changes.
     fn check(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the rule treats each value alone and has at most two moments, so that it can work tile
+    /// by tile. The state cannot say so, because a user's optimizer may borrow a built-in's.
+    #[doc(hidden)]
+    fn is_elementwise(&self, _: Sealed) -> bool {
+        false
     }
 
     /// Its learning rate.

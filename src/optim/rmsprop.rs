@@ -1,6 +1,6 @@
 //! RMSProp.
 
-use super::elementwise::{decay_settings, state_in};
+use super::elementwise::{built_in, decay_settings};
 use super::{Optimizer, State, Update};
 use crate::error::Result;
 use crate::kernels::math::square;
@@ -17,7 +17,7 @@ pub struct RmsProp {
 impl RmsProp {
     /// With α = 0.99 and ε = 10⁻⁸.
     pub fn new(learning_rate: f32) -> Self {
-        Self { state: State::elementwise("RmsProp", learning_rate, 1), alpha: 0.99, epsilon: 1e-8 }
+        Self { state: State::new("RmsProp", learning_rate, 1), alpha: 0.99, epsilon: 1e-8 }
     }
 
     /// The share of the mean of `g²` that each step keeps.
@@ -34,7 +34,7 @@ impl RmsProp {
 }
 
 impl Optimizer for RmsProp {
-    state_in!(state);
+    built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
         let (rate, alpha, epsilon) = (update.learning_rate, self.alpha, self.epsilon);

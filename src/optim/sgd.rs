@@ -1,6 +1,6 @@
 //! Stochastic gradient descent, with momentum or Nesterov's.
 
-use super::elementwise::{decay_settings, state_in};
+use super::elementwise::{built_in, decay_settings};
 use super::{Optimizer, State, Update};
 use crate::error::Result;
 use crate::range;
@@ -16,7 +16,7 @@ pub struct Sgd {
 impl Sgd {
     /// Plain descent, with no momentum.
     pub fn new(learning_rate: f32) -> Self {
-        let state = State::elementwise("Sgd", learning_rate, 0);
+        let state = State::new("Sgd", learning_rate, 0);
         Self { state, momentum: 0.0, nesterov: false }
     }
 
@@ -35,7 +35,7 @@ impl Sgd {
 }
 
 impl Optimizer for Sgd {
-    state_in!(state);
+    built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
         let (rate, momentum, nesterov) = (update.learning_rate, self.momentum, self.nesterov);

@@ -10,8 +10,6 @@ pub struct State {
     pub(crate) moment_count: usize,
     /// In the order of the network's parameters; empty before the first step.
     pub(crate) memory: Vec<Memory>,
-    /// The rule treats each value alone and has at most two moments, so it can work tile by tile.
-    pub(crate) elementwise: bool,
     pub(crate) l1_decay: f32,
     pub(crate) l2_decay: f32,
 }
@@ -32,14 +30,9 @@ impl State {
             learning_rate,
             moment_count: moments,
             memory: Vec::new(),
-            elementwise: false,
             l1_decay: 0.0,
             l2_decay: 0.0,
         }
-    }
-
-    pub(super) fn elementwise(name: &'static str, learning_rate: f32, moments: usize) -> Self {
-        Self { elementwise: true, ..Self::new(name, learning_rate, moments) }
     }
 }
 

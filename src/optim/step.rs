@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1};
 
 use super::state::Memory;
-use super::{Optimizer, Update};
+use super::{Optimizer, Sealed, Update};
 use crate::blas::{Product, Threads, UPDATE_WORK};
 use crate::blob::{as_matrix, as_matrix_mut};
 use crate::error::{Error, Result};
@@ -148,7 +148,7 @@ fn learn(
         });
     };
     let mut moments = memory.moments.iter_mut().map(|moment| moment.view_mut());
-    if let (Gradient::Stored(slot), false) = (&gradient, optimizer.state().elementwise) {
+    if let (Gradient::Stored(slot), false) = (&gradient, optimizer.is_elementwise(Sealed)) {
         let whole = as_matrix(slot.diff.buffer.values(), slot.dim);
         return apply(whole, param.value_mut(), &mut moments.collect::<Vec<_>>());
     }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::graph::Mode;
 use crate::kernels::first_non_finite;
 use crate::network::Network;
-use crate::optim::{self, Gradient};
+use crate::optim::{self, Gradient, Sealed};
 use crate::random::{Key, Purpose};
 use crate::range;
 
@@ -54,7 +54,7 @@ impl<'r, 'a> Run<'r, 'a> {
             && settings.accumulation == 1
             && settings.max_norm.is_none()
             && state.ranks.count() == 1
-            && state.optimizer.state().elementwise;
+            && state.optimizer.is_elementwise(Sealed);
         let mut deferred = graph.deferrable_gradients();
         if !streams {
             deferred.fill(None);

@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::io::{Archive, outline};
 use crate::network::Network;
+use crate::optim::Sealed;
 use crate::train::passes::Task;
 use crate::train::progress::PartialEpoch;
 use crate::train::saved::Identity;
@@ -70,14 +71,15 @@ impl State<'_> {
         facts.extend(network.params().map(|(name, own)| fact(format!("`{name}`"), own.shape())));
         facts.extend(identity.settings().map(|(name, value)| (name.to_owned(), value)));
 
-        let optimizer = self.optimizer.state();
+        let (optimizer, elementwise) =
+            (self.optimizer.state(), self.optimizer.is_elementwise(Sealed));
         let widths = training.feed.columns.iter().map(|column| column.width);
         let losses = training.objectives.iter().map(|own| (own.loss.link(), own.weight));
         facts.extend([
             fact("list of an example's widths", widths.collect::<Vec<_>>()),
             fact("list of outputs with targets", &training.feed.outputs),
             fact("list of losses", losses.collect::<Vec<_>>()),
-            fact("optimizer", (optimizer.name, optimizer.moment_count, optimizer.elementwise)),
+            fact("optimizer", (optimizer.name, optimizer.moment_count, elementwise)),
             fact("learning rate", optimizer.learning_rate),
             fact("L1 and L2 decay", (optimizer.l1_decay, optimizer.l2_decay)),
             fact("schedule", self.schedule.settings()),

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::gradients::{Gradients, Slot};
 use crate::graph::Graph;
 use crate::kernels::{add_rows, first_non_finite, sum_of_squares};
-use crate::optim::Gradient;
+use crate::optim::{Gradient, Sealed};
 use crate::train::trainer::State;
 
 /// A part of fewer values is not worth a message of its own.
@@ -111,7 +111,7 @@ impl State<'_> {
         let worth_splitting = SHORTEST_PART * world.count()..=LONGEST_MESSAGE;
         self.exchange.parts.extend(graph.params().map(|param| {
             let len = param.values().len();
-            let splits = self.optimizer.state().elementwise && param.is_trainable();
+            let splits = self.optimizer.is_elementwise(Sealed) && param.is_trainable();
             (splits && worth_splitting.contains(&len))
                 .then(|| part_of(len, world.rank(), world.count()))
         }));
