@@ -1,0 +1,20 @@
+//! Layers, graphs, losses and optimizers, through the public interface.
+
+mod bad_data;
+mod bad_settings;
+#[path = "../common/mod.rs"]
+mod common;
+mod custom_loop;
+mod differences;
+mod extensions;
+mod front_door;
+mod gradients;
+mod graphs;
+mod initialisers;
+mod numerics;
+mod prediction;
+mod products;
+mod random_graphs;
+mod reproducibility;
+mod summary;
+mod tiles;
