@@ -5,6 +5,7 @@ mod child;
 mod custom_loop;
 mod damaged;
 mod failed_writes;
+mod format_1;
 #[cfg(feature = "onnx")]
 mod interop;
 mod killed;

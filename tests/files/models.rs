@@ -81,3 +81,9 @@ fn a_network_with_its_own_layer_is_rebuilt_in_code_and_takes_its_weights() {
     assert_eq!(rebuilt.predict_probabilities(&x).unwrap(), net.predict_probabilities(&x).unwrap());
     assert_eq!(rebuilt.to_bytes().unwrap(), net.to_bytes().unwrap());
 }
+
+#[cfg(feature = "onnx")]
+#[test]
+fn onnx_export_names_the_layer_that_it_cannot_translate() {
+    assert_refused(with_own_layer(1).to_onnx(), &["ONNX", "`1` (Gain)", "not built in"]);
+}

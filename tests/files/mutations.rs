@@ -98,7 +98,6 @@ fn mutate(file: &[u8], count: u64, open: impl Fn(&[u8]) -> Result<()>) {
         result.unwrap_or_else(|_| panic!("mutant {seed} caused a panic")).is_ok()
     };
     let working = (0..count).filter(works).count() as u64;
-    eprintln!("{working} of {count}");
     assert!((count / 10..count * 9 / 10).contains(&working), "{working} of {count} worked");
 }
 
@@ -137,7 +136,8 @@ fn mutated_checkpoints_are_refused_or_resume() {
             fs::write(&path, file).unwrap();
             let trainer = trainer().checkpoint(&path).threads(1);
             let mut trainer = trainer.on_epoch(|_, _| Ok(Control::Stop));
-            trainer.fit(&mut classifier(1), &data)?.best_epoch();
+            let history = trainer.fit(&mut classifier(1), &data)?;
+            assert!(history.best_epoch().is_none_or(|best| history.epochs().contains(best)));
             Ok(())
         });
     });

@@ -33,15 +33,16 @@ pub fn write_arrays(path: &Path, arrays: &Arrays) {
     fs::write(path, file_of(&tensors.collect::<Vec<_>>())).unwrap();
 }
 
+pub fn array_of(tensor: TensorView<'_>) -> ArrayD<f32> {
+    assert_eq!(tensor.dtype(), Dtype::F32);
+    let values = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+    ArrayD::from_shape_vec(tensor.shape(), values.collect()).unwrap()
+}
+
 pub fn read_arrays(path: &Path) -> Arrays {
     let bytes = fs::read(path).unwrap();
-    let array = |tensor: TensorView<'_>| {
-        assert_eq!(tensor.dtype(), Dtype::F32);
-        let values = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-        ArrayD::from_shape_vec(tensor.shape(), values.collect()).unwrap()
-    };
     let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors();
-    tensors.into_iter().map(|(name, tensor)| (name, array(tensor))).collect()
+    tensors.into_iter().map(|(name, tensor)| (name, array_of(tensor))).collect()
 }
 
 /// A file's header, in which our records appear as objects, and its tensors' bytes.
