@@ -71,6 +71,8 @@ mod manual {
     struct Installing;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/file-formats.md")]
+    struct FileFormats;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]
