@@ -36,15 +36,11 @@ def scramble(module: nn.Module) -> Case:
     return state("start", module)
 
 
-class Graph(nn.Sequential):
+def graph(wiring: Callable[..., Tensor], *modules: nn.Module) -> nn.Module:
     """Numbered modules, wired by a function of them and the inputs."""
-
-    def __init__(self, wiring: Callable[..., Tensor], *modules: nn.Module) -> None:
-        super().__init__(*modules)
-        self.wiring = wiring
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.wiring(*self, *inputs)
+    numbered = nn.Sequential(*modules)
+    numbered.forward = partial(wiring, *modules)
+    return numbered
 
 
 def constant(*shape: int) -> nn.Module:
@@ -53,7 +49,7 @@ def constant(*shape: int) -> nn.Module:
 
 def layer(module: nn.Module | Callable[..., Tensor], *inputs: Tensor) -> Case:
     if not isinstance(module, nn.Module):
-        module = Graph(module)
+        module = graph(module)
     elif not isinstance(module, nn.Sequential):
         module = nn.Sequential(module)
     case = scramble(module)
@@ -88,7 +84,7 @@ def layers() -> dict[str, Case]:
     return cases | {
         "linear": layer(nn.Linear(7, 5), draw(3, 7)),
         "linear without bias": layer(nn.Linear(4, 5, bias=False), x),
-        "shared linear": layer(Graph(lambda f, x: f(f(x).tanh()), nn.Linear(4, 4)), x),
+        "shared linear": layer(graph(lambda f, x: f(f(x).tanh()), nn.Linear(4, 4)), x),
         "softmax": layer(nn.Softmax(-1), draw(2, 2, 19, scale=2)),
         "log softmax": layer(nn.LogSoftmax(-1), draw(2, 2, 19, scale=2)),
         "dropout in evaluation": layer(nn.Dropout(0.3).eval(), x),
@@ -102,8 +98,8 @@ def layers() -> dict[str, Case]:
         "add broadcast": layer(torch.add, draw(2, 1, 4), draw(3, 1)),
         "mul": layer(torch.mul, x, draw(2, 3, 4)),
         "mul broadcast": layer(torch.mul, draw(3, 4), draw(2, 1, 4)),
-        "add constant": layer(Graph(lambda c, x: x + c.weight, constant(3, 4)), x),
-        "mul constant": layer(Graph(lambda c, x: c.weight * x, constant(4)), x),
+        "add constant": layer(graph(lambda c, x: x + c.weight, constant(3, 4)), x),
+        "mul constant": layer(graph(lambda c, x: c.weight * x, constant(4)), x),
         "scale": layer(lambda x: -1.75 * x, x),
         "concat": layer(lambda *xs: torch.cat(xs, 1), x, draw(2, 1, 4), draw(2, 2, 4)),
         "reshape": layer(lambda x: x.reshape(2, 6, 2), x),
@@ -113,8 +109,8 @@ def layers() -> dict[str, Case]:
         "matmul": layer(torch.matmul, x, draw(2, 4, 5)),
         "matmul broadcast": layer(torch.matmul, draw(2, 1, 3, 4), draw(3, 4, 2)),
         "matmul transposed": layer(lambda x, y: x.mT @ y.mT, x, draw(5, 3)),
-        "matmul constant left": layer(Graph(lambda c, x: c.weight @ x, constant(5, 3)), x),
-        "matmul constant right": layer(Graph(lambda c, x: x @ c.weight, constant(4, 5)), x),
+        "matmul constant left": layer(graph(lambda c, x: c.weight @ x, constant(5, 3)), x),
+        "matmul constant right": layer(graph(lambda c, x: x @ c.weight, constant(4, 5)), x),
     }
 
 
