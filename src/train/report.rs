@@ -109,6 +109,7 @@ pub enum Control {
 pub(super) enum Event<'e> {
     /// The first step is about to be taken, on a process that may print or one that may not.
     Start {
+        #[cfg_attr(not(feature = "progress"), expect(dead_code, reason = "only the bar prints"))]
         prints: bool,
     },
     Step(&'e Step),
