@@ -35,7 +35,7 @@ pub enum Error {
     },
 
     /// One value in the data cannot be used: NaN, infinity, a label or an index out of range.
-    #[error("{subject}, row {row}, column {column}: expected {expected}, found {found}")]
+    #[error("{subject}, row {row}, column {column}: expected {expected}, found {}", shortest(*found))]
     #[non_exhaustive]
     Value {
         /// The array that holds the value.
@@ -137,6 +137,16 @@ pub enum Error {
     /// An error from a user's own layer, loss, source or callback.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Most values were `f32`, whose 0.1 would print as 0.10000000149011612.
+fn shortest(value: f64) -> String {
+    let narrow = value as f32;
+    if f64::from(narrow) == value && value.fract() != 0.0 {
+        narrow.to_string()
+    } else {
+        value.to_string()
+    }
 }
 
 fn listed(heading: &str, names: &[String]) -> String {

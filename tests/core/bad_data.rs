@@ -69,7 +69,7 @@ fn targets_that_the_loss_cannot_mean() {
     };
     let (network, entropy) = (network(), CrossEntropy::new);
     assert_fit_refused(&network, entropy(), &with(1, -1.0), &["row 7", "label", "found -1"]);
-    assert_fit_refused(&network, entropy(), &with(1, 0.5), &["row 7", "label", "found 0.5"]);
+    assert_fit_refused(&network, entropy(), &with(1, 0.7), &["row 7", "label", "found 0.7"]);
     assert_fit_refused(&network, entropy(), &with(3, 2.0), &["row 7, column 2", "probability"]);
     assert_fit_refused(&network, BinaryCrossEntropy::new(), &with(3, -1.0), &["row 7, column 2"]);
     assert_fit_refused(&network, Poisson::new(), &with(3, -2.0), &["row 7, column 2", "count"]);
