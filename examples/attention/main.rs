@@ -59,7 +59,8 @@ fn network(seed: u64) -> Result<Network> {
     graph.seed(seed).build()
 }
 
-fn run(options: &Options) -> Result<()> {
+/// Returns the test accuracy.
+fn run(options: &Options) -> Result<f64> {
     let mnist = options.digits.load()?;
     let mut net = network(options.seed)?;
     println!("{mnist}\n\n{}\n", net.summary(BATCH)?);
@@ -76,16 +77,24 @@ fn run(options: &Options) -> Result<()> {
         .fit(&mut net, &Dataset::new(&mnist.train.images, &mnist.train.labels)?)?;
 
     let predicted = net.predict_classes(&mnist.test.images)?;
-    println!("test accuracy: {:.2}%", 100.0 * metrics::accuracy(&mnist.test.labels, &predicted)?);
-    Ok(())
+    metrics::accuracy(&mnist.test.labels, &predicted)
 }
 
 fn main() -> ExitCode {
     match run(&Options::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(accuracy) => {
+            println!("test accuracy: {:.2}%", 100.0 * accuracy);
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
     }
+}
+
+#[test]
+fn it_learns_the_bundled_sample() {
+    let accuracy = run(&Options::parse_from(["attention"])).unwrap();
+    assert!(accuracy > 0.9, "{accuracy}");
 }

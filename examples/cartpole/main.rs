@@ -134,8 +134,9 @@ impl Agent {
     }
 }
 
-fn main() -> Result<()> {
-    let mut agent = Agent::new(Options::parse().seed)?;
+/// Returns the mean length of 100 new episodes.
+fn train(seed: u64) -> Result<f64> {
+    let mut agent = Agent::new(seed)?;
     for round in 0..ROUNDS {
         let (mut steps, mut episodes) = (Vec::new(), 0);
         while steps.len() < STEPS_A_ROUND {
@@ -151,6 +152,17 @@ fn main() -> Result<()> {
         }
     }
     let steps = (0..100).map(|_| Ok(agent.play_episode()?.len())).sum::<Result<usize>>()?;
-    println!("mean of 100 new episodes: {:.1} of {LONGEST} steps", steps as f64 / 100.0);
+    Ok(steps as f64 / 100.0)
+}
+
+fn main() -> Result<()> {
+    let steps = train(Options::parse().seed)?;
+    println!("mean of 100 new episodes: {steps:.1} of {LONGEST} steps");
     Ok(())
+}
+
+#[test]
+fn it_balances_the_pole() {
+    let steps = train(0).unwrap();
+    assert!(steps >= 0.95 * LONGEST as f64, "{steps}");
 }
