@@ -143,9 +143,21 @@ macro_rules! numbers {
 }
 numbers!(f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
+impl<A: Number> Number for &A {
+    #[inline(always)]
+    fn to_f32(self) -> f32 {
+        (*self).to_f32()
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        (*self).to_f64()
+    }
+}
+
 #[inline(always)]
-fn convert<'a, A: Number + 'a>(
-    row: impl IntoIterator<Item = &'a A>,
+pub(crate) fn convert<A: Number>(
+    row: impl IntoIterator<Item = A>,
     scaling: Option<&Scaling>,
     to: &mut [f32],
 ) {

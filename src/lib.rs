@@ -47,6 +47,8 @@ mod param;
 mod random;
 mod range;
 mod shape;
+#[cfg(feature = "tables")]
+pub mod table;
 pub mod train;
 
 pub use data::Dataset;

@@ -3,10 +3,14 @@
 mod dataset;
 mod example;
 pub mod idx;
+#[cfg(feature = "npy")]
+mod npy;
 mod split;
 
 pub use crate::array::AnyArray;
 pub use dataset::{Dataset, DatasetBuilder};
 pub(crate) use dataset::{Field, Values, for_chunks};
 pub use example::Example;
+#[cfg(feature = "npy")]
+pub use npy::Npy;
 pub(crate) use split::shuffle;

@@ -1,0 +1,206 @@
+//! Trains a model on a CSV file, and predicts with it.
+//!
+//! ```text
+//! cargo run --release --example tabular
+//! cargo run --release --example tabular -- train FILE --target COLUMN --save MODEL
+//! cargo run --release --example tabular -- predict MODEL FILE
+//! ```
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use gemmnet::table::{Format, Schema, TableModel, Task};
+use gemmnet::{Error, Result};
+
+/// The Palmer penguins, by Horst, Hill and Gorman (CC0).
+const PENGUINS: &str = include_str!("penguins.csv");
+const HELD_OUT: f64 = 0.2;
+
+/// Trains a model on a CSV file and predicts with it. With no command, trains on the Palmer penguins.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Trains on 80% of the rows and scores the model on the rest
+    Train(Train),
+    /// Writes a prediction for each row to standard output, as CSV
+    Predict(Predict),
+}
+
+#[derive(Args, Default)]
+struct Train {
+    /// The table [default: the Palmer penguins]
+    #[arg(requires = "target")]
+    file: Option<PathBuf>,
+    /// The column to predict
+    #[arg(long, value_name = "COLUMN")]
+    target: Option<String>,
+    /// Where to write the model
+    #[arg(long, value_name = "MODEL")]
+    save: Option<PathBuf>,
+    /// Chooses the rows held out, the first weights and the order of the batches
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+    /// [default: found from the target's values]
+    #[arg(long)]
+    task: Option<TaskName>,
+    /// Leaves a column out
+    #[arg(long, value_name = "COLUMN")]
+    drop: Vec<String>,
+    /// Reads a column as numbers
+    #[arg(long, value_name = "COLUMN")]
+    numeric: Vec<String>,
+    /// Reads a column as categories
+    #[arg(long, value_name = "COLUMN")]
+    categorical: Vec<String>,
+    /// One more word or number that stands for a missing value
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    missing: Vec<String>,
+    /// Makes a word such as NA an ordinary value
+    #[arg(long, value_name = "TEXT")]
+    not_missing: Vec<String>,
+    /// Keeps apart categories such as `a` and `A`
+    #[arg(long, alias = "exact_spelling")]
+    exact_spelling: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+struct Predict {
+    /// A model that `train --save` wrote
+    model: PathBuf,
+    /// The table
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args, Default)]
+struct Reading {
+    /// The first row is data; columns are numbered from 1
+    #[arg(long, alias = "no_header")]
+    no_header: bool,
+    /// The character between cells [default: found from the text]
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Option<char>,
+    /// The decimal mark, . or , [default: found from the text]
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<char>,
+    /// Passes over a line, or over lines such as 1-3
+    #[arg(long, alias = "skip_lines", value_name = "LINES", value_parser = parse_lines)]
+    skip_lines: Vec<RangeInclusive<u64>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TaskName {
+    Classify,
+    Regress,
+}
+
+fn parse_lines(text: &str) -> Result<RangeInclusive<u64>, std::num::ParseIntError> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Ok(first.parse()?..=last.parse()?)
+}
+
+impl Reading {
+    fn applied_to(&self, mut format: Format) -> Format {
+        if self.no_header {
+            format = format.no_header();
+        }
+        format = self.delimiter.into_iter().fold(format, Format::delimiter);
+        format = self.decimal.into_iter().fold(format, Format::decimal);
+        self.skip_lines.iter().cloned().fold(format, Format::skip_lines)
+    }
+}
+
+impl Train {
+    fn schema(&self) -> Schema {
+        let mut schema = Schema::new(self.target.as_deref().unwrap_or("species"));
+        schema = self.numeric.iter().fold(schema, Schema::numeric);
+        schema = self.categorical.iter().fold(schema, Schema::categorical);
+        schema = self.drop.iter().fold(schema, Schema::drop);
+        schema = self.missing.iter().map(String::as_str).fold(schema, Schema::missing);
+        schema = self.not_missing.iter().map(String::as_str).fold(schema, Schema::not_missing);
+        if self.exact_spelling {
+            schema = schema.exact_spelling();
+        }
+        match self.task {
+            Some(TaskName::Classify) => schema.task(Task::Classify),
+            Some(TaskName::Regress) => schema.task(Task::Regress),
+            None => schema,
+        }
+    }
+
+    fn run(&self, mut out: impl Write) -> Result<()> {
+        let format = self.reading.applied_to(Format::new());
+        let table = match &self.file {
+            Some(path) => format.open(path)?,
+            None => format.parse(PENGUINS)?,
+        };
+        let (train, held_out) = table.split(HELD_OUT, self.seed)?;
+        let model = TableModel::fit(&self.schema(), &train, self.seed)?;
+        let score = model.evaluate(&held_out)?;
+        if let Some(path) = &self.save {
+            model.save(path)?;
+        }
+        writeln!(out, "{}\nvalidation {score}", model.encoder().report()).map_err(Error::other)
+    }
+}
+
+impl Predict {
+    fn run(&self, out: impl Write) -> Result<()> {
+        let model = TableModel::load(&self.model)?;
+        let table = self.reading.applied_to(model.encoder().format()).open(&self.file)?;
+        let predictions = model.predict(&table)?;
+        for notice in table.notices() {
+            eprintln!("notice: {notice}");
+        }
+        let lines = || predictions.iter().filter_map(|prediction| prediction.line());
+        if let Some((line, _)) = lines().zip(lines().skip(1)).find(|(line, next)| line + 1 < *next)
+        {
+            eprintln!("notice: line {} starts no row, so it has no line in the output", line + 1);
+        }
+        let mut unseen = BTreeMap::<_, usize>::new();
+        for column in predictions.iter().flat_map(|prediction| prediction.unseen()) {
+            *unseen.entry(column).or_default() += 1;
+        }
+        for (column, rows) in unseen {
+            eprintln!(
+                "notice: column {column:?} has a category that training never saw, in {rows} of the rows"
+            );
+        }
+        model.write_csv(&predictions, out)
+    }
+}
+
+impl Cli {
+    fn run(self, out: impl Write) -> Result<()> {
+        match self.command {
+            None => Train::default().run(out),
+            Some(Command::Train(train)) => train.run(out),
+            Some(Command::Predict(predict)) => predict.run(out),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().run(io::stdout().lock()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! From a CSV file to a served model.
+//!
+//! A [`Table`] is a file's rows. A [`Schema`] names the target. An [`Encoder`], fitted on the
+//! training rows, turns rows into numbers. A [`TableModel`] is an encoder and a network in one file.
+//!
+//! ```
+//! use gemmnet::table::{Schema, Table, TableModel};
+//!
+//! let (train, held_out) = Table::open("examples/tabular/penguins.csv")?.split(0.2, 7)?;
+//! let model = TableModel::fit(&Schema::new("species"), &train, 7)?;
+//! println!("{}\n{}", model.encoder().report(), model.evaluate(&held_out)?);
+//! # Ok::<(), gemmnet::Error>(())
+//! ```
+
+mod binding;
+mod column;
+mod encoder;
+mod fit;
+mod kind;
+mod model;
+mod names;
+mod number;
+mod prediction;
+mod profile;
+mod read;
+mod recipe;
+mod report;
+mod schema;
+mod text;
+mod vocabulary;
+
+pub use encoder::Encoder;
+pub use model::TableModel;
+pub use prediction::{Prediction, Score};
+pub use read::{Format, Table};
+pub use report::{Kind, Report};
+pub use schema::{Schema, Task};

@@ -1,0 +1,12 @@
+//! From a file as someone saved it to rows of trimmed cells.
+
+mod format;
+mod layout;
+mod records;
+mod survey;
+mod table;
+mod tidy;
+
+pub use format::Format;
+pub(super) use records::Record;
+pub use table::Table;

@@ -1,0 +1,165 @@
+//! The text of a table, and one pass over its records.
+
+use std::fmt::{self, Display};
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read};
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::tidy::Tidy;
+use crate::error::{Error, Result};
+use crate::table::text::trim;
+
+/// The most columns that a file may have.
+const MAX_COLUMNS: usize = 100_000;
+
+/// Text that can be read from the top any number of times.
+pub struct Source {
+    name: String,
+    content: Content,
+}
+
+enum Content {
+    File(PathBuf, Stamp),
+    Bytes(Vec<u8>),
+}
+
+/// A file's length and time of change.
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.len(), metadata.modified().ok())
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self> {
+        let content = std::fs::metadata(path).and_then(|metadata| match metadata.is_file() {
+            true => Ok(Content::File(std::path::absolute(path)?, stamp(&metadata))),
+            // A pipe can be read only once.
+            false => std::fs::read(path).map(Content::Bytes),
+        });
+        let content = content.map_err(|cause| Error::io(path, cause))?;
+        Ok(Self { name: path.display().to_string(), content })
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self { name: "the table".to_owned(), content: Content::Bytes(bytes) }
+    }
+
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::format(&self.name, problem)
+    }
+
+    pub fn changed(&self) -> Error {
+        self.error("the file has changed since it was opened; open it again")
+    }
+
+    fn bytes(&self) -> Result<Box<dyn Read + '_>> {
+        match &self.content {
+            Content::Bytes(bytes) => Ok(Box::new(&bytes[..])),
+            Content::File(path, opened) => {
+                let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
+                let metadata = file.metadata().map_err(|cause| Error::io(path, cause))?;
+                match stamp(&metadata) == *opened {
+                    true => Ok(Box::new(file)),
+                    false => Err(self.changed()),
+                }
+            }
+        }
+    }
+
+    /// Visits each record that holds something and does not start on a skipped line.
+    pub fn scan(
+        &self,
+        delimiter: u8,
+        skipped: &[RangeInclusive<u64>],
+        mut visit: impl FnMut(&Record) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let text = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(self.bytes()?);
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(Tidy::new(BufReader::with_capacity(1 << 16, text), delimiter));
+        let mut record = Record::default();
+        loop {
+            let outcome = reader.read_record(&mut record.cells);
+            record.last_line = reader.position().line() - 1;
+            if !outcome.map_err(|error| self.unreadable(error, record.last_line))? {
+                return Ok(());
+            }
+            if record.len() > MAX_COLUMNS {
+                let (line, cells) = (record.line(), record.len());
+                let problem =
+                    format!("line {line} has {cells} columns; the limit is {MAX_COLUMNS}");
+                return Err(self.error(problem));
+            }
+            let is_skipped = skipped.iter().any(|lines| lines.contains(&record.line()));
+            if !is_skipped && record.filled().next().is_some() && visit(&record)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn unreadable(&self, error: csv::Error, line: u64) -> Error {
+        match error.into_kind() {
+            csv::ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                self.error(cause)
+            }
+            csv::ErrorKind::Io(cause) => Error::io(Path::new(&self.name), cause),
+            _ => self.error(format!("line {line} is not UTF-8 text; save the file as UTF-8 CSV")),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// One row of a file.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    cells: csv::StringRecord,
+    last_line: u64,
+}
+
+impl Record {
+    /// The line on which the record starts.
+    pub fn line(&self) -> u64 {
+        self.last_line - self.cells.as_slice().matches('\n').count() as u64
+    }
+
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cells.as_slice().len() + self.len()
+    }
+
+    /// A trimmed cell; empty past the end of the record.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", trim)
+    }
+
+    pub fn cells(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.cells.iter().map(trim)
+    }
+
+    pub fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells().filter(|cell| !cell.is_empty())
+    }
+
+    /// The number of cells, without the empty ones at the end.
+    pub fn width(&self) -> usize {
+        self.len() - self.cells().rev().take_while(|cell| cell.is_empty()).count()
+    }
+}
