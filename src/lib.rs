@@ -75,6 +75,9 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/file-formats.md")]
     struct FileFormats;
+    #[cfg(all(feature = "npy", feature = "tables"))]
+    #[doc = include_str!("../docs/tables.md")]
+    struct Tables;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

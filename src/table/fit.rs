@@ -8,7 +8,7 @@ use super::profile::{Numbers, Profile};
 use super::read::Table;
 use super::report::{Entry, Findings, Kind, rounded};
 use super::schema::{Order, Schema, Task};
-use super::text::{listed, name_key, natural_order, quoted};
+use super::text::{counted, listed, name_key, natural_order, quoted};
 use super::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
 
@@ -91,9 +91,10 @@ impl<'a> Fitter<'a> {
         match (self.findings.rows, table.len() - self.findings.rows) {
             (0, _) => return Err(self.error(target, "no row of data has a value for the target")),
             (_, 0) => {}
-            (_, unused) => {
-                self.notice(target, format!("{unused} rows have no target and are not used"))
-            }
+            (_, unused) => self.notice(
+                target,
+                format!("training skips {} without a target", counted(unused, "row")),
+            ),
         }
         Ok(profiles)
     }

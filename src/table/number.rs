@@ -53,9 +53,6 @@ pub fn is_number(cell: &str) -> bool {
 
 /// The decimal mark of a cell that is a number under one mark only.
 pub fn sure_mark(cell: &str) -> Option<Marks> {
-    if !cell.contains(['.', ',']) {
-        return None;
-    }
     let digits = Numeral::find(cell)?.digits;
     match (parse(digits, '.'), parse(digits, ',')) {
         (Some(_), None) => Some(Marks::Point),

@@ -40,6 +40,11 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// `1 row` or `2 rows`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first few of many names, for a message.
 pub fn listed(names: &[impl AsRef<str>], most: usize) -> String {
     let mut shown: Vec<_> = names.iter().take(most).map(|name| quoted(name.as_ref())).collect();

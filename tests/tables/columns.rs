@@ -10,7 +10,7 @@ use crate::{assert_notice, fit, fit_with, lines};
 fn inputs_match_a_hand_calculation() {
     let encoder = fit("n,c,y\n1,red,a\n3,blue,b\n?,null,a\n8,red,b\n100,pink,\n").unwrap();
     assert_eq!(encoder.input_names(), ["c=blue", "c=red", "c is missing", "n", "n is missing"]);
-    assert_notice(&encoder, &["1 rows have no target"]);
+    assert_notice(&encoder, &["1 row without a target"]);
     // 1, 3 and 8 have mean 4 and variance 26 / 3. The row without a target taught nothing.
     let z = |value: f32| (value - 4.0) / (26.0_f32 / 3.0).sqrt();
     let expected = array![[0., 1., 0., z(1.), 0.], [0., 0., 1., 0., 1.], [0., 0., 0., z(9.), 0.]];

@@ -4,7 +4,7 @@ use gemmnet::table::{Encoder, Format, Schema, Table};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::{PENGUINS, assert_fails, fit, fit_with, lines};
+use crate::{PENGUINS, assert_fails, assert_notice, fit, fit_with, lines};
 
 #[test]
 fn a_stray_word_among_numbers_is_named() {
@@ -40,6 +40,11 @@ fn an_ambiguous_mark_is_not_guessed() {
     }
     let settled_by_its_neighbour = fit("x;z;y\n750;0,5;a\n1.250;1;b\n").unwrap();
     assert!(settled_by_its_neighbour.report().to_string().contains("mean 1000.0000"));
+    assert_notice(&settled_by_its_neighbour, &["`x`", "`1.250` is read as 1250", "`decimal`"]);
+    for at_odds in ["x;z;y\n750;0,5;a\n1,250;1;b\n", "x;z;y\n750;0.5;a\n1.250;1;b\n"] {
+        assert_fails(fit(at_odds), &["line 3, column `x`", "`decimal`"]);
+    }
+    assert!(fit("x,z,y\n750,0.5,a\n1.250,1,b\n").unwrap().report().notices().is_empty());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod format;
 mod layout;
+mod marks;
 mod records;
 mod survey;
 mod table;

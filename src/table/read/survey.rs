@@ -1,12 +1,11 @@
 //! The first pass over a whole file: do the rows line up, and what is the decimal mark?
 
 use super::layout::Layout;
+use super::marks::{Votes, elect};
 use super::records::{Record, Source};
 use crate::error::Result;
-use crate::table::number::{Marks, Reading, read, sure_mark};
-
-/// So many cells settle a column's decimal mark. A later cell that disagrees is not a number.
-const ENOUGH_VOTES: u32 = 64;
+use crate::table::number::{Marks, Reading, read};
+use crate::table::text::counted;
 
 /// What only the whole file can tell.
 #[derive(Debug)]
@@ -15,15 +14,9 @@ pub struct Survey {
     /// The number of columns, up to the last one that holds a value.
     pub used_columns: usize,
     pub marks: Vec<Marks>,
-    /// The line of a last row that sums the others, which `rows` does not count.
-    pub totals_line: Option<u64>,
-}
-
-/// Cells that can be read with only a decimal point, or only a decimal comma.
-#[derive(Clone, Copy, Default)]
-struct Votes {
-    point: u32,
-    comma: u32,
+    /// Whether the last row sums the others. Then `rows` does not count it.
+    pub has_totals: bool,
+    pub notices: Vec<String>,
 }
 
 impl Survey {
@@ -35,25 +28,21 @@ impl Survey {
             rows += 1;
             used_columns = used_columns.max(record.width());
             totals = says_total(record).then(|| record.clone());
-            for (votes, cell) in votes.iter_mut().zip(record.cells()) {
-                if votes.point + votes.comma < ENOUGH_VOTES {
-                    let mark = sure_mark(cell);
-                    votes.point += u32::from(mark == Some(Marks::Point));
-                    votes.comma += u32::from(mark == Some(Marks::Comma));
-                }
-            }
+            votes.iter_mut().zip(record.cells()).for_each(|(votes, cell)| votes.add(cell));
             Ok(())
         })?;
-        let marks = match marks {
-            Some(marks) => vec![marks; votes.len()],
-            None => elect(&votes, layout.delimiter),
+        let (marks, notice) = match marks {
+            Some(marks) => (vec![marks; votes.len()], None),
+            None => elect(&votes, &layout.names, layout.delimiter),
         };
-        let mut survey = Self { rows, used_columns, marks, totals_line: None };
+        let notices = Vec::from_iter(notice);
+        let mut survey = Self { rows, used_columns, marks, has_totals: false, notices };
         if let Some(last) = totals
             && survey.is_sum_of_the_rest(source, layout, &last)?
         {
             survey.rows -= 1;
-            survey.totals_line = Some(last.line());
+            survey.has_totals = true;
+            survey.notices.push(format!("line {} holds totals and is not read", last.line()));
         }
         Ok(survey)
     }
@@ -85,8 +74,10 @@ fn check_row(layout: &Layout, record: &Record) -> Result<(), String> {
     let problem = if record.len() < layout.fewest_cells || record.width() > columns {
         let cells = if record.width() > columns { record.width() } else { record.len() };
         format!(
-            "has {cells} cells where the table has {columns} columns; correct it, or use the \
+            "has {} where the table has {}; correct it, or use the \
              option `skip_lines` or, if {:?} does not separate the cells, `delimiter`",
+            counted(cells, "cell"),
+            counted(columns, "column"),
             char::from(layout.delimiter)
         )
     } else if layout.has_header
@@ -97,22 +88,4 @@ fn check_row(layout: &Layout, record: &Record) -> Result<(), String> {
         return Ok(());
     };
     Err(format!("line {} {problem}", record.line()))
-}
-
-/// A column follows its own cells or, if they do not tell, the rest of the file.
-fn elect(votes: &[Votes], delimiter: u8) -> Vec<Marks> {
-    let has_points = votes.iter().any(|votes| votes.point > 0);
-    let has_commas = votes.iter().any(|votes| votes.comma > 0);
-    let of_file = match (has_points, has_commas) {
-        (true, false) => Marks::Point,
-        (false, true) => Marks::Comma,
-        _ if matches!(delimiter, b';' | b'\t') => Marks::Unsettled,
-        _ => Marks::PointIfAlone,
-    };
-    let of_column = |votes: &Votes| match (votes.point, votes.comma) {
-        (0, 0) => of_file,
-        (point, comma) if point >= comma => Marks::Point,
-        _ => Marks::Comma,
-    };
-    votes.iter().map(of_column).collect()
 }

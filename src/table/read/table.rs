@@ -45,10 +45,8 @@ impl Table {
     pub(super) fn new(source: Source, format: &Format) -> Result<Self> {
         let marks = format.checked_marks()?;
         let mut layout = Layout::find(&source, format)?;
-        let survey = Survey::take(&source, &layout, marks)?;
-        let totals =
-            survey.totals_line.map(|line| format!("line {line} holds totals and is not read"));
-        layout.notices.extend(totals);
+        let mut survey = Survey::take(&source, &layout, marks)?;
+        layout.notices.append(&mut survey.notices);
         let rows = survey.rows;
         let file = Arc::new(File { source, layout, survey });
         Ok(Self { file, chosen: vec![true; rows].into(), rows })
@@ -69,7 +67,7 @@ impl Table {
         &self.file.layout.names
     }
 
-    /// The lines that were taken for a title or for totals, and not read.
+    /// The guesses made in reading: lines taken for a title or for totals, and decimal marks.
     pub fn notices(&self) -> &[String] {
         &self.file.layout.notices
     }
@@ -115,7 +113,7 @@ impl Table {
                 _ => Ok(()),
             }
         })?;
-        match seen == survey.rows + usize::from(survey.totals_line.is_some()) {
+        match seen == survey.rows + usize::from(survey.has_totals) {
             true => Ok(()),
             false => Err(source.changed()),
         }
