@@ -217,3 +217,23 @@ fn each_row_is_read_by_one_rank_only() {
     rows.sort();
     assert_eq!(rows, (0..ROWS).collect::<Vec<_>>());
 }
+
+#[test]
+#[cfg(feature = "npy")]
+fn a_rank_needs_only_its_own_rows_of_a_mapped_file() {
+    let jobs = Jobs::of(|rank| {
+        let (x, labels) = (features(2 * BATCH, 0), Array1::from_shape_fn(2 * BATCH, |row| row % 3));
+        // Unshuffled, the two ranks take half batches in turn. Reading any other row is an error.
+        let mut own = x.clone();
+        for row in (0..2 * BATCH).filter(|row| row / (BATCH / 2) % 2 != rank.number) {
+            own.row_mut(row).fill(f32::NAN);
+        }
+        let path = rank.folder.join(format!("{}.npy", rank.number));
+        ndarray_npy::write_npy(&path, &own).unwrap();
+        let (mapped, trainer) = (gemmnet::data::Npy::map(path)?, || trainer(adam()).shuffle(false));
+        let together = fitted(trainer().mpi(), mlp().build()?, &Dataset::new(&mapped, &labels)?)?;
+        assert_close(&together, &fitted(trainer(), mlp().build()?, &Dataset::new(&x, &labels)?)?);
+        Ok(fingerprint(&together.0))
+    });
+    jobs.inspect(|jobs| drop(jobs.unanimous(2, "")));
+}
