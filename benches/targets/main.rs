@@ -42,8 +42,8 @@ fn main() -> Result<()> {
         return Ok(());
     }
     println!("{}", blas::info());
-    if blas::info().kernel.eq_ignore_ascii_case("Prescott") {
-        println!("WARNING: these are OpenBLAS's slow fallback kernels; see docs/performance.md");
+    if blas::info().faster_kernel().is_some() {
+        println!("WARNING: these are OpenBLAS's slow fallback kernels; see docs/installing.md");
     }
     for (name, meaning, check) in CHECKS {
         if is_chosen(name) {
