@@ -118,7 +118,8 @@ impl Param {
         self
     }
 
-    pub(crate) fn is_trainable(&self) -> bool {
+    /// Whether an optimizer moves it: it is neither frozen nor a running statistic.
+    pub fn is_trainable(&self) -> bool {
         self.role == Role::Learned && !self.frozen
     }
 

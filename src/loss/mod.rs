@@ -105,6 +105,30 @@ pub trait Loss: Send + Sync {
     }
 }
 
+/// For a loss that is chosen at run time.
+impl Loss for Box<dyn Loss + '_> {
+    fn sum(
+        &self,
+        output: ArrayView2<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMut2<'_, f32>,
+    ) -> f64 {
+        (**self).sum(output, targets, gradient)
+    }
+
+    fn denominator(&self, targets: &Targets<'_>) -> f64 {
+        (**self).denominator(targets)
+    }
+
+    fn check(&self, targets: &Targets<'_>) -> Result<()> {
+        (**self).check(targets)
+    }
+
+    fn link(&self) -> Option<Link> {
+        (**self).link()
+    }
+}
+
 /// One over a denominator. A batch whose weights are all zero has no loss and no gradient.
 pub(crate) fn reciprocal(denominator: f64) -> f64 {
     if denominator == 0.0 { 0.0 } else { denominator.recip() }

@@ -95,3 +95,38 @@ pub trait Optimizer: Send + Sync {
         step::step(self, network, gradients, gradients.threads.unwrap_or(Threads::ONE))
     }
 }
+
+/// For an optimizer that is chosen at run time.
+impl Optimizer for Box<dyn Optimizer + '_> {
+    fn state(&self) -> &State {
+        (**self).state()
+    }
+
+    fn state_mut(&mut self) -> &mut State {
+        (**self).state_mut()
+    }
+
+    fn update(&self, update: Update<'_, '_>) {
+        (**self).update(update);
+    }
+
+    fn check(&self) -> Result<()> {
+        (**self).check()
+    }
+
+    fn is_elementwise(&self, sealed: Sealed) -> bool {
+        (**self).is_elementwise(sealed)
+    }
+
+    fn learning_rate(&self) -> f32 {
+        (**self).learning_rate()
+    }
+
+    fn set_learning_rate(&mut self, learning_rate: f32) {
+        (**self).set_learning_rate(learning_rate);
+    }
+
+    fn step(&mut self, network: &mut dyn Parameters, gradients: &Gradients) -> Result<()> {
+        (**self).step(network, gradients)
+    }
+}

@@ -2,7 +2,7 @@
 
 use gemmnet::loss::{CrossEntropy, Loss};
 use gemmnet::ndarray::{Array1, arr0};
-use gemmnet::optim::{Schedule, Sgd};
+use gemmnet::optim::{Adam, Optimizer, Schedule, Sgd};
 use gemmnet::{Dataset, Network, Trainer};
 
 use crate::common::{assert_close, assert_same_bits, classified, weights};
@@ -20,6 +20,15 @@ fn accumulated_batches_equal_one_larger_batch() {
         });
         assert_close("weights", &accumulated, &larger, 1e-5);
     }
+}
+
+#[test]
+fn a_boxed_loss_and_optimizer_train_as_bare_ones_do() {
+    let loss: Box<dyn Loss> = Box::new(CrossEntropy::new());
+    let optimizer: Box<dyn Optimizer> = Box::new(Adam::new(0.02));
+    let boxed = trained(Trainer::new(loss, optimizer).batch_size(8), &data(20));
+    assert_same_bits("boxed", &boxed, &trained(trainer(), &data(20)));
+    assert_eq!(boxed.link("output").unwrap(), CrossEntropy::new().link());
 }
 
 #[test]
