@@ -26,7 +26,7 @@ pub struct Options {
         long,
         value_name = "N",
         default_value = "15",
-        default_value_if("elastic", "true", "120")
+        default_value_if("elastic", "true", "300")
     )]
     pub epochs: usize,
 
@@ -51,7 +51,7 @@ pub struct Options {
     pub threads: Option<usize>,
 
     /// Distort each digit anew in every epoch. This puts the learning rate on a cosine schedule, and
-    /// changes the defaults to --hidden 800 --epochs 120 and, for sgd, --lr 0.1
+    /// changes the defaults to --hidden 800 --epochs 300 and, for sgd, --lr 0.1
     #[arg(long)]
     pub elastic: bool,
 

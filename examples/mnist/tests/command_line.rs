@@ -40,7 +40,7 @@ fn elastic_changes_the_defaults_only() {
         (options.learning_rate(), options.epochs, options.hidden)
     };
     assert_eq!(settings("mnist"), (0.05, 15, vec![256, 128]));
-    assert_eq!(settings("mnist --elastic"), (0.1, 120, vec![800]));
+    assert_eq!(settings("mnist --elastic"), (0.1, 300, vec![800]));
     assert_eq!(settings("mnist --elastic --lr 0.2 --epochs 3 --hidden 9,8"), (0.2, 3, vec![9, 8]));
 }
 
