@@ -12,7 +12,7 @@ use std::time::Duration;
 use gemmnet::ndarray::{Array1, Array2, Array3, Axis, s};
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace, blas};
 
-use common::workload::{self, Job};
+use common::workload::{self, Job, Workload};
 use common::{matmul, trainer};
 use lane::{Contender, Entry, Outcome, serve};
 
@@ -24,31 +24,33 @@ fn matrix(entry: &Entry, name: &str, columns: usize) -> Outcome<Array2<f32>> {
 struct Training {
     net: Network,
     trainer: Trainer<'static>,
-    x: Array2<f32>,
-    labels: Array1<usize>,
+    data: Dataset<'static>,
     held_out: Array2<f32>,
     batch: usize,
 }
 
 impl Training {
     fn new(entry: &Entry) -> Outcome<Self> {
-        let widths = &entry.workload.widths;
+        let Workload { widths, batch, rows, .. } = &entry.workload;
+        let epoch = rows / batch * batch;
+        let x = matrix(entry, "x", widths[0])?.slice_move(s![..epoch, ..]);
+        let labels = entry.read("labels")?.into_iter().take(epoch).map(|label| label as usize);
         Ok(Self {
             net: Network::mlp(widths).build()?,
             trainer: trainer(&entry.workload, entry.threads),
-            x: matrix(entry, "x", widths[0])?,
-            labels: entry.read("labels")?.iter().map(|&label| label as usize).collect(),
+            data: Dataset::new(x, Array1::from_iter(labels))?,
             held_out: matrix(entry, "held_out", widths[0])?,
-            batch: entry.workload.batch,
+            batch: *batch,
         })
     }
 }
 
 impl Contender for Training {
     fn run(&mut self, batches: usize) -> Outcome<()> {
-        let rows = batches * self.batch;
-        let data = Dataset::new(self.x.slice(s![..rows, ..]), self.labels.slice(s![..rows]))?;
-        self.trainer.fit(&mut self.net, &data)?;
+        if batches * self.batch != self.data.rows() {
+            return Err("gemmnet trains whole epochs only".into());
+        }
+        self.trainer.fit(&mut self.net, &self.data)?;
         Ok(())
     }
 

@@ -229,8 +229,13 @@ pub(crate) fn for_chunks(
     let mut values = vec![0.0; chunk * width];
     for start in (0..rows.len()).step_by(chunk) {
         let part = rows.part(start..rows.len().min(start + chunk));
-        let values = &mut values[..part.len() * width];
-        array.read(part.clone(), None, values);
+        let in_place =
+            if let Rows::Span(span) = &part { array.in_place(span.clone()) } else { None };
+        let values = in_place.unwrap_or_else(|| {
+            let values = &mut values[..part.len() * width];
+            array.read(part.clone(), None, values);
+            values
+        });
         visit(&part, values)?;
     }
     Ok(())
