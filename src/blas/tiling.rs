@@ -66,7 +66,7 @@ impl Grid {
         };
         let [rows, columns, depth] = match m {
             1 => [1, vector_tile(flags.1, n, k), k],
-            _ => small.unwrap_or_else(|| packed_call(m, n, k)),
+            _ => small.unwrap_or_else(|| packed_call(flags.0, m, n, k)),
         };
         Self {
             matrix: (m, n),
@@ -140,7 +140,8 @@ fn small_call(left: Transpose, m: usize, n: usize, k: usize) -> Option<[usize; 3
     if (m * n).saturating_mul(k) <= SMALL_WORK {
         return Some([m, n, k]);
     }
-    let depth = even_part(k, 128);
+    // A band of the right operand this deep stays in the L1 cache.
+    let depth = even_part(k, 160);
     // Whole rows lie together in memory, which is faster for whatever finishes the tile.
     let whole_rows = n * depth * SMALL_ROWS <= SMALL_WORK && (left == Trans || m >= n);
     let columns = if whole_rows { n } else { n.min(128) };
@@ -162,16 +163,18 @@ fn even_part(length: usize, longest: usize) -> usize {
 }
 
 /// Halves the output while the pieces stay large enough to hide the repeated packing.
-fn packed_call(m: usize, n: usize, k: usize) -> [usize; 3] {
+fn packed_call(left: Transpose, m: usize, n: usize, k: usize) -> [usize; 3] {
     const LEAST_WORK: usize = 400_000;
     let half = |side: usize| side.div_ceil(2).next_multiple_of(LANES);
     let (mut rows, mut columns) = (m, n);
     // The first cut lets a second thread in, which is worth a narrower tile.
     let mut least_side = 64;
     while rows.saturating_mul(columns).saturating_mul(k.max(1)) >= 2 * LEAST_WORK {
-        if columns >= rows && columns >= 2 * least_side {
+        // A weight gradient keeps its rows whole, for the optimizer to pass through memory in order.
+        let whole_rows = left == Trans && m >= 128 && columns <= 2_048;
+        if !whole_rows && columns >= rows && columns >= 2 * least_side {
             columns = half(columns);
-        } else if rows >= 2 * least_side {
+        } else if rows >= 2 * if whole_rows { least_side.min(96) } else { least_side } {
             rows = half(rows);
         } else {
             break;
