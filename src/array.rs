@@ -17,6 +17,7 @@ pub trait AnyArray: ReadRows {}
 impl<T: ReadRows + ?Sized> AnyArray for T {}
 
 /// Public in name only, which seals [`AnyArray`].
+#[doc(hidden)]
 pub trait ReadRows: Sync {
     /// The array's shape.
     fn extents(&self) -> &[usize];

@@ -2,18 +2,10 @@
 
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD};
 
+use crate::aligned;
 use crate::shape::Shape;
 
-const CACHE_LINE: usize = 64;
 const FITS: &str = "a blob holds as many values as its shape";
-
-/// How many spare values a vector needs so that it can start on a cache line.
-pub(crate) const ALIGNMENT_SLACK: usize = CACHE_LINE / size_of::<f32>() - 1;
-
-/// The index of the first value that starts a cache line.
-pub(crate) fn aligned_start(values: &[f32]) -> usize {
-    values.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<f32>()
-}
 
 /// Values that start on a cache line. The memory grows and never shrinks.
 #[derive(Clone, Debug, Default)]
@@ -29,8 +21,8 @@ impl Buffer {
         if self.start + len > self.storage.len() {
             // Freed first, so that the old and the new memory are never held together.
             self.storage = Vec::new();
-            self.storage = vec![0.0; len + ALIGNMENT_SLACK];
-            self.start = aligned_start(&self.storage);
+            self.storage = vec![0.0; len + aligned::SLACK];
+            self.start = aligned::start(&self.storage);
         }
         self.len = len;
         self.values_mut()

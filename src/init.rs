@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::random::Key;
 use crate::range;
 
-/// The distribution of a parameter's first values. A weight is (fan-out, fan-in).
+/// The distribution of a parameter's first values. The fans are PyTorch's: a weight is
+/// (fan-out, fan-in), and any further axes multiply both.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Init {
@@ -32,13 +33,16 @@ pub enum Init {
 }
 
 impl Init {
-    pub(crate) fn fill(self, values: &mut Array2<f32>, key: Key) -> Result<()> {
-        let (fan_out, fan_in) = (values.nrows() as f32, values.ncols() as f32);
+    /// `field` is the product of the extents after the second, which the columns include.
+    pub(crate) fn fill(self, values: &mut Array2<f32>, field: usize, key: Key) -> Result<()> {
+        let (fan_out, fan_in) = ((values.nrows() * field) as f32, values.ncols() as f32);
         let mut rng = key.generator();
         match self {
-            Self::He => Self::Normal((2.0 / fan_in).sqrt()).fill(values, key)?,
-            Self::Xavier => Self::Uniform((6.0 / (fan_in + fan_out)).sqrt()).fill(values, key)?,
-            Self::PyTorch => Self::Uniform(fan_in.sqrt().recip()).fill(values, key)?,
+            Self::He => Self::Normal((2.0 / fan_in).sqrt()).fill(values, field, key)?,
+            Self::Xavier => {
+                Self::Uniform((6.0 / (fan_in + fan_out)).sqrt()).fill(values, field, key)?
+            }
+            Self::PyTorch => Self::Uniform(fan_in.sqrt().recip()).fill(values, field, key)?,
             Self::Orthogonal(gain) => {
                 range::finite("orthogonal gain", gain)?;
                 let q = orthonormal(values.dim(), &mut rng)?;

@@ -23,8 +23,10 @@
 //! | keep it | [`Network::save`] and [`Network::load`] |
 //! | add a layer, loss or optimizer | [`layer::Layer`], [`loss::Loss`], [`optim::Optimizer`] and [`check`] |
 //!
-//! Examples are rows, and all arithmetic is in `f32`. Bad input gets an [`Error`], never a panic.
+//! Examples are rows, and all arithmetic is in `f32`. Bad data, settings and files get an [`Error`], not a
+//! panic.
 
+mod aligned;
 mod array;
 pub mod blas;
 mod blob;
@@ -51,15 +53,15 @@ mod shape;
 pub mod table;
 pub mod train;
 
-pub use data::Dataset;
+pub use data::dataset::Dataset;
 pub use error::{Error, Result};
 pub use gradients::Gradients;
 pub use graph::Workspace;
 pub use init::Init;
 pub use ndarray;
-pub use network::{Network, Pass};
+pub use network::Network;
 pub use shape::Shape;
-pub use train::Trainer;
+pub use train::trainer::Trainer;
 
 /// The code in the manual compiles and runs.
 #[cfg(doctest)]

@@ -1,11 +1,13 @@
 //! A layer's learned values.
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
+use crate::aligned;
 use crate::array::{AnyArray, Rows, check_finite, to_f32};
-use crate::blob::{ALIGNMENT_SLACK, aligned_start, as_matrix};
+use crate::blob::as_matrix;
 use crate::error::{Error, Result};
 use crate::init::Init;
+use crate::kernels::first_non_finite;
 use crate::random::Key;
 use crate::range;
 use crate::shape::{Shape, Tuple};
@@ -38,8 +40,8 @@ pub struct Param {
 impl Param {
     /// Declares a parameter, which gets its values when its network is built.
     ///
-    /// `shape` is what model files record. In memory its last axis gives the columns and all others
-    /// the rows, so a bias of shape `[out]` is a (1, out) matrix.
+    /// `shape` is what model files record. In memory its first axis gives the rows and all others
+    /// the columns, except that a bias of shape `[out]` is a (1, out) matrix.
     pub fn new(name: &str, shape: &[usize], init: Init) -> Self {
         Self {
             name: name.to_owned(),
@@ -83,7 +85,7 @@ impl Param {
         let (_, values) = to_f32(value)?;
         check_finite(&self.name, &Rows::Span(0..dim.0), &values)?;
         if !self.is_initialized() {
-            self.value = aligned_zeros(dim)?;
+            self.value = aligned::zeros(dim)?;
         }
         self.value.assign(&as_matrix(&values, dim));
         Ok(())
@@ -127,16 +129,23 @@ impl Param {
         !self.value.is_empty()
     }
 
-    /// Its values in memory order.
+    /// Its values, row by row. Not for a Linear's weight, which may be stored otherwise.
     pub(crate) fn values(&self) -> &[f32] {
-        self.value.as_slice_memory_order().expect("a parameter is contiguous")
+        self.value.as_slice().expect("only a Linear's weight is ever column-major")
+    }
+
+    pub(crate) fn is_finite(&self) -> bool {
+        match self.value.as_slice() {
+            Some(values) => first_non_finite(values).is_none(),
+            None => self.value.iter().all(|value| value.is_finite()),
+        }
     }
 
     /// Draws its values, unless it has some.
     pub(crate) fn initialize(&mut self, key: Key) -> Result<()> {
         if !self.is_initialized() {
-            let mut value = aligned_zeros(self.dim()?)?;
-            self.init.fill(&mut value, key)?;
+            let mut value = aligned::zeros(self.dim()?)?;
+            self.init.fill(&mut value, self.shape.iter().skip(2).product(), key)?;
             self.value = value;
         }
         Ok(())
@@ -144,19 +153,20 @@ impl Param {
 
     /// Stores it column by column, which flips the flag of every product that reads it.
     pub(crate) fn store_column_major(&mut self) -> Result<()> {
-        self.value = aligned_copy(self.value.t())?.reversed_axes();
+        self.value = aligned::spaced_copy(self.value.t())?.reversed_axes();
         Ok(())
     }
 
     pub(crate) fn store_row_major(&mut self) -> Result<()> {
         if !self.value.is_standard_layout() {
-            self.value = aligned_copy(self.value.view())?;
+            self.value = aligned::copy(self.value.view())?;
         }
         Ok(())
     }
 
-    fn dim(&self) -> Result<(usize, usize)> {
-        let (rows, columns) = Shape::new(&self.shape)?.matrix();
+    pub(crate) fn dim(&self) -> Result<(usize, usize)> {
+        let shape = Shape::new(&self.shape)?;
+        let (rows, columns) = if shape.len() > 2 { shape.examples() } else { shape.matrix() };
         if rows.min(columns) == 0 || i32::try_from(rows.max(columns)).is_err() {
             let expected = "extents of at least 1 and below 2³¹";
             return Err(Error::shape(&self.name, expected, Tuple(&self.shape)));
@@ -169,8 +179,8 @@ impl Clone for Param {
     fn clone(&self) -> Self {
         // A plain clone would lose the alignment.
         let aligned = match self.value.is_standard_layout() {
-            true => aligned_copy(self.value.view()),
-            false => aligned_copy(self.value.t()).map(Array2::reversed_axes),
+            true => aligned::copy(self.value.view()),
+            false => aligned::spaced_copy(self.value.t()).map(Array2::reversed_axes),
         };
         Self {
             name: self.name.clone(),
@@ -181,30 +191,11 @@ impl Clone for Param {
     }
 }
 
-/// A row-major matrix that starts on a cache line, so that vector loads never straddle two.
-pub(crate) fn aligned_zeros(dim: (usize, usize)) -> Result<Array2<f32>> {
-    let len = dim.0 * dim.1;
-    let mut storage = Vec::new();
-    if storage.try_reserve_exact(len + ALIGNMENT_SLACK).is_err() {
-        let problem = format!("there is not enough memory for a {dim:?} parameter");
-        return Err(Error::invalid(problem));
-    }
-    storage.resize(len + ALIGNMENT_SLACK, 0.0);
-    let start = aligned_start(&storage);
-    let values = Array1::from(storage).slice_move(s![start..start + len]);
-    Ok(values.into_shape_with_order(dim).expect("the slice is contiguous"))
-}
-
-pub(crate) fn aligned_copy(matrix: ArrayView2<'_, f32>) -> Result<Array2<f32>> {
-    let mut copy = aligned_zeros(matrix.dim())?;
-    copy.assign(&matrix);
-    Ok(copy)
-}
-
 /// What an optimizer can step. Only [`Network`](crate::Network) implements it.
 pub trait Parameters: NumberedParams {}
 
 /// Public in name only, which seals [`Parameters`].
+#[doc(hidden)]
 pub trait NumberedParams {
     /// The full name of every parameter, such as `0.weight`.
     fn full_names(&self) -> &[String];

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gemmnet::layer::{Constant, MatMul};
-use gemmnet::{Init, Network, Result};
+use gemmnet::{Init, Network, Result, Workspace};
 
 /// The nodes are called `x`, `y` and `z`.
 pub fn graph(x: &[usize], y: &[usize]) -> Result<Network> {
@@ -19,7 +19,7 @@ pub fn graph(x: &[usize], y: &[usize]) -> Result<Network> {
 
 /// The time that `passes` passes spend in the MatMul node, forward and backward.
 pub fn time(graph: &Network, threads: usize, passes: u32) -> Result<[Duration; 2]> {
-    let profile = graph.profile(1, threads, passes)?;
+    let profile = graph.profile(&Workspace::new().threads(threads), 1, passes)?;
     let node = profile.nodes().last().expect("the graph ends in its MatMul");
     Ok([node.forward * passes, node.backward * passes])
 }

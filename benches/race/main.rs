@@ -139,7 +139,7 @@ impl Contender for MatMul {
         let mut workspace = Workspace::new().threads(self.threads);
         let pass = self.graph.forward(&mut workspace, &Array2::<f32>::zeros((1, 1)))?;
         let pass = pass.backward(&self.graph, &[("output", &self.dz)], &mut Gradients::new())?;
-        Ok([pass.data("z")?, pass.diff("x")?, pass.diff("y")?]
+        Ok([pass.data("z")?, pass.gradient("x")?, pass.gradient("y")?]
             .into_iter()
             .flatten()
             .copied()

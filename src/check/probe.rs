@@ -47,7 +47,7 @@ impl<'a> Probe<'a> {
         let (pass, mut weights) = (forward(network, &mut workspace, &inputs)?, Vec::new());
         for (name, index) in network.output_names().zip(0..) {
             let mut drawn = Array2::zeros(pass.output(name)?.dim());
-            Init::Normal(1.0).fill(&mut drawn, Key::default().child(index))?;
+            Init::Normal(1.0).fill(&mut drawn, 1, Key::default().child(index))?;
             weights.push(drawn);
         }
         Ok(Self { network: network.clone(), workspace, inputs, weights })
@@ -69,7 +69,7 @@ impl<'a> Probe<'a> {
         };
         let mut claims = Vec::new();
         for (index, (name, _, values)) in inputs.iter().enumerate() {
-            let written = pass.diff(name).ok().map(|diff| diff.to_owned());
+            let written = pass.gradient(name).ok().map(|diff| diff.to_owned());
             claims.push((Variable::Input(index), claim(name, values.clone(), written)));
         }
         for (index, (name, param)) in network.params().enumerate() {

@@ -1,6 +1,6 @@
 //! Examples to train on, and the files that they come from.
 
-mod dataset;
+pub(crate) mod dataset;
 mod example;
 pub mod idx;
 #[cfg(feature = "npy")]
@@ -8,7 +8,8 @@ mod npy;
 mod split;
 
 pub use crate::array::AnyArray;
-pub use dataset::{Dataset, DatasetBuilder};
+pub(crate) use dataset::Dataset;
+pub use dataset::DatasetBuilder;
 pub(crate) use dataset::{Field, Values, for_chunks};
 pub use example::Example;
 #[cfg(feature = "npy")]

@@ -50,13 +50,14 @@ impl Graph {
             }
             let slots = &mut slots[self.wiring.params_of[layer].clone()];
             let saved = &mut blobs.saved[index];
-            if mode.training
-                && let Some(batch_norm) = named.downcast::<BatchNorm>()
-            {
-                batch_norm.observe(&output.shape, saved, slots);
-            }
             let (diffs, own) = blobs.diffs.split_at_mut(index);
-            let Some(output_diff) = own[0].written() else { continue };
+            let Some(output_diff) = own[0].written() else {
+                // Its statistics move even where no gradient reaches it.
+                if let (Some(batch_norm), true) = (named.downcast::<BatchNorm>(), mode.training) {
+                    batch_norm.observe(&output.shape, saved, slots);
+                }
+                continue;
+            };
             let node = mode.operands(node, &blobs.data[..index]);
             let mut pass = Backward { node, output, output_diff, saved, diffs, slots };
             let run = || named.layer.backward(&mut pass).map_err(|error| error.within(named));

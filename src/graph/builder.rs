@@ -149,6 +149,8 @@ impl GraphBuilder {
             let key = Key::new(seed, Purpose::Weights).child(index);
             layer::initialize(&mut *named.layer, key).map_err(|error| error.within(&named))?;
         }
+        let dims = graph.params().map(|param| param.value().dim()).collect();
+        Arc::make_mut(&mut graph.wiring).param_dims = dims;
         Ok(graph)
     }
 

@@ -42,6 +42,7 @@ impl Graph {
         mode: Mode,
         first_input: Option<ArrayView2<'_, f32>>,
     ) -> Result<()> {
+        self.check_params()?;
         let nodes = &self.wiring.nodes;
         for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.fused) {
             let Some(named) = self.layer_of(node) else { continue };

@@ -141,6 +141,8 @@ pub(crate) struct Wiring {
     pub outputs: Vec<Output>,
     /// Such as `0.weight`, layer after layer.
     pub param_names: Arc<[String]>,
+    /// The rows and columns that each parameter was built with.
+    pub param_dims: Vec<(usize, usize)>,
     /// Each layer's part of `param_names`.
     pub params_of: Vec<Range<usize>>,
     /// In evaluation, a row of some output depends on other rows of the batch.
@@ -188,6 +190,15 @@ impl Graph {
 
     pub fn params_mut(&mut self) -> impl Iterator<Item = &mut Param> {
         self.layers.iter_mut().flat_map(|named| named.layer.params_mut())
+    }
+
+    /// A user who holds a `&mut Param` can put any other in its place.
+    pub fn check_params(&self) -> Result<()> {
+        let built = self.wiring.param_names.iter().zip(&self.wiring.param_dims);
+        self.params().zip(built).try_for_each(|(param, (name, &dim))| match param.value().dim() {
+            found if found == dim => Ok(()),
+            found => Err(Error::shape(name, format!("{dim:?}"), format!("{found:?}"))),
+        })
     }
 
     /// The nodes that apply a built-in layer of this type, with their places.

@@ -41,7 +41,7 @@ impl Workspace {
         Self { evaluating: !training, ..self }
     }
 
-    /// Makes backward passes go on to the network's inputs, for [`Pass::diff`](crate::Pass::diff).
+    /// Makes backward passes go on to the network's inputs, for [`Pass::gradient`](crate::Pass::gradient).
     pub fn input_gradients(self, input_gradients: bool) -> Self {
         Self { input_gradients, ..self }
     }
@@ -61,13 +61,19 @@ impl Workspace {
         Threads::or_available(self.threads)
     }
 
-    pub(crate) fn next_pass(&mut self) -> Result<Mode> {
+    /// That of the next pass.
+    pub(crate) fn mode(&self) -> Result<Mode> {
         let mut mode = Mode::evaluation(self.thread_limit()?);
         if !self.evaluating {
             mode.training = true;
             mode.key = Key::new(self.seed, Purpose::Layers).child(self.step);
-            self.step = self.step.wrapping_add(1);
         }
+        Ok(mode)
+    }
+
+    pub(crate) fn next_pass(&mut self) -> Result<Mode> {
+        let mode = self.mode()?;
+        self.step = self.step.wrapping_add(mode.training.into());
         Ok(mode)
     }
 }

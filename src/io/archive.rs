@@ -164,7 +164,7 @@ impl Archive {
 
     /// A finite tensor of the shape of `param`, as the matrix that `param` is in memory.
     pub fn matrix(&self, name: &str, param: &Param) -> Result<Array2<f32>> {
-        let shape = Shape::new(param.shape())?;
+        let (shape, dim) = (Shape::new(param.shape())?, param.dim()?);
         let Some(info) = self.tensors.get(name).filter(|info| info.shape == *shape) else {
             return Err(self.wrong(format_args!("expected a tensor `{name}` of shape {shape}")));
         };
@@ -183,9 +183,9 @@ impl Archive {
                 )));
             }
         };
-        check_finite(format_args!("tensor `{name}`"), &Rows::Span(0..shape.matrix().0), &values)
+        check_finite(format_args!("tensor `{name}`"), &Rows::Span(0..dim.0), &values)
             .map_err(|error| self.blame(error))?;
-        Ok(Array2::from_shape_vec(shape.matrix(), values).expect("the header's sizes were checked"))
+        Ok(Array2::from_shape_vec(dim, values).expect("the header's sizes were checked"))
     }
 
     fn bytes(&self, tensor: &TensorInfo) -> &[u8] {

@@ -10,10 +10,11 @@ use super::draft::Draft;
 use super::schema::{self, LOOP_KEY, Model, NETWORK_KEY, OPTIMIZER_KEY, TRAINING_PREFIX};
 use super::state_dict::Weights;
 use super::{architecture, model};
+use crate::aligned;
 use crate::error::{Error, Result};
 use crate::network::Network;
 use crate::optim::{Memory, Optimizer, State};
-use crate::param::{Param, aligned_copy};
+use crate::param::Param;
 use crate::range;
 
 /// No run gets near this, and a count below it cannot overflow as it goes on.
@@ -171,7 +172,7 @@ impl Snapshot {
             Some(&steps) => {
                 check_steps(steps).map_err(|error| archive.blame(error))?;
                 let moment =
-                    |index| aligned_copy(archive.in_group(&moment_group(index), param)?.view());
+                    |index| aligned::copy(archive.in_group(&moment_group(index), param)?.view());
                 Ok(Memory { steps, moments: (0..moments).map(moment).collect::<Result<_>>()? })
             }
         });

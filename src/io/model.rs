@@ -54,6 +54,7 @@ impl Network {
 }
 
 pub(super) fn draft(network: &Network) -> Result<Draft<'_>> {
+    network.graph.check_params()?;
     let model = Model::of(network);
     // What could not be loaded must not replace a file that can.
     architecture::check_description(&model.nodes, &model.outputs)?;

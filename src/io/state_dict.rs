@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ndarray::Array2;
 
 use super::archive::Archive;
-use super::schema::{Model, NETWORK_KEY};
+use super::schema::{Model, NETWORK_KEY, TRAINING_PREFIX};
 use crate::error::Result;
 use crate::graph::Wiring;
 use crate::network::Network;
@@ -18,7 +18,7 @@ use crate::network::Network;
 /// ```
 /// use gemmnet::{Network, io::StateDict, layer::Linear};
 ///
-/// let saved = Network::sequential(&[4]).named_layer("model.fc", Linear::new(4, 2)).build()?;
+/// let saved = Network::sequential(&[4]).layer_named("model.fc", Linear::new(4, 2)).build()?;
 /// let weights = StateDict::from_bytes(&saved.to_bytes()?)?
 ///     .map_names(|name| Some(name.replace("model.fc", "0")))?;
 ///
@@ -27,31 +27,39 @@ use crate::network::Network;
 /// assert_eq!(net.param("0.bias")?.value(), saved.param("model.fc.bias")?.value());
 /// # Ok::<(), gemmnet::Error>(())
 /// ```
-pub struct StateDict(Archive);
+pub struct StateDict {
+    archive: Archive,
+    /// Some parameter was dropped, so the outputs are no longer the saved ones.
+    is_part: bool,
+}
 
 impl StateDict {
     /// Reads a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Archive::read(path.as_ref()).map(Self)
+        Archive::read(path.as_ref()).map(|archive| Self { archive, is_part: false })
     }
 
     /// Reads a file's bytes.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Archive::from_bytes(bytes).map(Self)
+        Archive::from_bytes(bytes).map(|archive| Self { archive, is_part: false })
     }
 
     /// The name and shape of each tensor, in the order of the names.
     pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
-        self.0.tensors.iter().map(|(name, info)| (name.as_str(), &info.shape[..]))
+        self.archive.tensors.iter().map(|(name, info)| (name.as_str(), &info.shape[..]))
     }
 
     /// Renames each tensor, or drops it for `None`. Two that would share a name are an error.
+    /// With a parameter dropped, a saved network's outputs lose their scaling and links.
     pub fn map_names(mut self, mut rename: impl FnMut(&str) -> Option<String>) -> Result<Self> {
-        for (old, info) in std::mem::take(&mut self.0.tensors) {
-            let Some(new) = rename(&old) else { continue };
-            if self.0.tensors.insert(new.clone(), info).is_some() {
+        for (old, info) in std::mem::take(&mut self.archive.tensors) {
+            let Some(new) = rename(&old) else {
+                self.is_part |= !old.starts_with(TRAINING_PREFIX);
+                continue;
+            };
+            if self.archive.tensors.insert(new.clone(), info).is_some() {
                 let problem = format!("`{old}` and another tensor are both renamed to `{new}`");
-                return Err(self.0.wrong(problem));
+                return Err(self.archive.wrong(problem));
             }
         }
         Ok(self)
@@ -77,8 +85,13 @@ impl Network {
 
     /// The same, for tensors that came from memory or were renamed.
     pub fn load_state_dict(&mut self, weights: &StateDict) -> Result<()> {
-        let model = weights.0.record(NETWORK_KEY)?;
-        Weights::read(&weights.0, model.as_ref(), self)?.apply(self);
+        let mut model = weights.archive.record::<Model>(NETWORK_KEY)?;
+        if let (Some(model), true) = (&mut model, weights.is_part) {
+            model.output_scaling.clear();
+            model.links.clear();
+            model.attachments.clear();
+        }
+        Weights::read(&weights.archive, model.as_ref(), self)?.apply(self);
         Ok(())
     }
 }

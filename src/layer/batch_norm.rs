@@ -167,6 +167,9 @@ impl Layer for BatchNorm {
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let (x, diff) = (pass.node.input(0), pass.output_diff);
+        if pass.node.training {
+            self.observe(&x.shape, pass.saved, pass.slots);
+        }
         let (width, count) = (x.shape.examples().1, diff.len() / self.channels);
         let rows = || x.values().chunks_exact(width).zip(diff.chunks_exact(width));
         let mut saved = std::mem::take(pass.saved);

@@ -98,7 +98,7 @@ impl<'a> Backward<'a> {
     }
 
     /// The gradient of the output.
-    pub fn output_diff(&self) -> ArrayViewD<'a, f32> {
+    pub fn output_gradient(&self) -> ArrayViewD<'a, f32> {
         as_array(self.output_diff, &self.output.shape)
     }
 
@@ -106,7 +106,7 @@ impl<'a> Backward<'a> {
     ///
     /// # Panics
     /// If the layer has no such input.
-    pub fn input_diff(&mut self, index: usize) -> Option<ArrayViewMutD<'_, f32>> {
+    pub fn input_gradient(&mut self, index: usize) -> Option<ArrayViewMutD<'_, f32>> {
         let shape = self.node.input(index).shape;
         Some(as_array_mut(self.input_sink(index)?.into_sum(), &shape))
     }

@@ -83,8 +83,8 @@ use crate::shape::Shape;
 ///     }
 ///
 ///     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-///         let (x, dy) = (pass.input(0), pass.output_diff());
-///         if let Some(mut dx) = pass.input_diff(0) {
+///         let (x, dy) = (pass.input(0), pass.output_gradient());
+///         if let Some(mut dx) = pass.input_gradient(0) {
 ///             dx += &(2.0 * &x * &dy);
 ///         }
 ///         Ok(())

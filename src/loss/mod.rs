@@ -87,6 +87,10 @@ pub trait Loss: Send + Sync {
                 format!("{:?}", output.dim()),
             ));
         }
+        if shape.len() > 2 && self.link() == Some(Link::Softmax) {
+            let expected = "one softmax a row: reshape them and the output to (rows, classes)";
+            return Err(Error::shape("targets", expected, shape));
+        }
         for (subject, count) in
             [("targets", found.0), ("weights", weights.map_or(rows, <[f32]>::len))]
         {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array2, ArrayRef1};
+use ndarray::Array2;
 
-use super::inputs::{check_classes, check_rows};
+use super::inputs::label_pairs;
+use crate::array::AnyArray;
 use crate::error::{Error, Result};
 
 /// A confusion matrix of this many classes takes 2 GiB.
@@ -25,27 +26,24 @@ pub enum Average {
 }
 
 /// The fraction of rows whose predicted class is the true one.
-pub fn accuracy(truth: &ArrayRef1<usize>, predicted: &ArrayRef1<usize>) -> Result<f64> {
-    check_rows(truth.len(), predicted.len())?;
-    let right = truth.iter().zip(predicted).filter(|(a, b)| a == b);
-    Ok(ratio(right.count(), truth.len()))
+pub fn accuracy(truth: &impl AnyArray, predicted: &impl AnyArray) -> Result<f64> {
+    let pairs = label_pairs(truth, predicted, None)?;
+    Ok(ratio(pairs.iter().filter(|(a, b)| a == b).count(), pairs.len()))
 }
 
 /// Counts at `[[i, j]]` the rows of true class `i` predicted as `j`, for up to 16,384 classes.
 pub fn confusion_matrix(
-    truth: &ArrayRef1<usize>,
-    predicted: &ArrayRef1<usize>,
+    truth: &impl AnyArray,
+    predicted: &impl AnyArray,
     classes: usize,
 ) -> Result<Array2<usize>> {
     if !(1..=MOST_CLASSES).contains(&classes) {
         let expected = format!("from 1 to {MOST_CLASSES}");
         return Err(Error::setting("the number of classes", expected, classes));
     }
-    check_rows(truth.len(), predicted.len())?;
-    check_classes("truth", truth, classes)?;
-    check_classes("predictions", predicted, classes)?;
+    let pairs = label_pairs(truth, predicted, Some(classes))?;
     let mut counts = Array2::zeros((classes, classes));
-    for (&actual, &predicted) in truth.iter().zip(predicted) {
+    for (actual, predicted) in pairs {
         counts[[actual, predicted]] += 1;
     }
     Ok(counts)
@@ -53,24 +51,20 @@ pub fn confusion_matrix(
 
 /// The fraction of a class's predictions that are right; 0 for a class that is never predicted.
 pub fn precision(
-    truth: &ArrayRef1<usize>,
-    predicted: &ArrayRef1<usize>,
+    truth: &impl AnyArray,
+    predicted: &impl AnyArray,
     average: Average,
 ) -> Result<f64> {
     average.of(truth, predicted, |class| ratio(class.right, class.predicted))
 }
 
 /// The fraction of a class's examples that are found; 0 for a class that has none.
-pub fn recall(
-    truth: &ArrayRef1<usize>,
-    predicted: &ArrayRef1<usize>,
-    average: Average,
-) -> Result<f64> {
+pub fn recall(truth: &impl AnyArray, predicted: &impl AnyArray, average: Average) -> Result<f64> {
     average.of(truth, predicted, |class| ratio(class.right, class.actual))
 }
 
 /// The harmonic mean of a class's [`precision`] and [`recall`]; 0 where both are 0.
-pub fn f1(truth: &ArrayRef1<usize>, predicted: &ArrayRef1<usize>, average: Average) -> Result<f64> {
+pub fn f1(truth: &impl AnyArray, predicted: &impl AnyArray, average: Average) -> Result<f64> {
     average.of(truth, predicted, |class| ratio(2 * class.right, class.actual + class.predicted))
 }
 
@@ -85,14 +79,13 @@ struct Tally {
 impl Average {
     fn of(
         self,
-        truth: &ArrayRef1<usize>,
-        predicted: &ArrayRef1<usize>,
+        truth: &impl AnyArray,
+        predicted: &impl AnyArray,
         score: impl Fn(&Tally) -> f64,
     ) -> Result<f64> {
-        let rows = truth.len();
-        check_rows(rows, predicted.len())?;
-        let mut tallies = BTreeMap::<usize, Tally>::new();
-        for (&actual, &predicted) in truth.iter().zip(predicted) {
+        let pairs = label_pairs(truth, predicted, None)?;
+        let (rows, mut tallies) = (pairs.len(), BTreeMap::<usize, Tally>::new());
+        for (actual, predicted) in pairs {
             tallies.entry(predicted).or_default().predicted += 1;
             let tally = tallies.entry(actual).or_default();
             tally.actual += 1;

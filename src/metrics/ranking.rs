@@ -1,30 +1,27 @@
 //! Metrics of how scores rank classes and examples.
 
-use ndarray::{ArrayRef, ArrayRef1, ArrayRef2, Dimension};
+use ndarray::ArrayRef1;
 
-use super::inputs::{check_classes, check_rows, finite_matrix};
+use super::inputs::{check_rows, finite_matrix, labels};
+use crate::array::AnyArray;
 use crate::error::{Error, Result};
 
 /// The fraction of rows whose true class is among the `k` with the highest scores.
 ///
 /// `scores` holds logits or probabilities, one column a class. Of equal scores the later class
 /// ranks higher, as in scikit-learn.
-pub fn top_k_accuracy(
-    truth: &ArrayRef1<usize>,
-    scores: &ArrayRef2<impl Copy + Into<f64>>,
-    k: usize,
-) -> Result<f64> {
+pub fn top_k_accuracy(truth: &impl AnyArray, scores: &impl AnyArray, k: usize) -> Result<f64> {
     if k == 0 {
         return Err(Error::setting("k", "at least 1", k));
     }
+    let scores = finite_matrix("scores", scores)?;
     if scores.ncols() < 2 {
         let expected = "a column for each of two or more classes";
         return Err(Error::shape("scores", expected, scores.ncols()));
     }
-    let scores = finite_matrix("scores", scores)?;
+    let truth = labels("truth", truth, Some(scores.ncols()))?;
     check_rows(truth.len(), scores.nrows())?;
-    check_classes("truth", truth, scores.ncols())?;
-    let hits = scores.outer_iter().zip(truth).filter(|&(row, &label)| {
+    let hits = scores.outer_iter().zip(&truth).filter(|&(row, &label)| {
         let ranks_higher = |&class: &usize| (row[class], class) > (row[label], label);
         (0..row.len()).filter(ranks_higher).count() < k
     });
@@ -36,13 +33,10 @@ pub fn top_k_accuracy(
 /// One column holds the scores of class 1 against class 0. Several hold each class's probability,
 /// and give the mean of each class against the rest (scikit-learn's `multi_class="ovr"`).
 /// Every class must occur in `truth`.
-pub fn roc_auc(
-    truth: &ArrayRef1<usize>,
-    scores: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-) -> Result<f64> {
+pub fn roc_auc(truth: &impl AnyArray, scores: &impl AnyArray) -> Result<f64> {
     let scores = finite_matrix("scores", scores)?;
+    let truth = &labels("truth", truth, Some(scores.ncols().max(2)))?;
     check_rows(truth.len(), scores.nrows())?;
-    check_classes("truth", truth, scores.ncols().max(2))?;
     if scores.ncols() == 1 {
         return area_against_rest(1, truth, &scores.column(0));
     }
@@ -52,11 +46,7 @@ pub fn roc_auc(
 }
 
 /// The Mann–Whitney statistic: the share of (positive, negative) pairs in order, a tie being half.
-fn area_against_rest(
-    class: usize,
-    truth: &ArrayRef1<usize>,
-    scores: &ArrayRef1<f64>,
-) -> Result<f64> {
+fn area_against_rest(class: usize, truth: &[usize], scores: &ArrayRef1<f64>) -> Result<f64> {
     let is_positive = truth.iter().map(|&label| label == class);
     let mut ranked: Vec<(f64, bool)> = scores.iter().copied().zip(is_positive).collect();
     ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

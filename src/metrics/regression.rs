@@ -1,34 +1,26 @@
 //! Metrics of predicted numbers. With several targets, each is the mean of the columns' scores.
 
-use ndarray::{ArrayRef, ArrayView1, Dimension};
+use ndarray::ArrayView1;
 
 use super::inputs::{check_rows, finite_matrix};
+use crate::array::AnyArray;
 use crate::error::{Error, Result};
 
 /// The root of the mean squared error; with several columns, the mean of their roots.
-pub fn rmse(
-    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-) -> Result<f64> {
+pub fn rmse(truth: &impl AnyArray, predicted: &impl AnyArray) -> Result<f64> {
     mean_over_columns(truth, predicted, |_, errors| mean_square(errors).sqrt())
 }
 
 /// The mean absolute error.
-pub fn mae(
-    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-) -> Result<f64> {
+pub fn mae(truth: &impl AnyArray, predicted: &impl AnyArray) -> Result<f64> {
     mean_over_columns(truth, predicted, |_, errors| mean(errors, f64::abs))
 }
 
 /// R², one minus the mean squared error over the truth's variance; with several columns, their mean.
 ///
 /// It needs two rows. A constant column scores 1 if it is predicted exactly, and 0 otherwise.
-pub fn r2(
-    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-) -> Result<f64> {
-    if truth.shape().first() == Some(&1) {
+pub fn r2(truth: &impl AnyArray, predicted: &impl AnyArray) -> Result<f64> {
+    if truth.extents().first() == Some(&1) {
         return Err(Error::shape("truth", "at least two rows for R²", 1));
     }
     mean_over_columns(truth, predicted, |truth, errors| {
@@ -45,8 +37,8 @@ pub fn r2(
 
 /// Averages `score(truth, errors)` over the columns.
 fn mean_over_columns(
-    truth: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
-    predicted: &ArrayRef<impl Copy + Into<f64>, impl Dimension>,
+    truth: &impl AnyArray,
+    predicted: &impl AnyArray,
     score: impl Fn(ArrayView1<'_, f64>, ArrayView1<'_, f64>) -> f64,
 ) -> Result<f64> {
     let truth = finite_matrix("truth", truth)?;

@@ -79,7 +79,7 @@ impl Pass<'_> {
 
     /// The gradient of a node. That of an input needs [`Workspace::input_gradients`], and is in the
     /// user's units.
-    pub fn diff(&self, node: &str) -> Result<ArrayViewD<'_, f32>> {
+    pub fn gradient(&self, node: &str) -> Result<ArrayViewD<'_, f32>> {
         let (index, blobs) = (self.wiring.node(node)?, &self.workspace.blobs);
         let values = blobs.diffs[index].written().ok_or_else(|| {
             Error::invalid(format!(

@@ -36,7 +36,7 @@ impl Network {
         x: &impl AnyArray,
     ) -> Result<ArrayView2<'w, f32>> {
         let output = self.sole_output()?;
-        let rows = self.evaluate(workspace, &[(self.sole_input("run")?, x)])?;
+        let rows = self.evaluate(workspace, &[(self.sole_input("predict_named")?, x)])?;
         let dim = result_shape(workspace, output, rows)?.examples();
         Ok(as_matrix(&workspace.results[0], dim))
     }
@@ -74,7 +74,16 @@ impl Network {
                 "{output} was trained for regression and has no classes"
             )));
         }
-        let logits = self.predict(x)?;
+        let mut workspace = Workspace::new();
+        let dim = self.predict_with(&mut workspace, x)?.dim();
+        let shape = workspace.blobs.data[output.node].shape;
+        if shape.loss_width() != dim.1 {
+            return Err(Error::invalid(format!(
+                "{output} holds {} sets of logits for each example: use `predict_probabilities`",
+                dim.1 / shape.loss_width().max(1)
+            )));
+        }
+        let logits = as_matrix(&workspace.results[0], dim);
         let class = |(row, logits): (usize, ndarray::ArrayView1<'_, f32>)| {
             let logits = logits.to_slice().expect(FITS);
             let class = match logits {
@@ -97,11 +106,14 @@ impl Network {
     /// let z = graph.add(MatMul::new(), &operands);
     /// graph.output("z", z);
     /// let (x, y) = (Array3::<f32>::ones((2, 3, 4)), Array2::<f32>::ones((4, 5)));
-    /// let outputs = graph.build()?.run(&[("x", &x), ("y", &y)])?;
+    /// let outputs = graph.build()?.predict_named(&[("x", &x), ("y", &y)])?;
     /// assert_eq!(outputs["z"].shape(), [2, 3, 5]);
     /// # Ok::<(), gemmnet::Error>(())
     /// ```
-    pub fn run(&self, inputs: &[(&str, &dyn AnyArray)]) -> Result<BTreeMap<String, ArrayD<f32>>> {
+    pub fn predict_named(
+        &self,
+        inputs: &[(&str, &dyn AnyArray)],
+    ) -> Result<BTreeMap<String, ArrayD<f32>>> {
         let mut workspace = Workspace::new();
         let rows = self.evaluate(&mut workspace, inputs)?;
         let outputs = self.graph.wiring.outputs.iter().zip(std::mem::take(&mut workspace.results));
@@ -115,9 +127,10 @@ impl Network {
     fn sole_output(&self) -> Result<&Output> {
         match &self.graph.wiring.outputs[..] {
             [output] => Ok(output),
-            all => {
-                Err(Error::invalid(format!("this network has {} outputs: use `run`", all.len())))
-            }
+            all => Err(Error::invalid(format!(
+                "this network has {} outputs: use `predict_named`",
+                all.len()
+            ))),
         }
     }
 

@@ -4,10 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Network, text_table};
-use crate::blas::Threads;
 use crate::error::Result;
 use crate::gradients::Gradients;
-use crate::graph::{Blobs, Cost, Mode, Shapes};
+use crate::graph::{Blobs, Cost, Shapes, Workspace};
 use crate::range;
 
 /// What [`Network::profile`] measured. It prints as a table.
@@ -50,13 +49,18 @@ pub(crate) fn gflops(multiplications: u64, seconds: f64) -> f64 {
 
 impl Network {
     /// Times each layer over `passes` forward and backward passes on a batch of zeros, after one to
-    /// warm up.
-    pub fn profile(&self, batch_size: usize, threads: usize, passes: u32) -> Result<Profile> {
+    /// warm up. The workspace gives the threads and the mode.
+    pub fn profile(
+        &self,
+        workspace: &Workspace,
+        batch_size: usize,
+        passes: u32,
+    ) -> Result<Profile> {
         range::at_least_one("batch size", batch_size)?;
         range::at_least_one("passes", passes as usize)?;
         let (graph, wiring) = (&self.graph, &self.graph.wiring);
         let shapes = Shapes::of(graph, batch_size)?;
-        let mode = Mode { training: true, ..Mode::evaluation(Threads::new(threads)?) };
+        let mode = workspace.mode()?;
         let (mut blobs, mut gradients) = (Blobs::default(), Gradients::new());
         blobs.fit(graph);
         for input in &wiring.inputs {

@@ -13,7 +13,7 @@ use crate::layer::Layer;
 /// let net = Network::sequential(&[4])
 ///     .layer(Linear::new(4, 8))
 ///     .layer(Activation::Tanh)
-///     .named_layer("head", Linear::new(8, 1))
+///     .layer_named("head", Linear::new(8, 1))
 ///     .build()?;
 /// let names: Vec<_> = net.params().map(|(name, _)| name).collect();
 /// assert_eq!(names, ["0.weight", "0.bias", "head.weight", "head.bias"]);
@@ -39,7 +39,7 @@ impl SequentialBuilder {
     }
 
     /// Appends a layer whose parameters are `name.weight` and so on.
-    pub fn named_layer(mut self, name: &str, layer: impl Layer + Clone) -> Self {
+    pub fn layer_named(mut self, name: &str, layer: impl Layer + Clone) -> Self {
         self.last = self.graph.add_named(name, layer, &[self.last]);
         self
     }

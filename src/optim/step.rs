@@ -6,12 +6,13 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1};
 
 use super::state::Memory;
 use super::{Optimizer, Sealed, Update};
+use crate::aligned;
 use crate::blas::{Product, Threads, UPDATE_WORK};
 use crate::blob::{as_matrix, as_matrix_mut};
 use crate::error::{Error, Result};
 use crate::gradients::{Gradients, Slot};
 use crate::kernels::first_non_finite;
-use crate::param::{NumberedParams, Param, Role, aligned_zeros};
+use crate::param::{NumberedParams, Param, Role};
 use crate::range;
 
 /// Where a parameter's gradient comes from.
@@ -54,7 +55,7 @@ pub(crate) fn prepare(
         if param.is_trainable() {
             param.store_row_major()?;
             while moments.len() < state.moment_count {
-                moments.push(aligned_zeros(dim)?);
+                moments.push(aligned::zeros(dim)?);
             }
         }
     }

@@ -3,23 +3,19 @@
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2};
-use serde::{Deserialize, Serialize};
 
 use super::binding::Binding;
-use super::column::{Code, Coding, Column, expand_row};
+use super::coded_rows::CodedRows;
+use super::column::{Code, Column, expand_row};
 use super::fit::fit_columns;
 use super::names::Names;
 use super::number::Marks;
 use super::read::{Format, Table};
-use super::report::{Findings, Report};
+use super::report::Report;
 use super::schema::{Missing, Schema, Task};
 use super::text::{quoted, trim};
-use crate::array::{ReadRows, Rows, Scaling};
 use crate::data::Dataset;
 use crate::error::{Error, Result};
-
-/// The version of [`Saved`]. Every later release must go on reading every version.
-const VERSION: u32 = 1;
 
 /// Standardises numbers, one-hot encodes text and imputes missing values, as it learnt to from the
 /// training rows. Use it directly to bring your own network and trainer.
@@ -30,19 +26,8 @@ pub struct Encoder {
     pub(super) missing: Missing,
     /// The number of columns in the training file.
     pub(super) file_columns: usize,
-    has_header: bool,
-    report: Report,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    version: u32,
-    features: Vec<Column>,
-    target: Column,
-    missing: Missing,
-    file_columns: usize,
-    has_header: bool,
-    report: Findings,
+    pub(super) has_header: bool,
+    pub(super) report: Report,
 }
 
 impl Encoder {
@@ -123,7 +108,8 @@ impl Encoder {
             expand_row(&self.features, &codes, &mut inputs[start..]);
             Ok(())
         })?;
-        Ok(Array2::from_shape_vec((table.len(), width), inputs).expect("each row was visited once"))
+        Ok(Array2::from_shape_vec((table.rows(), width), inputs)
+            .expect("each row was visited once"))
     }
 
     /// The codes of one record, given as its columns' names and its cells.
@@ -143,90 +129,13 @@ impl Encoder {
         let extents = [codes.len() / self.features.len(), self.inputs()];
         CodedRows { columns: Arc::clone(&self.features), codes, extents }
     }
-
-    pub(super) fn to_json(&self) -> Result<String> {
-        let Self { features, target, missing, file_columns, has_header, report } = self.clone();
-        let (features, report) = (features.to_vec(), report.0);
-        let saved =
-            Saved { version: VERSION, features, target, missing, file_columns, has_header, report };
-        serde_json::to_string(&saved).map_err(Error::other)
-    }
-
-    pub(super) fn from_json(json: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let damaged = |cause| format!("its table encoder is damaged: {cause}");
-        let Versioned { version } = serde_json::from_str(json).map_err(damaged)?;
-        if version != VERSION {
-            return Err(format!(
-                "its table encoder has version {version}, and this release reads version {VERSION}"
-            ));
-        }
-        let Saved { features, target, missing, file_columns, has_header, report, .. } =
-            serde_json::from_str(json).map_err(damaged)?;
-        let is_sound = |column: &Column| {
-            column.position < file_columns
-                && match &column.coding {
-                    Coding::Numeric(scale) => scale.deviation > 0.0,
-                    Coding::Categorical(vocabulary) => vocabulary.len() > 0,
-                }
-        };
-        let is_sound_feature =
-            |column: &Column| is_sound(column) && column.position != target.position;
-        if features.is_empty()
-            || !features.iter().all(is_sound_feature)
-            || !is_sound(&target)
-            || target.flags_missing
-        {
-            return Err("its table encoder is damaged: a column is out of range".to_owned());
-        }
-        Ok(Self {
-            features: features.into(),
-            target,
-            missing,
-            file_columns,
-            has_header,
-            report: Report(report),
-        })
-    }
 }
 
 /// Room for so many values of each row.
 fn reserve(table: &Table, width: usize) -> Result<Vec<f32>> {
-    let (mut values, rows) = (Vec::new(), table.len());
+    let (mut values, rows) = (Vec::new(), table.rows());
     let reserved = values.try_reserve_exact(rows.saturating_mul(width));
     reserved
         .map_err(|_| table.error(format!("{rows} rows of {width} values do not fit in memory")))?;
     Ok(values)
-}
-
-/// A matrix of inputs that is stored as one code a cell.
-pub(super) struct CodedRows {
-    columns: Arc<[Column]>,
-    pub codes: Vec<Code>,
-    extents: [usize; 2],
-}
-
-impl ReadRows for CodedRows {
-    fn extents(&self) -> &[usize] {
-        &self.extents
-    }
-
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) {
-        let cells = self.columns.len();
-        for (place, inputs) in to.chunks_exact_mut(self.extents[1]).enumerate() {
-            expand_row(&self.columns, &self.codes[rows.get(place) * cells..][..cells], inputs);
-        }
-        if let Some(scaling) = scaling {
-            scaling.apply(to);
-        }
-    }
-
-    fn read_exact(&self, row: usize, to: &mut [f64]) {
-        let mut inputs = vec![0.0; to.len()];
-        self.read(Rows::Span(row..row + 1), None, &mut inputs);
-        to.iter_mut().zip(inputs).for_each(|(to, input)| *to = input.into());
-    }
 }

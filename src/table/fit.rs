@@ -88,7 +88,7 @@ impl<'a> Fitter<'a> {
             Ok(())
         })?;
         self.findings.rows = profiles[target].filled;
-        match (self.findings.rows, table.len() - self.findings.rows) {
+        match (self.findings.rows, table.rows() - self.findings.rows) {
             (0, _) => return Err(self.error(target, "no row of data has a value for the target")),
             (_, 0) => {}
             (_, unused) => self.notice(

@@ -13,6 +13,7 @@
 //! ```
 
 mod binding;
+mod coded_rows;
 mod column;
 mod encoder;
 mod fit;
@@ -25,6 +26,7 @@ mod profile;
 mod read;
 mod recipe;
 mod report;
+mod saved;
 mod schema;
 mod text;
 mod vocabulary;

@@ -106,7 +106,7 @@ impl TableModel {
     /// The target and other columns that the model does not use may be there or not.
     pub fn predict(&self, table: &Table) -> Result<Vec<Prediction>> {
         let binding = Binding::without_target(&self.encoder, table)?;
-        let mut predictions = Vec::with_capacity(table.len());
+        let mut predictions = Vec::with_capacity(table.rows());
         let mut queue = Queue::new(self, |line, prediction| {
             predictions.push(Prediction { line: Some(line), ..prediction });
         });

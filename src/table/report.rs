@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::text::{name_key, printable};
 
 /// What became of a column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {
     /// One standardised input.
@@ -18,6 +17,16 @@ pub enum Kind {
     /// What the model predicts.
     Target,
     /// Not used.
+    LeftOut,
+}
+
+/// Keeps serde out of the public interface.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Kind", rename_all = "snake_case")]
+enum SavedKind {
+    Numeric,
+    Categorical,
+    Target,
     LeftOut,
 }
 
@@ -35,6 +44,7 @@ pub(super) struct Findings {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub name: String,
+    #[serde(with = "SavedKind")]
     pub kind: Kind,
     pub detail: String,
 }

@@ -15,12 +15,13 @@ use crate::data::Dataset;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::loss::Link;
-use crate::network::{CHUNK_ROWS, Network};
+use crate::network::Network;
 use crate::{optim, range};
 
 impl Trainer<'_> {
     /// Trains for the set number of epochs. Called again, it runs that many more with the optimizer's
-    /// state, the first of them being any that a callback cut short.
+    /// state, the first of them being any that a callback cut short. So a trainer is for one network:
+    /// one that was built or loaded apart is refused, and a clone goes on where the original stopped.
     ///
     /// Settings and data in memory are checked before any weight changes. An error after that leaves
     /// the network at its last completed step.
@@ -30,6 +31,14 @@ impl Trainer<'_> {
 
     fn fit_on_this_rank(&mut self, network: &mut Network, data: &Dataset<'_>) -> Result<History> {
         let Self { objectives, settings, validation, state } = self;
+        let names = &network.graph.wiring.param_names;
+        if state.progress.steps > 0 && !Arc::ptr_eq(names, &state.fitted) {
+            return Err(Error::invalid(
+                "this trainer holds the moments, history and schedule of a different network: \
+                 make a new trainer for each",
+            ));
+        }
+        state.fitted = Arc::clone(names);
         state.schedule.check()?;
         optim::check_settings(&*state.optimizer)?;
         let split;
@@ -85,14 +94,9 @@ impl Trainer<'_> {
     pub fn evaluate(&mut self, network: &Network, data: &Dataset<'_>) -> Result<Evaluation> {
         let graph = &network.graph;
         let task = task(graph, &self.objectives, &self.settings, data)?;
-        let size = evaluation_rows(graph, &self.settings);
+        let size = self.settings.evaluation_rows(graph);
         Ok(task.evaluation(&task.measure(graph, &mut self.state.memory, &data.own_rows(), size)?))
     }
-}
-
-/// The batch size only shows in an evaluation where rows affect each other.
-pub(super) fn evaluation_rows(graph: &Graph, settings: &Settings) -> usize {
-    if graph.wiring.mixes_rows { settings.batch_size } else { CHUNK_ROWS }
 }
 
 /// Matches a data set to the network and the losses, and checks it.

@@ -16,9 +16,9 @@ mod report;
 mod run;
 mod saved;
 mod standardize;
-mod trainer;
+pub(crate) mod trainer;
 
 #[cfg(feature = "mpi")]
 pub(crate) use cluster::{LONGEST_MESSAGE, Ranks, World};
 pub use report::{Control, Epoch, Evaluation, History, Step};
-pub use trainer::Trainer;
+pub(crate) use trainer::Trainer;

@@ -20,7 +20,7 @@ impl Trainer<'_> {
         self.watched_by(Box::new(move |event, _| {
             match event {
                 Event::Start { prints } => display.prints = *prints,
-                Event::Step(step) if step.rows_done < step.rows_an_epoch => display.show(step),
+                Event::Step(step) if step.rows_done < step.rows_per_epoch => display.show(step),
                 _ => display.wipe(),
             }
             Ok(Control::Continue)
@@ -45,7 +45,7 @@ impl Display {
         }
         let bar = self.bar.get_or_insert_with(|| {
             let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-            let bar = ProgressBar::new(step.rows_an_epoch as u64).with_style(style);
+            let bar = ProgressBar::new(step.rows_per_epoch as u64).with_style(style);
             bar.with_prefix(step.epoch.to_string()).with_position(step.rows_done as u64)
         });
         bar.set_message(format!("{:.4}", step.loss));

@@ -14,7 +14,7 @@ pub struct Step {
     /// The rows of that epoch that have been trained on.
     pub rows_done: usize,
     /// All the rows of an epoch.
-    pub rows_an_epoch: usize,
+    pub rows_per_epoch: usize,
     /// The mean loss of its rows, before the update.
     pub loss: f64,
     /// The rate that it used.

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use super::fit::evaluation_rows;
 use super::objective::Ratio;
 use super::passes::{Cut, Task};
 use super::progress::PartialEpoch;
@@ -155,7 +154,7 @@ impl<'r, 'a> Run<'r, 'a> {
             step: steps + 1,
             epoch: epochs + 1,
             rows_done: span.end,
-            rows_an_epoch: current.rows,
+            rows_per_epoch: current.rows,
             loss,
             learning_rate,
         })
@@ -243,7 +242,7 @@ impl<'r, 'a> Run<'r, 'a> {
 
     fn validate(&mut self) -> Result<Option<Evaluation>> {
         let (Some(task), graph) = (&self.validation, &self.network.graph) else { return Ok(None) };
-        let (rows, size) = (task.feed.data.own_rows(), evaluation_rows(graph, self.settings));
+        let (rows, size) = (task.feed.data.own_rows(), self.settings.evaluation_rows(graph));
         let rows = rows.part(self.state.ranks.share_batches(rows.len(), size));
         let totals = task.measure(graph, &mut self.state.memory, &rows, size);
         let mut totals = totals.map_err(|error| error.within("validation"))?;
@@ -257,8 +256,7 @@ impl<'r, 'a> Run<'r, 'a> {
 
     /// An overflow in the last update shows in no loss yet.
     fn check_weights(&self) -> Result<()> {
-        let broken =
-            self.network.params().find(|(_, param)| first_non_finite(param.values()).is_some());
+        let broken = self.network.params().find(|(_, param)| !param.is_finite());
         broken.map_or(Ok(()), |(name, _)| Err(self.diverged(format!("parameter `{name}`"))))
     }
 

@@ -1,6 +1,7 @@
 //! The trainer and its settings.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::checkpoint::Checkpoints;
 use super::cluster::{Exchange, Ranks};
@@ -11,8 +12,9 @@ use super::report::{Callback, Control, Epoch, Event, Step};
 use crate::data::Dataset;
 use crate::error::Result;
 use crate::gradients::Gradients;
+use crate::graph::Graph;
 use crate::loss::Loss;
-use crate::network::Network;
+use crate::network::{CHUNK_ROWS, Network};
 use crate::optim::{Optimizer, Schedule};
 use crate::range;
 
@@ -49,6 +51,8 @@ pub(super) struct State<'a> {
     pub callbacks: Vec<Callback<'a>>,
     pub memory: Memory,
     pub gradients: Gradients,
+    /// The parameter names of the network last fitted, whose address only its clones share.
+    pub fitted: Arc<[String]>,
     pub ranks: Ranks,
     pub exchange: Exchange,
 }
@@ -68,6 +72,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    /// The batch size only shows in an evaluation where rows affect each other.
+    pub fn evaluation_rows(&self, graph: &Graph) -> usize {
+        if graph.wiring.mixes_rows { self.batch_size } else { CHUNK_ROWS }
+    }
+
     pub fn check(&self) -> Result<()> {
         range::at_least_one("batch size", self.batch_size)?;
         range::at_least_one("batches to accumulate", self.accumulation)?;
@@ -105,6 +114,7 @@ impl<'a> Trainer<'a> {
             callbacks: Vec::new(),
             memory: Memory::default(),
             gradients: Gradients::new(),
+            fitted: Arc::default(),
             ranks: Ranks::default(),
             exchange: Exchange::default(),
         };
@@ -198,8 +208,9 @@ impl<'a> Trainer<'a> {
         self
     }
 
-    /// Whether a Linear's weight gradient may go tile by tile into the optimizer, never stored whole,
-    /// as it does by default. The bits are the same either way.
+    /// For tests: whether a Linear's weight gradient may go tile by tile into the optimizer, as it
+    /// does by default. The bits are the same either way.
+    #[doc(hidden)]
     pub fn fused_update(mut self, fused: bool) -> Self {
         self.settings.fused_update = fused;
         self

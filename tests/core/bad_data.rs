@@ -97,7 +97,7 @@ fn an_embedding_index_past_the_table() {
     let direct = Network::sequential(&[2]);
     let reshaped = Network::sequential(&[1, 2]).layer(Reshape::new(&[2]));
     for chain in [direct, reshaped] {
-        let chain = chain.named_layer("table", Embedding::new(10, 3)).layer(Mean::new(1));
+        let chain = chain.layer_named("table", Embedding::new(10, 3)).layer(Mean::new(1));
         let network = chain.layer(Linear::new(3, 2)).build().unwrap();
         for bad in [10.0, -1.0, 2.5] {
             let mut indices = Array2::<f32>::zeros((300, 2));
@@ -129,5 +129,5 @@ fn names_that_the_network_does_not_have() {
     );
     assert_refused(network().param("1.weight"), &["`1.weight`", "0.weight, 0.bias, 2.weight"]);
     assert_refused(network().set_frozen("fc", true), &["layer named `fc`"]);
-    assert_refused(network().run(&[]), &["input `input`", "one array"]);
+    assert_refused(network().predict_named(&[]), &["input `input`", "one array"]);
 }

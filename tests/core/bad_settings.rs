@@ -12,7 +12,7 @@ use gemmnet::{Dataset, Init, Network, Result, Trainer, Workspace};
 use crate::common::{assert_refused, assert_same_bits, classified, random};
 
 fn alone(layer: impl Layer + Clone) -> Result<Network> {
-    Network::sequential(&[4]).named_layer("odd", layer).build()
+    Network::sequential(&[4]).layer_named("odd", layer).build()
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn of_builders() {
     assert_refused(Network::mlp(&[4, 2]).dropout(1.5).build(), &["dropout", "1.5"]);
     assert_refused(Network::sequential(&[0]).build(), &["input `input`", "(0)"]);
     assert_refused(Network::graph().build(), &["one input and one output"]);
-    let twice = Network::sequential(&[4]).named_layer("input", Activation::Relu);
+    let twice = Network::sequential(&[4]).layer_named("input", Activation::Relu);
     assert_refused(twice.build(), &["a name of its own", "`input`"]);
 
     let (mut own, foreign) = (Network::graph(), Network::graph().input("x", &[4]));

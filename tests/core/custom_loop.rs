@@ -22,14 +22,14 @@ fn each_nodes_data_and_diff_can_be_read() {
     let (network, mut workspace, mut gradients) = (network(0), Workspace::new(), Gradients::new());
     let pass = network.forward(&mut workspace, &random((5, 4), 1)).unwrap();
     assert_eq!(pass.data("1").unwrap(), pass.data("0").unwrap().mapv(|z| z.max(0.0)));
-    assert_refused(pass.diff("0"), &["no gradient reached node `0`"]);
+    assert_refused(pass.gradient("0"), &["no gradient reached node `0`"]);
 
     let pass = pass.backward(&network, &[("output", &random((5, 3), 2))], &mut gradients).unwrap();
     let open = pass.data("0").unwrap().mapv(|z| f32::from(z > 0.0));
-    assert_eq!(pass.diff("0").unwrap(), open * pass.diff("1").unwrap());
-    let column_sums = pass.diff("0").unwrap().sum_axis(Axis(0));
+    assert_eq!(pass.gradient("0").unwrap(), open * pass.gradient("1").unwrap());
+    let column_sums = pass.gradient("0").unwrap().sum_axis(Axis(0));
     assert_close("db", &gradients.get("0.bias").unwrap().row(0), &column_sums, 1e-6);
-    assert_refused(pass.diff("input"), &["input_gradients"]);
+    assert_refused(pass.gradient("input"), &["input_gradients"]);
 }
 
 #[test]

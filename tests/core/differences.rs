@@ -3,7 +3,7 @@
 use gemmnet::data::AnyArray;
 use gemmnet::ndarray::{Array1, ArrayD, ArrayViewD};
 use gemmnet::network::{GraphBuilder, NodeId};
-use gemmnet::{Gradients, Network, Pass, Workspace};
+use gemmnet::{Gradients, Network, Workspace, network::Pass};
 
 use crate::common::{assert_close, random};
 
@@ -53,7 +53,7 @@ pub fn check_graph(
     };
 
     for (index, name) in NAMES[..x.len()].iter().enumerate() {
-        let found = pass.diff(name).unwrap();
+        let found = pass.gradient(name).unwrap();
         assert_eq!(found.shape(), shapes[index], "{case}");
         check_slopes(&format!("{case}: {name}"), found, |place, by| {
             let mut x = x.clone();

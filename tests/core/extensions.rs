@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use gemmnet::layer::{Backward, Constant, Forward, Layer, Linear, Mul, Param};
+use gemmnet::layer::{Backward, BatchNorm, Constant, Forward, Layer, Linear, Mul, Param};
 use gemmnet::loss::{Loss, Mse, Targets};
 use gemmnet::ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use gemmnet::optim::{Optimizer, Sgd, State, Update};
@@ -40,8 +40,8 @@ impl Layer for Gain {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (x, dy) = (pass.input(0), pass.output_diff());
-        if let Some(mut dx) = pass.input_diff(0) {
+        let (x, dy) = (pass.input(0), pass.output_gradient());
+        if let Some(mut dx) = pass.input_gradient(0) {
             dx += &(&dy * &self.0[0].value());
         }
         if let Some(mut dw) = pass.param_gradient(0) {
@@ -168,4 +168,47 @@ fn an_optimizer_that_wraps_a_built_in_is_given_whole_parameters() {
     });
     assert_eq!(*seen.lock().unwrap(), [(400, 400), (1, 400)]);
     assert_same_bits("wrapped", &wrapped, &plain);
+}
+
+#[derive(Clone)]
+struct Wrapped(BatchNorm);
+
+impl Layer for Wrapped {
+    fn kind(&self) -> &'static str {
+        "Wrapped"
+    }
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        self.0.output_shape(inputs)
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        self.0.forward(pass)
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        self.0.backward(pass)
+    }
+
+    fn params(&self) -> &[Param] {
+        self.0.params()
+    }
+
+    fn params_mut(&mut self) -> &mut [Param] {
+        self.0.params_mut()
+    }
+}
+
+#[test]
+fn a_batch_norm_inside_a_users_layer_keeps_its_statistics() {
+    let data = Dataset::new(random((8, 3), 1), random((8, 3), 2)).unwrap();
+    let start = || Network::sequential(&[3]);
+    let builders = [start().layer(BatchNorm::new(3)), start().layer(Wrapped(BatchNorm::new(3)))];
+    let [bare, wrapped] = builders.map(|builder| {
+        let mut network = builder.build().unwrap();
+        Trainer::new(Mse::new(), Sgd::new(0.1)).epochs(2).fit(&mut network, &data).unwrap();
+        network
+    });
+    assert_eq!(wrapped.param("0.num_batches_tracked").unwrap().value()[[0, 0]], 2.0);
+    assert_same_bits("wrapped", &wrapped, &bare);
 }

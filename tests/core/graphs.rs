@@ -54,7 +54,7 @@ fn an_output_without_a_target_leaves_its_head_alone_even_under_decay() {
     let mut trainer = Trainer::new(CrossEntropy::new(), AdamW::new(0.1));
     let lacking = partial.clone().build().unwrap();
     assert_refused(trainer.fit(&mut network, &lacking), &["nothing for input `b`"]);
-    assert_refused(network.predict(&a), &["2 outputs", "`run`"]);
+    assert_refused(network.predict(&a), &["2 outputs", "`predict_named`"]);
 
     trainer.fit(&mut network, &partial.input("b", &b).build().unwrap()).unwrap();
     for ((name, now), (_, before)) in network.params().zip(start.params()) {
@@ -99,7 +99,8 @@ fn two_towers_learn_each_rows_own_place_and_are_never_cut_into_chunks() {
     let mut trainer = Trainer::new(CrossEntropy::new(), AdamW::new(0.02)).epochs(10);
     trainer.fit(&mut network, &data).unwrap();
     assert!(trainer.evaluate(&network, &data).unwrap().accuracy.unwrap() > 0.99);
-    let scores = network.run(&[("left", &x), ("right", &-&x)]).unwrap().remove("scores").unwrap();
+    let scores =
+        network.predict_named(&[("left", &x), ("right", &-&x)]).unwrap().remove("scores").unwrap();
     assert_eq!(scores.into_dimensionality::<Ix2>().unwrap().dim(), (300, 300));
 }
 

@@ -1,6 +1,6 @@
 //! The distributions that parameters start from.
 
-use gemmnet::layer::{Layer, Linear};
+use gemmnet::layer::{Constant, Layer, Linear};
 use gemmnet::ndarray::{Array2, array};
 use gemmnet::{Init, Network};
 
@@ -64,5 +64,17 @@ fn a_seed_fixes_the_weights_and_each_layer_draws_its_own() {
         assert_same_bits("one seed", &build(7), &build(7));
         assert_ne!(weight(7, "0.weight"), weight(8, "0.weight"));
         assert_ne!(weight(7, "0.weight"), weight(7, "2.weight"));
+    }
+}
+
+#[test]
+fn axes_after_the_second_multiply_both_fans() {
+    for (init, bound) in
+        [(Init::PyTorch, (1.0_f64 / 180.0).sqrt()), (Init::Xavier, (6.0_f64 / 450.0).sqrt())]
+    {
+        let kernel = Constant::new(&[30, 20, 3, 3], init).seeded(5).unwrap();
+        let values = kernel.params()[0].value().mapv(f64::from);
+        assert_eq!(values.dim(), (30, 180));
+        assert!((0.99 * bound..=bound).contains(&largest(&values)), "{init:?}");
     }
 }

@@ -122,7 +122,7 @@ fn no_rows_or_one_give_finite_values_or_an_error() {
             let output = pass.output("output").unwrap().to_owned();
             assert_eq!(network.predict(&x).unwrap().dim(), output.dim(), "{case}");
             let pass = pass.backward(&network, &[("output", &output)], &mut gradients).unwrap();
-            let slopes = pass.diff("input").into_iter().flatten();
+            let slopes = pass.gradient("input").into_iter().flatten();
             assert!(slopes.chain(&output).all(|value| value.is_finite()), "{case}");
         }
     });

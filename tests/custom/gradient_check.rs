@@ -51,7 +51,7 @@ impl Layer for Parabola {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (x, dy) = (pass.input(0), pass.output_diff());
+        let (x, dy) = (pass.input(0), pass.output_gradient());
         let mut dx = 2.0 * &x * &dy * self.0[0].value();
         let mut dw = (x.pow2() * &dy).sum_axis(Axis(0));
         match self.1 {
@@ -61,7 +61,7 @@ impl Layer for Parabola {
             Fault::OnlyInTraining if pass.is_training() => dx *= 0.5,
             _ => {}
         }
-        match pass.input_diff(0) {
+        match pass.input_gradient(0) {
             Some(mut to) if self.1 == Fault::Overwrites => to.assign(&dx),
             Some(mut to) => to += &dx,
             None => {}
@@ -172,7 +172,7 @@ fn networks_pass_despite_their_kinks() -> Result<()> {
 fn a_wrong_layer_shows_in_a_network() -> Result<()> {
     let chain = Network::sequential(&[3]).layer(Linear::new(3, 4));
     let net =
-        chain.named_layer("curve", parabola(Fault::Weight)).layer(Linear::new(4, 2)).build()?;
+        chain.layer_named("curve", parabola(Fault::Weight)).layer(Linear::new(4, 2)).build()?;
     let result = GradientCheck::new().network(&net, &[("input", &random(&[5, 3], 2))]);
     assert_eq!(culprit(result), ("gradient of `curve.weight`".into(), 0, 3));
     Ok(())

@@ -80,11 +80,11 @@ fn a_shared_layer_stays_shared() -> Result<()> {
     graph.output("once", once);
     let mut net = graph.build()?;
     let (x, shift) = (random(&[3, 4], 3), random(&[4], 4));
-    let before = net.run(&[("x", &x), ("shift", &shift)])?;
+    let before = net.predict_named(&[("x", &x), ("shift", &shift)])?;
 
     net.factorize("fc", 4)?;
     assert_eq!(names(&net), ["fc.0.weight", "fc.1.weight"]);
-    for (name, after) in net.run(&[("x", &x), ("shift", &shift)])? {
+    for (name, after) in net.predict_named(&[("x", &x), ("shift", &shift)])? {
         assert_abs_diff_eq!(after, before[&name], epsilon = 1e-5);
     }
     Ok(())
@@ -93,7 +93,7 @@ fn a_shared_layer_stays_shared() -> Result<()> {
 #[test]
 fn a_refusal_leaves_the_network_as_it_was() -> Result<()> {
     let chain = Network::sequential(&[5]).layer(Linear::new(5, 3)).layer(Activation::Relu);
-    let mut net = chain.named_layer("0.1", Linear::new(3, 2)).build()?;
+    let mut net = chain.layer_named("0.1", Linear::new(3, 2)).build()?;
     let x = random(&[2, 5], 5).into_dimensionality::<Ix2>().unwrap();
     let before = net.predict(&x)?;
     assert!(matches!(net.factorize("0", 0), Err(Error::Setting { .. })));

@@ -172,7 +172,7 @@ fn what_could_not_be_loaded_does_not_replace_a_file() {
 
     let one_layer = || Network::sequential(&[2]);
     for (builder, problem) in [
-        (one_layer().named_layer(&"n".repeat(256), Activation::Relu), "at most 255"),
+        (one_layer().layer_named(&"n".repeat(256), Activation::Relu), "at most 255"),
         (one_layer().layer(Scale::new(f32::NAN)), "NaN"),
         (one_layer().layer(Activation::LeakyRelu(f32::INFINITY)), "inf"),
         (one_layer().layer(Activation::Elu(f32::NAN)), "NaN"),

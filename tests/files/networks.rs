@@ -134,7 +134,9 @@ pub fn every_layer_inputs(rows: usize) -> Arrays {
 }
 
 pub fn run(net: &Network, inputs: &Arrays) -> Result<Arrays> {
-    net.run(&inputs.iter().map(|(name, array)| (name.as_str(), array as _)).collect::<Vec<_>>())
+    net.predict_named(
+        &inputs.iter().map(|(name, array)| (name.as_str(), array as _)).collect::<Vec<_>>(),
+    )
 }
 
 /// Of two sets of outputs, which must have the same names and shapes, and no NaN.
@@ -172,8 +174,8 @@ impl Layer for Gain {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let dy = &pass.output_diff() * self.0[0].value()[[0, 0]];
-        pass.input_diff(0).into_iter().for_each(|mut dx| dx += &dy);
+        let dy = &pass.output_gradient() * self.0[0].value()[[0, 0]];
+        pass.input_gradient(0).into_iter().for_each(|mut dx| dx += &dy);
         Ok(())
     }
 

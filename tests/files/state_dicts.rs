@@ -14,9 +14,9 @@ use crate::raw::*;
 
 /// The module of the fixtures, which calls these layers `body.0`, `body.1` and `head`.
 fn network([first, norm, last]: [&str; 3], outputs: usize) -> Network {
-    let builder = Network::sequential(&[4]).named_layer(first, Linear::new(4, 4));
-    let builder = builder.named_layer(norm, BatchNorm::new(4)).layer(Activation::Tanh);
-    builder.named_layer(last, Linear::new(4, outputs)).build().unwrap()
+    let builder = Network::sequential(&[4]).layer_named(first, Linear::new(4, 4));
+    let builder = builder.layer_named(norm, BatchNorm::new(4)).layer(Activation::Tanh);
+    builder.layer_named(last, Linear::new(4, outputs)).build().unwrap()
 }
 
 fn state_dict(dtype: &str) -> StateDict {
@@ -123,4 +123,20 @@ fn a_tensor_that_cannot_be_used_is_named_and_nothing_changes() {
 fn a_state_dict_is_not_taken_for_a_whole_model() {
     let result = Network::load(fixture("pytorch/f32.safetensors"));
     assert_refused(result, &["no architecture", "load_weights"]);
+}
+
+#[test]
+fn the_trunk_of_a_standardised_model_keeps_the_inputs_scaling_only() {
+    let (x, y) = (array![[10.0, 0.0], [30.0, 4.0]], array![100.0, 300.0]);
+    let mut whole = Network::mlp(&[2, 3, 1]).build().unwrap();
+    let trainer = gemmnet::Trainer::new(gemmnet::loss::Mse::new(), gemmnet::optim::Sgd::new(0.1));
+    trainer.standardize().fit(&mut whole, &gemmnet::Dataset::new(&x, &y).unwrap()).unwrap();
+    let first_layer = |name: &str| name.starts_with("0.").then(|| name.to_owned());
+    let weights = StateDict::from_bytes(&whole.to_bytes().unwrap()).unwrap();
+    let mut trunk = Network::mlp(&[2, 3]).build().unwrap();
+    trunk.load_state_dict(&weights.map_names(first_layer).unwrap()).unwrap();
+
+    let [weight, bias] = ["0.weight", "0.bias"].map(|name| whole.param(name).unwrap().value());
+    let expected = array![[-1.0, -1.0], [1.0, 1.0]].dot(&weight.t()) + bias;
+    assert_abs_diff_eq!(trunk.predict(&x).unwrap(), expected, epsilon = 1e-6);
 }

@@ -76,3 +76,13 @@ fn roc_auc_needs_every_class() {
     let no_twos = metrics::roc_auc(&array![0, 1, 1], &Array2::<f32>::eye(3)).unwrap_err();
     assert!(no_twos.to_string().contains("class 2"));
 }
+
+#[test]
+fn classes_may_be_of_any_number_type_but_must_be_whole() {
+    assert_eq!(metrics::accuracy(&array![1_u8, 2], &array![[1.0_f32], [0.0]]).unwrap(), 0.5);
+    assert_eq!(metrics::mae(&array![1_i64, 4], &array![1.0_f32, 2.0]).unwrap(), 1.0);
+    for bad in [-1.0, 0.5, 1e17] {
+        let error = metrics::accuracy(&array![0, 1], &array![0.0, bad]).unwrap_err();
+        assert!(matches!(error, Error::Value { row: 1, column: 0, .. }), "{error}");
+    }
+}

@@ -99,7 +99,7 @@ fn every_layer_gives_pytorchs_output_gradients_and_statistics() {
         for (name, expected) in case.group("gradient ").filter(|(name, _)| *name != "output") {
             let found = match gradients.get(name) {
                 Ok(matrix) => matrix.into_shape_with_order(expected.shape()).unwrap(),
-                Err(_) => pass.diff(name).unwrap(),
+                Err(_) => pass.gradient(name).unwrap(),
             };
             case.check(&format!("gradient {name}"), &found, OPERATION);
         }

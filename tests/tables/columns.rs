@@ -22,7 +22,7 @@ fn inputs_match_a_hand_calculation() {
 fn held_out_rows_teach_the_encoder_nothing() {
     let table = Table::parse(lines("n,y", 50, |row| format!("{},{}", row * row, row % 2))).unwrap();
     let (train, held_out) = table.split(0.2, 3).unwrap();
-    assert_eq!((train.len(), held_out.len()), (40, 10));
+    assert_eq!((train.rows(), held_out.rows()), (40, 10));
     let encoder = Encoder::fit(&Schema::new("y"), &train).unwrap();
     let inputs = |table: &Table| encoder.transform(table).unwrap().into_raw_vec_and_offset().0;
     let (mut all, held) = (inputs(&train), inputs(&held_out));

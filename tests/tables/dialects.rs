@@ -90,7 +90,7 @@ fn lines_that_are_passed_over_get_a_notice() {
 
 #[test]
 fn a_row_named_total_that_sums_nothing_is_data() {
-    assert_eq!(Table::parse("firm,y\nShell,4\nEni,2\nTotal,3\n").unwrap().len(), 3);
+    assert_eq!(Table::parse("firm,y\nShell,4\nEni,2\nTotal,3\n").unwrap().rows(), 3);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn callbacks_hear_of_every_step_and_epoch_in_order() {
     let watching = trainer()
         .epochs(2)
         .on_step(|at, _| {
-            note(format!("{}.{} {}/{}", at.epoch, at.step, at.rows_done, at.rows_an_epoch))
+            note(format!("{}.{} {}/{}", at.epoch, at.step, at.rows_done, at.rows_per_epoch))
         })
         .on_epoch(|epoch, _| note(format!("end {}", epoch.epoch)));
     trained(watching, &data(11));

@@ -58,7 +58,7 @@ fn outputs_that_are_not_known_to_be_logits_have_no_probabilities() {
 #[test]
 fn a_profile_times_each_layer_and_counts_its_products() {
     let network = Network::mlp(&[300, 200, 100]).dropout(0.1).build().unwrap();
-    let profile = network.profile(32, 1, 2).unwrap();
+    let profile = network.profile(&gemmnet::Workspace::new().threads(1), 32, 2).unwrap();
     let names: Vec<_> = profile.nodes().iter().map(|node| (&*node.name, node.kind)).collect();
     assert_eq!(names, [("0", "Linear"), ("1", "ReLU"), ("2", "Dropout"), ("3", "Linear")]);
     // The first layer has no input gradient to compute.
@@ -72,5 +72,5 @@ fn a_profile_times_each_layer_and_counts_its_products() {
         assert_close("backward", &backward, &arr0(backward_products), 1e-9);
     }
     assert_eq!(profile.to_string().lines().count(), 6);
-    assert_refused(network.profile(32, 1, 0), &["passes"]);
+    assert_refused(network.profile(&gemmnet::Workspace::new().threads(1), 32, 0), &["passes"]);
 }

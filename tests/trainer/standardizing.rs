@@ -39,7 +39,7 @@ fn predictions_and_input_gradients_are_in_the_users_units() {
         assert_eq!(pass.output("output").unwrap(), predicted);
         let chosen = Array2::from_shape_fn((64, 2), |(_, at)| f32::from(at == target));
         let pass = pass.backward(&network, &[("output", &chosen)], &mut Gradients::new()).unwrap();
-        let found = pass.diff("input").unwrap();
+        let found = pass.gradient("input").unwrap();
         assert_close("slope", &found.slice(s![..1, column]), &array![slope], 1e-4);
     }
 }

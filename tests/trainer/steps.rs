@@ -5,7 +5,7 @@ use gemmnet::ndarray::{Array1, arr0};
 use gemmnet::optim::{Adam, Optimizer, Schedule, Sgd};
 use gemmnet::{Dataset, Network, Trainer};
 
-use crate::common::{assert_close, assert_same_bits, classified, weights};
+use crate::common::{assert_close, assert_refused, assert_same_bits, classified, weights};
 use crate::{data, network, trained, trainer};
 
 #[test]
@@ -100,4 +100,13 @@ fn a_batch_larger_than_the_data_is_all_of_it() {
         &trained(huge, &data(20)),
         &trained(trainer().batch_size(20), &data(20)),
     );
+}
+
+#[test]
+fn a_trainer_that_has_trained_refuses_another_network_of_the_same_shape() {
+    let (mut trainer, mut first, mut second) = (trainer(), network(), network());
+    trainer.fit(&mut first, &data(20)).unwrap();
+    assert_refused(trainer.fit(&mut second, &data(20)), &["different network", "new trainer"]);
+    assert_same_bits("refused", &second, &network());
+    trainer.fit(&mut first.clone(), &data(20)).unwrap();
 }

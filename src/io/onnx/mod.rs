@@ -15,7 +15,7 @@ use crate::network::Network;
 use crate::shape::Shape;
 
 impl Network {
-    /// Writes an ONNX model (opset 17) that computes what [`run`](Self::run) does: in evaluation mode,
+    /// Writes an ONNX model (opset 17) that computes what [`predict_named`](Self::predict_named) does: in evaluation mode,
     /// in the user's units, and with logits left as logits. Inputs and outputs keep their names and are
     /// f32, with a free batch axis. A layer of your own is an error. The write is atomic and synced.
     pub fn save_onnx(&self, path: impl AsRef<Path>) -> Result<()> {

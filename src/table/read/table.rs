@@ -53,13 +53,8 @@ impl Table {
     }
 
     /// The number of rows of data.
-    pub fn len(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.rows
-    }
-
-    /// Whether there are no rows of data.
-    pub fn is_empty(&self) -> bool {
-        self.rows == 0
     }
 
     /// The names of the columns.

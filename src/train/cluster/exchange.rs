@@ -110,7 +110,7 @@ impl State<'_> {
         let Some(world) = self.ranks.several() else { return };
         let worth_splitting = SHORTEST_PART * world.count()..=LONGEST_MESSAGE;
         self.exchange.parts.extend(graph.params().map(|param| {
-            let len = param.values().len();
+            let len = param.value().len();
             let splits = self.optimizer.is_elementwise(Sealed) && param.is_trainable();
             (splits && worth_splitting.contains(&len))
                 .then(|| part_of(len, world.rank(), world.count()))
