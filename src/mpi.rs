@@ -14,7 +14,8 @@ use ::mpi::topology::SimpleCommunicator;
 use ::mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 
 use crate::error::{Error, Result};
-use crate::train::{LONGEST_MESSAGE, Ranks, Trainer, World};
+use crate::train::trainer::Trainer;
+use crate::train::{LONGEST_MESSAGE, Ranks, World};
 
 /// This process's number, from 0. Without `mpirun` it is 0.
 pub fn rank() -> Result<usize> {

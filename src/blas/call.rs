@@ -5,6 +5,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::guard::Seat;
 use super::layout::{Layout, Transpose};
+use super::tiling::suits_sgemv;
 
 /// Past this, the AVX-512 small-matrix kernels overflow an offset and write the wrong rows.
 const MAX_LDC: i32 = i32::MAX / 16;
@@ -37,8 +38,7 @@ pub(super) fn multiply(
     let [in_a, in_b] = [Layout::of(&a), Layout::of(&b)]
         .map(|layout| layout.expect("a product's operands are addressable"));
 
-    if m == 1 && in_a.transpose == Transpose::NoTrans {
-        // sgemm would pack all of B to use each value once.
+    if m == 1 && in_a.transpose == Transpose::NoTrans && suits_sgemv(in_b.transpose, b.dim()) {
         let (rows, columns) = match in_b.transpose {
             Transpose::NoTrans => (k, n),
             Transpose::Trans => (n, k),

@@ -112,7 +112,7 @@ const SMALL_NT_OUTPUTS: usize = 1_200;
 const LANES: usize = 16;
 /// The other small kernels work on six rows at a time.
 const SMALL_ROWS: usize = 6;
-/// So many weights stay in the L2 cache, where reading them again costs less than packing them.
+/// Fewer weights than this stay in the L2 cache, where reading them again costs less than packing them.
 const CACHED_WEIGHTS: usize = 1 << 18;
 
 /// The sizes of a call to the small NT kernel, which takes dot products. It ends each with a sum
@@ -133,7 +133,8 @@ fn small_dot_call(m: usize, n: usize, k: usize) -> Option<[usize; 3]> {
 /// The sizes of a call to the other small kernels, unless packing pays for itself.
 fn small_call(left: Transpose, m: usize, n: usize, k: usize) -> Option<[usize; 3]> {
     let (batch, weights) = if left == Trans { (k, m * n) } else { (m, n * k) };
-    let suits = weights <= CACHED_WEIGHTS || batch <= 64 || n.min(weights / n.max(1)) <= 128;
+    let is_cached = weights < CACHED_WEIGHTS && (left == NoTrans || k <= 256);
+    let suits = is_cached || batch <= 64 || n.min(weights / n.max(1)) <= 128;
     if m.min(n).min(k) == 0 || !(suits || left == Trans && k <= 128) {
         return None;
     }
@@ -186,8 +187,15 @@ fn packed_call(left: Transpose, m: usize, n: usize, k: usize) -> [usize; 3] {
 
 /// One row times a matrix packs nothing, so cuts are free where they keep the matrix's lines whole.
 fn vector_tile(matrix: Transpose, n: usize, k: usize) -> usize {
-    const WEIGHTS_A_TILE: usize = 32_768;
+    const WEIGHTS_A_TILE: usize = 131_072;
     let least = if matrix == Trans { LANES } else { 128 };
     let columns = (WEIGHTS_A_TILE / k.max(1)).max(least);
     n.min(1 << columns.ilog2())
+}
+
+/// Whether one row times a matrix is faster in sgemv. Outside its small kernels, sgemm would pack all
+/// of the matrix to use each value once.
+pub(super) fn suits_sgemv(matrix: Transpose, (k, n): (usize, usize)) -> bool {
+    let is_small = n * k <= SMALL_WORK && (matrix == NoTrans || k >= 32 && n <= SMALL_NT_OUTPUTS);
+    !(is_small && Kernels::in_use() == Kernels::SmallMatrix)
 }

@@ -21,4 +21,3 @@ pub(crate) mod trainer;
 #[cfg(feature = "mpi")]
 pub(crate) use cluster::{LONGEST_MESSAGE, Ranks, World};
 pub use report::{Control, Epoch, Evaluation, History, Step};
-pub(crate) use trainer::Trainer;

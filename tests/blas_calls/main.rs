@@ -23,6 +23,13 @@ fn mnist() -> Network {
     Network::mlp(&[784, 256, 128, 10]).build().unwrap()
 }
 
+/// One row goes to sgemv, unless OpenBLAS has sgemm kernels that do not pack.
+fn of_one_row(product: &str) -> String {
+    let kernel = gemmnet::blas::info().kernel.to_lowercase();
+    let has_small_kernels = ["skylakex", "cooperlake", "sapphirerapids"].contains(&&*kernel);
+    format!("{}{product}", if has_small_kernels { 'N' } else { 'v' })
+}
+
 /// After the forward pass, a step must make these products in any order, and no other call.
 #[track_caller]
 fn assert_step(mut network: Network, fused: bool, backward: &[&str]) {
@@ -60,14 +67,14 @@ fn a_frozen_layer_costs_no_gradient_product() {
 }
 
 #[test]
-fn a_prediction_is_the_forward_products_and_for_one_row_uses_sgemv() {
+fn a_prediction_is_the_forward_products_and_for_one_row_packs_nothing() {
     let (network, mut workspace) = (mnist(), Workspace::new().threads(1));
     let mut predict = |rows| {
         let x = random((rows, 784), 1);
         products(&calls(|| network.predict_with(&mut workspace, &x).unwrap().len()))
     };
     assert_eq!(predict(32), FORWARD);
-    assert_eq!(predict(1), ["vT 1 256 784", "vT 1 128 256", "vT 1 10 128"]);
+    assert_eq!(predict(1), ["T 1 256 784", "T 1 128 256", "T 1 10 128"].map(of_one_row));
 }
 
 #[test]
@@ -89,7 +96,7 @@ fn tiny_and_odd_views_stay_on_blas_and_are_copied_only_if_they_must_be() {
     for (a, product, in_place) in [
         (wide.slice(s![.., 1..4]), "NN 4 2 3", true),
         (wide.slice(s![..3, ..]).reversed_axes(), "TN 6 2 3", true),
-        (wide.slice(s![2..3, ..3]), "vN 1 2 3", true),
+        (wide.slice(s![2..3, ..3]), &of_one_row("N 1 2 3"), true),
         (wide.slice(s![..;-1, ..3]), "NN 4 2 3", false),
         (wide.slice(s![.., ..;2]), "NN 4 2 3", false),
         (row.broadcast((5, 3)).unwrap(), "NN 5 2 3", false),
