@@ -43,7 +43,7 @@ pub trait ReadRows: Sync {
 #[derive(Clone, Debug)]
 pub enum Rows<'a> {
     Span(Range<usize>),
-    List(&'a [usize]),
+    List(&'a [u32]),
 }
 
 impl Rows<'_> {
@@ -58,12 +58,17 @@ impl Rows<'_> {
     pub(crate) fn get(&self, place: usize) -> usize {
         match self {
             Self::Span(span) => span.start + place,
-            Self::List(list) => list[place],
+            Self::List(list) => list[place] as usize,
         }
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
         (0..self.len()).map(|place| self.get(place))
+    }
+
+    /// As a list holds them. A data set's rows fit, and take half the memory.
+    pub(crate) fn numbers(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.iter().map(|row| row as u32)
     }
 
     pub(crate) fn part(&self, part: Range<usize>) -> Self {
@@ -188,7 +193,8 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
         if let Some(values) = self.as_slice() {
             if let Rows::List(rows) = rows {
                 // Loads that need nothing of each other wait for memory together, not in turn.
-                let firsts = rows.iter().map(|row| values[row * width].to_f32().to_bits());
+                let firsts =
+                    rows.iter().map(|&row| values[row as usize * width].to_f32().to_bits());
                 std::hint::black_box(firsts.fold(0, |all, bits| all | bits));
             }
             simd!(for (row, to) in chosen {

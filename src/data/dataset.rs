@@ -60,7 +60,7 @@ pub struct Dataset<'a> {
     pub(crate) augmentations: Vec<Filler<'a>>,
     /// Of the arrays, whatever the subset.
     all_rows: usize,
-    pub(super) subset: Option<Arc<[usize]>>,
+    pub(super) subset: Option<Arc<[u32]>>,
 }
 
 impl<'a> Dataset<'a> {
@@ -105,6 +105,7 @@ impl<'a> Dataset<'a> {
                 found,
             ));
         }
+        check_row_count("data set", rows)?;
         let supplied = |&width| Field { name: None, values: Values::Supplied(width) };
         let targets = target_widths.iter().map(supplied).collect();
         Ok(Self { targets, source: Some(Arc::new(fill)), all_rows: rows, ..Self::default() })
@@ -138,7 +139,7 @@ impl<'a> Dataset<'a> {
         self
     }
 
-    /// The number of examples, which is at least 1.
+    /// The number of examples, which is at least 1 and below 2³².
     pub fn rows(&self) -> usize {
         self.own_rows().len()
     }
@@ -194,6 +195,7 @@ impl<'a> DatasetBuilder<'a> {
             if shape.is_empty() || shape.elements() == 0 {
                 return Err(Error::shape(subject, "at least one row of at least one value", shape));
             }
+            check_row_count(&subject, shape[0])?;
             let rows = *all_rows.get_or_insert(shape[0]);
             if shape[0] != rows {
                 return Err(Error::shape(
@@ -215,6 +217,10 @@ impl<'a> DatasetBuilder<'a> {
         self.0.targets.push(Field { name: Some(output.to_owned()), values });
         self
     }
+}
+
+fn check_row_count(subject: &str, rows: usize) -> Result<()> {
+    u32::try_from(rows).map(drop).map_err(|_| Error::shape(subject, "fewer than 2³² rows", rows))
 }
 
 /// Shows `visit` these rows of an array, a few at a time.

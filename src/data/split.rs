@@ -8,7 +8,7 @@ use crate::kernels::argmax;
 use crate::random::{Key, Purpose};
 
 /// Fisher and Yates's shuffle, written out because checkpoints depend on its every draw.
-pub(crate) fn shuffle(rows: &mut [usize], key: Key) {
+pub(crate) fn shuffle<T>(rows: &mut [T], key: Key) {
     for last in (1..rows.len()).rev() {
         let draw = u128::from(key.child(last as u64).bits()) * (last as u128 + 1);
         rows.swap(last, (draw >> 64) as usize);
@@ -18,7 +18,7 @@ pub(crate) fn shuffle(rows: &mut [usize], key: Key) {
 impl Dataset<'_> {
     /// The rows that are kept, and this fraction of them, held out at random.
     pub fn split(&self, held_out: f64, seed: u64) -> Result<(Self, Self)> {
-        self.split_groups(vec![self.own_rows().iter().collect()], held_out, seed)
+        self.split_groups(vec![self.own_rows().numbers().collect()], held_out, seed)
     }
 
     /// As [`split`](Self::split), with each class held out in the same proportion. The classes are
@@ -31,7 +31,7 @@ impl Dataset<'_> {
         };
         let mut classes = BTreeMap::<_, Vec<_>>::new();
         for_chunks(labels, self.own_rows(), |rows, values| {
-            for (row, target) in rows.iter().zip(values.chunks_exact(width)) {
+            for (row, target) in rows.numbers().zip(values.chunks_exact(width)) {
                 let class =
                     if width == 1 { Some(target[0].round() as usize) } else { argmax(target) };
                 classes.entry(class).or_default().push(row);
@@ -43,7 +43,7 @@ impl Dataset<'_> {
 
     fn split_groups(
         &self,
-        groups: Vec<Vec<usize>>,
+        groups: Vec<Vec<u32>>,
         fraction: f64,
         seed: u64,
     ) -> Result<(Self, Self)> {
@@ -63,7 +63,7 @@ impl Dataset<'_> {
             held_out.extend_from_slice(taken);
             kept.extend_from_slice(left);
         }
-        let subset = |mut rows: Vec<usize>| {
+        let subset = |mut rows: Vec<u32>| {
             rows.sort_unstable();
             let mut part = self.clone();
             part.subset = Some(rows.into());

@@ -29,7 +29,7 @@ pub(super) struct Run<'r, 'a> {
     /// For each parameter whose gradient is streamed into the optimizer, the node that declares it.
     deferred: Vec<Option<usize>>,
     /// The rows of the epoch under way.
-    order: Vec<usize>,
+    order: Vec<u32>,
 }
 
 impl<'r, 'a> Run<'r, 'a> {
@@ -122,7 +122,7 @@ impl<'r, 'a> Run<'r, 'a> {
     /// The order is a function of the seed and the epoch, so an epoch can go on from any row.
     fn start_epoch(&mut self) {
         self.order.clear();
-        self.order.extend(self.training.feed.data.own_rows().iter());
+        self.order.extend(self.training.feed.data.own_rows().numbers());
         if self.settings.shuffle {
             let key = self.epoch_key(Purpose::Shuffle);
             shuffle(&mut self.order, key);

@@ -121,3 +121,11 @@ fn what_a_source_writes_is_checked_and_named_by_its_row() {
         assert_refused(trainer().fit(&mut network(), &source.unwrap()), &parts);
     }
 }
+
+#[test]
+fn more_rows_than_can_be_numbered_are_refused_unread() {
+    let one = gemmnet::ndarray::array![0.0_f32];
+    let rows = one.broadcast(1 << 32).unwrap();
+    assert_refused(Dataset::new(rows, rows), &["2³² rows"]);
+    assert_refused(Dataset::from_fn(1 << 32, &[1], |_| Ok(())), &["2³² rows"]);
+}
