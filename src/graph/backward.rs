@@ -8,6 +8,7 @@ use crate::blas::Product;
 use crate::blob::as_matrix;
 use crate::error::Result;
 use crate::gradients::{Gradients, Slot};
+use crate::kernels::first_non_finite;
 use crate::layer::{Backward, BatchNorm, Linear, Param, StopGradient};
 
 impl Graph {
@@ -77,6 +78,15 @@ impl Graph {
             }
         }
         nodes
+    }
+
+    /// A deferred gradient is not there to be checked, but the one that it will be made from is. A
+    /// stored bias gradient is the sum of that one, shows the same faults, and is checked anyway.
+    pub fn has_broken_source(&self, blobs: &Blobs, slots: &[Slot], node: usize) -> bool {
+        let layer = self.wiring.nodes[node].layer;
+        let bias = layer.and_then(|at| slots[self.wiring.params_of[at].clone()].get(Linear::BIAS));
+        bias.is_none_or(|bias| bias.diff.writers == 0)
+            && blobs.diffs[node].written().and_then(first_non_finite).is_some()
     }
 }
 

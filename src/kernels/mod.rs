@@ -8,6 +8,8 @@ pub(crate) mod math;
 use multiversion::multiversion;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
+use crate::blas::Threads;
+
 /// Runs `work` with the widest vectors that the CPU has. Only what is inlined into `work` gains,
 /// so the closure and the functions that it calls must be `#[inline(always)]`.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
@@ -89,13 +91,16 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
 
 /// In f64, where the square of no finite f32 overflows.
 pub(crate) fn sum_of_squares(values: &[f32]) -> f64 {
+    let square = |value: f32| f64::from(value) * f64::from(value);
     simd!({
         let mut lanes = [0.0; LANES];
-        for chunk in values.chunks(LANES) {
-            for (lane, &value) in lanes.iter_mut().zip(chunk) {
-                *lane += f64::from(value) * f64::from(value);
+        let (chunks, rest) = values.as_chunks::<LANES>();
+        for chunk in chunks {
+            for lane in 0..LANES {
+                lanes[lane] += square(chunk[lane]);
             }
         }
+        lanes.iter_mut().zip(rest).for_each(|(lane, &value)| *lane += square(value));
         lanes.iter().sum()
     })
 }
@@ -152,10 +157,18 @@ pub(crate) fn add_to_rows(tile: &mut ArrayViewMut2<'_, f32>, row: &[f32]) {
 
 /// Adds every row of the row-major `matrix`, in order, to `sums`.
 pub(crate) fn add_rows(sums: &mut [f32], matrix: &[f32]) {
-    simd!(for row in matrix.chunks_exact(sums.len()) {
-        for (sum, value) in sums.iter_mut().zip(row) {
-            *sum += value;
-        }
+    add_rows_on(Threads::ONE, sums, matrix);
+}
+
+/// The same, with a band of columns for each thread.
+pub(crate) fn add_rows_on(threads: Threads, sums: &mut [f32], matrix: &[f32]) {
+    let width = sums.len();
+    threads.for_rows(width, matrix.len() / width * ELEMENT_WORK, [sums], |band, [sums]| {
+        simd!(for row in matrix.chunks_exact(width) {
+            for (sum, value) in sums.iter_mut().zip(&row[band.clone()]) {
+                *sum += value;
+            }
+        });
     });
 }
 

@@ -8,7 +8,7 @@ use crate::blas::Transpose::{NoTrans, Trans};
 use crate::blob::{Blob, as_matrix, as_matrix_mut};
 use crate::error::Result;
 use crate::init::Init;
-use crate::kernels::{add_rows, add_to_rows, for_runs};
+use crate::kernels::{add_rows_on, add_to_rows, for_runs};
 use crate::shape::Shape;
 
 /// `Z = A·Wᵀ + b` on the last axis, with `weight` (out, in) and `bias` (1, out).
@@ -76,7 +76,7 @@ impl Layer for Linear {
             );
         }
         if let Some(db) = pass.param_sink(Self::BIAS) {
-            add_rows(db.into_sum(), diff);
+            add_rows_on(threads, db.into_sum(), diff);
         }
         if let Some(da) = pass.input_sink(0) {
             Self::input_gradient(dz, w).write(

@@ -11,7 +11,6 @@ use crate::array::Rows;
 use crate::data::shuffle;
 use crate::error::{Error, Result};
 use crate::graph::Mode;
-use crate::kernels::first_non_finite;
 use crate::network::Network;
 use crate::optim::{self, Gradient, Sealed};
 use crate::random::{Key, Purpose};
@@ -189,9 +188,7 @@ impl<'r, 'a> Run<'r, 'a> {
         if !loss.is_finite() {
             return Err(diverged("the loss".to_owned()));
         }
-        // A deferred gradient is not there to be checked, but the one that it will be made from is.
-        let is_broken =
-            |node: usize| memory.blobs.diffs[node].written().and_then(first_non_finite).is_some();
+        let is_broken = |node| graph.has_broken_source(&memory.blobs, &gradients.slots, node);
         let deferred = self.deferred.iter().position(|node| node.is_some_and(is_broken));
         if let Some(index) = deferred.into_iter().chain(exchange.first_broken(gradients)).min() {
             return Err(diverged(format!("the gradient of `{}`", gradients.names[index])));
