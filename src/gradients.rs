@@ -30,7 +30,7 @@ impl Slot {
     }
 }
 
-/// Where [`Pass::backward`](crate::Pass::backward) leaves the gradients of the parameters for
+/// Where [`Pass::backward`](crate::network::Pass::backward) leaves the gradients of the parameters for
 /// [`Optimizer::step`](crate::optim::Optimizer::step). Its memory is reused from step to step.
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
@@ -57,7 +57,7 @@ impl Gradients {
         found.ok_or_else(|| Error::unknown_name("gradient", name, all().map(|(name, _)| name)))
     }
 
-    /// Forgets the gradients, so that [`Pass::accumulate`](crate::Pass::accumulate) starts from zero.
+    /// Forgets the gradients, so that [`Pass::accumulate`](crate::network::Pass::accumulate) starts from zero.
     pub fn clear(&mut self) {
         for slot in &mut self.slots {
             slot.diff.writers = 0;

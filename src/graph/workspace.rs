@@ -41,7 +41,7 @@ impl Workspace {
         Self { evaluating: !training, ..self }
     }
 
-    /// Makes backward passes go on to the network's inputs, for [`Pass::gradient`](crate::Pass::gradient).
+    /// Makes backward passes go on to the network's inputs, for [`Pass::gradient`](crate::network::Pass::gradient).
     pub fn input_gradients(self, input_gradients: bool) -> Self {
         Self { input_gradients, ..self }
     }
