@@ -49,7 +49,7 @@ lint-rust: need-openblas need-mpi
 
 # Not part of `lint`, since it compiles burn and candle.
 lint-race-peers:
-	$(CARGO) clippy --manifest-path race/peers/Cargo.toml --target-dir target/race/rust -- -D warnings
+	$(CARGO) clippy --benches --manifest-path race/peers/Cargo.toml --target-dir target/race/rust -- -D warnings
 
 lint-python: need-python
 	scripts/lint-python.sh

@@ -42,7 +42,7 @@ def build_gemmnet() -> list[str]:
 @cache
 def build_rust_peers() -> list[str]:
     manifest, target = "race/peers/Cargo.toml", cache_folder() / "rust"
-    arguments = ["--locked", f"--manifest-path={manifest}", f"--target-dir={target}"]
+    arguments = ["--locked", "--benches", f"--manifest-path={manifest}", f"--target-dir={target}"]
     return cargo_build(arguments, rustflags="-C target-cpu=native")
 
 
