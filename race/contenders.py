@@ -88,26 +88,27 @@ class Contender:
         }
 
 
-EVERY_JOB: list[Job] = ["train", "predict", "matmul"]
+NETWORK_JOBS: list[Job] = ["train", "predict"]
+EVERY_JOB: list[Job] = [*NETWORK_JOBS, "matmul"]
 
 CONTENDERS = {
     contender.name: contender
     for contender in [
         Contender(GEMMNET, "gemmnet", EVERY_JOB, build_gemmnet),
-        Contender("jax", "JAX", ["train", "predict"], partial(script, "with_jax.py")),
+        Contender("jax", "JAX", NETWORK_JOBS, partial(script, "with_jax.py")),
         Contender("pytorch", "PyTorch", EVERY_JOB, install_pytorch, may_shorten=True),
         Contender(
             "onnxruntime", "ONNX Runtime", ["predict"], partial(script, "with_onnxruntime.py")
         ),
-        Contender("burn", "burn", ["train"], build_rust_peers, may_shorten=True),
+        Contender("burn", "burn", NETWORK_JOBS, build_rust_peers, may_shorten=True),
         Contender(
             "sklearn",
             "scikit-learn",
-            ["train"],
+            NETWORK_JOBS,
             partial(script, "with_sklearn.py"),
             may_shorten=True,
         ),
-        Contender("candle", "candle", ["train"], build_rust_peers, may_shorten=True),
+        Contender("candle", "candle", NETWORK_JOBS, build_rust_peers, may_shorten=True),
     ]
 }
 

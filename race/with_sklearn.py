@@ -1,9 +1,9 @@
-"""scikit-learn's MLPClassifier in f32, on the OpenBLAS that NumPy bundles."""
+"""scikit-learn's multi-layer perceptrons in f32, on the OpenBLAS that NumPy bundles."""
 
 import numpy as np
 import sklearn
 from numpy.typing import ArrayLike
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_info
 
 from entry import Entry, serve
@@ -35,8 +35,29 @@ class Training:
         return np.asarray(self.net.predict_proba(self.held_out))
 
 
+class Prediction:
+    """A regressor, because a classifier gives no logits."""
+
+    def __init__(self, entry: Entry) -> None:
+        widths, parameters = entry.workload.widths, entry.parameters()
+        self.inputs = list(entry.batches())
+        # One step sets up the attributes that `predict` reads.
+        targets = np.zeros((entry.workload.batch, widths[-1]), np.float32)
+        self.net = MLPRegressor(hidden_layer_sizes=widths[1:-1])
+        self.net.partial_fit(self.inputs[0], targets)
+        self.net.coefs_ = [np.ascontiguousarray(weight.T) for weight, _ in parameters]
+        self.net.intercepts_ = [bias for _, bias in parameters]
+
+    def run(self, batches: int) -> None:
+        for x in self.inputs[:batches]:
+            self.logits = self.net.predict(x)
+
+    def answer(self) -> ArrayLike:
+        return np.asarray(self.logits)
+
+
 if __name__ == "__main__":
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
     kernels = f"OpenBLAS {blas['version']}, {blas['architecture']} kernels"
-    serve(f"{sklearn.__version__} ({kernels})", {"train": Training})
+    serve(f"{sklearn.__version__} ({kernels})", {"train": Training, "predict": Prediction})

@@ -1,6 +1,6 @@
 //! burn on its Flex back end.
 
-use burn::module::Module;
+use burn::module::{Module, Param};
 use burn::nn::loss::{CrossEntropyLoss, CrossEntropyLossConfig};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::momentum::MomentumConfig;
@@ -8,13 +8,51 @@ use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
 use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor, TensorData};
 
-use crate::Learner;
 use crate::lane::Outcome;
+use crate::prediction::Predictor;
+use crate::training::Learner;
 use crate::workload::Rule;
 
 #[derive(Module, Debug)]
-struct Mlp {
+pub struct Mlp {
     layers: Vec<Linear>,
+}
+
+impl Mlp {
+    fn forward(&self, x: Tensor<2>) -> Tensor<2> {
+        let first = self.layers[0].forward(x);
+        self.layers[1..].iter().fold(first, |z, layer| layer.forward(relu(z)))
+    }
+}
+
+impl Predictor for Mlp {
+    type Matrix = Tensor<2>;
+
+    fn matrix(values: Vec<f32>, rows: usize) -> Outcome<Tensor<2>> {
+        let shape = [rows, values.len() / rows];
+        Ok(Tensor::from_data(TensorData::new(values, shape), &Device::flex()))
+    }
+
+    fn column_major(matrix: Tensor<2>) -> Outcome<Tensor<2>> {
+        Ok(Tensor::<2>::from_data(matrix.transpose().into_data(), &Device::flex()).transpose())
+    }
+
+    fn new(parameters: Vec<(Tensor<2>, Vec<f32>)>) -> Outcome<Self> {
+        let device = Device::flex();
+        let linear = |(weight, bias): (Tensor<2>, Vec<f32>)| Linear {
+            weight: Param::from_tensor(weight.transpose()),
+            bias: Some(Param::from_tensor(Tensor::from_data(bias.as_slice(), &device))),
+        };
+        Ok(Self { layers: parameters.into_iter().map(linear).collect() })
+    }
+
+    fn logits(&self, x: &Tensor<2>) -> Outcome<Tensor<2>> {
+        Ok(self.forward(x.clone()))
+    }
+
+    fn values(matrix: Tensor<2>) -> Outcome<Vec<f32>> {
+        Ok(matrix.into_data().try_into_vec()?)
+    }
 }
 
 pub struct Burn {
@@ -28,10 +66,9 @@ pub struct Burn {
 
 impl Burn {
     fn forward(&self, x: Vec<f32>, rows: usize) -> Outcome<Tensor<2>> {
-        let layers = &self.net.as_ref().ok_or("a step failed")?.layers;
+        let net = self.net.as_ref().ok_or("a step failed")?;
         let shape = [rows, x.len() / rows];
-        let x = Tensor::from_data(TensorData::new(x, shape), &self.device);
-        Ok(layers[1..].iter().fold(layers[0].forward(x), |z, layer| layer.forward(relu(z))))
+        Ok(net.forward(Tensor::from_data(TensorData::new(x, shape), &self.device)))
     }
 }
 
@@ -65,6 +102,6 @@ impl Learner for Burn {
     }
 
     fn logits(&self, x: Vec<f32>, rows: usize) -> Outcome<Vec<f32>> {
-        Ok(self.forward(x, rows)?.into_data().try_into_vec()?)
+        Mlp::values(self.forward(x, rows)?)
     }
 }

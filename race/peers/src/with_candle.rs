@@ -4,9 +4,43 @@ use candle_core::{DType, Device, Module, Tensor};
 use candle_nn::loss::cross_entropy;
 use candle_nn::{AdamW, Linear, Optimizer, ParamsAdamW, SGD, VarBuilder, VarMap, linear};
 
-use crate::Learner;
 use crate::lane::Outcome;
+use crate::prediction::Predictor;
+use crate::training::Learner;
 use crate::workload::Rule;
+
+pub struct Mlp {
+    layers: Vec<Linear>,
+}
+
+impl Predictor for Mlp {
+    type Matrix = Tensor;
+
+    fn matrix(values: Vec<f32>, rows: usize) -> Outcome<Tensor> {
+        let shape = (rows, values.len() / rows);
+        Ok(Tensor::from_vec(values, shape, &Device::Cpu)?)
+    }
+
+    fn column_major(matrix: Tensor) -> Outcome<Tensor> {
+        Ok(matrix.t()?.contiguous()?.t()?)
+    }
+
+    fn new(parameters: Vec<(Tensor, Vec<f32>)>) -> Outcome<Self> {
+        let linear = |(weight, bias): (Tensor, Vec<f32>)| {
+            Ok(Linear::new(weight, Some(Tensor::new(bias, &Device::Cpu)?)))
+        };
+        Ok(Self { layers: parameters.into_iter().map(linear).collect::<Outcome<_>>()? })
+    }
+
+    fn logits(&self, x: &Tensor) -> Outcome<Tensor> {
+        let first = self.layers[0].forward(x)?;
+        Ok(self.layers[1..].iter().try_fold(first, |z, layer| layer.forward(&z.relu()?))?)
+    }
+
+    fn values(matrix: Tensor) -> Outcome<Vec<f32>> {
+        Ok(matrix.flatten_all()?.to_vec1()?)
+    }
+}
 
 enum Update {
     /// candle has no momentum, so it does less work than the others.
@@ -15,16 +49,8 @@ enum Update {
 }
 
 pub struct Candle {
-    layers: Vec<Linear>,
+    net: Mlp,
     update: Update,
-}
-
-impl Candle {
-    fn forward(&self, x: Vec<f32>, rows: usize) -> candle_core::Result<Tensor> {
-        let shape = (rows, x.len() / rows);
-        let first = self.layers[0].forward(&Tensor::from_vec(x, shape, &Device::Cpu)?)?;
-        self.layers[1..].iter().try_fold(first, |z, layer| layer.forward(&z.relu()?))
-    }
 }
 
 impl Learner for Candle {
@@ -38,13 +64,13 @@ impl Learner for Candle {
             Rule::Momentum => Update::Sgd(SGD::new(variables.all_vars(), lr)?),
             Rule::Adam => Update::Adam(AdamW::new(variables.all_vars(), adam)?),
         };
-        Ok(Self { layers, update })
+        Ok(Self { net: Mlp { layers }, update })
     }
 
     fn step(&mut self, x: Vec<f32>, labels: Vec<u32>) -> Outcome<()> {
         let rows = labels.len();
         let labels = Tensor::from_vec(labels, rows, &Device::Cpu)?;
-        let loss = cross_entropy(&self.forward(x, rows)?, &labels)?;
+        let loss = cross_entropy(&self.net.logits(&Mlp::matrix(x, rows)?)?, &labels)?;
         match &mut self.update {
             Update::Sgd(sgd) => Ok(sgd.backward_step(&loss)?),
             Update::Adam(adam) => Ok(adam.backward_step(&loss)?),
@@ -52,6 +78,6 @@ impl Learner for Candle {
     }
 
     fn logits(&self, x: Vec<f32>, rows: usize) -> Outcome<Vec<f32>> {
-        Ok(self.forward(x, rows)?.flatten_all()?.to_vec1()?)
+        Mlp::values(self.net.logits(&Mlp::matrix(x, rows)?)?)
     }
 }
