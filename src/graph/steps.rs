@@ -1,8 +1,9 @@
 //! Running a graph on a sequence that arrives a few steps at a time.
 
 use super::{BatchUse, Graph};
+use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::Stepping;
+use crate::layer::{Stepping, View};
 
 /// How a graph gets from new steps to the output of the last one.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +26,9 @@ impl Graph {
             let Some(named) = self.layer_of(node).filter(|_| needed[index]) else { continue };
             shapes.clear();
             shapes.extend(node.inputs.iter().map(|&input| nodes[input].pattern.sample));
-            let keeps_steps = node.batch_use == BatchUse::RowsApart && node.pattern.is_free(1);
+            let keeps_steps = node.batch_use == BatchUse::RowsApart
+                && node.pattern.is_free(1)
+                && !self.may_regroup_steps(index);
             let layer = named.built_in().filter(|_| keeps_steps);
             let stepping = layer.map_or(Stepping::Mixed, |layer| layer.stepping(&shapes));
             if stepping == Stepping::Mixed {
@@ -45,5 +48,16 @@ impl Graph {
             }
         }
         Ok(route)
+    }
+
+    /// Tells whether a node is a view that merges a second free axis into another. Its steps may then
+    /// be those of its input in the sample's shape, and not in others.
+    fn may_regroup_steps(&self, node: usize) -> bool {
+        let nodes = &self.wiring.nodes;
+        let free_axes = |node: usize| {
+            nodes[node].pattern.extents().skip(2).filter(|&extent| extent == Shape::ANY).count()
+        };
+        self.view(node, false) == Some(View::Input)
+            && free_axes(nodes[node].inputs[0]) != free_axes(node)
     }
 }

@@ -4,7 +4,7 @@ use super::image::resample::{self, Blend, Resample};
 use super::image::window::{Size2d, Slide, Window, check_setting};
 use super::image::{Images, delegate_layer};
 use super::max_pool::{pool_settings, pooled_shape};
-use super::{BuiltIn, Layer, Layouts, Pad, Record, built_in, exactly};
+use super::{BuiltIn, Layer, Layouts, Pad, Record, Stepping, built_in, exactly};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::onnx::Setting::Int;
@@ -115,6 +115,10 @@ impl BuiltIn for AvgPool {
     fn layouts(&self) -> Layouts {
         Layouts::PrefersChannelsLast
     }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
+    }
 }
 
 /// Averages images (B, C, H, W) of any size down to a fixed one, as `nn.AdaptiveAvgPool2d`.
@@ -187,5 +191,9 @@ impl BuiltIn for AdaptiveAvgPool2d {
 
     fn layouts(&self) -> Layouts {
         Layouts::PrefersChannelsLast
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
     }
 }

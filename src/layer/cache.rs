@@ -1,5 +1,6 @@
 //! What layers remember of a sequence that arrives a few steps at a time.
 
+use super::Layer;
 use crate::array::Shape;
 use crate::error::Result;
 use crate::memory::{lengthen, reserve};
@@ -16,6 +17,16 @@ pub(crate) enum Stepping {
 }
 
 impl Stepping {
+    /// Describes a layer that works within each channel of (B, C, …), whose channels are then steps.
+    pub const WITHIN_CHANNELS: Self = Self::Alone;
+
+    /// Describes a layer that gives the same values a new shape. Each step keeps its own values
+    /// only if there are as many steps as before.
+    pub fn of_reshaping(layer: &impl Layer, inputs: &[Shape]) -> Self {
+        let keeps_steps = layer.output_shape(inputs).is_ok_and(|y| y.get(1) == inputs[0].get(1));
+        if keeps_steps { Self::Alone } else { Self::Mixed }
+    }
+
     /// Describes a layer that works along one axis, and treats the places on all others alike.
     pub fn along(axis: usize) -> Self {
         if axis > 1 { Self::Alone } else { Self::Mixed }

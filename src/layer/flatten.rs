@@ -1,6 +1,8 @@
 //! Each example as one row.
 
-use super::{Backward, BuiltIn, Forward, Layer, Record, Reshape, View, built_in, exactly};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Record, Reshape, Stepping, View, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::onnx::{OnnxOperands, Program};
@@ -49,5 +51,9 @@ impl BuiltIn for Flatten {
 
     fn view(&self, _training: bool) -> Option<View> {
         Some(View::Input)
+    }
+
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::of_reshaping(self, inputs)
     }
 }

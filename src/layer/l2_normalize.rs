@@ -1,6 +1,6 @@
 //! Rows of unit length.
 
-use super::{Backward, BuiltIn, Forward, Layer, Record, built_in, rows_of_features};
+use super::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, rows_of_features};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::{ELEMENT_WORK, dot, each, sum_of_squares};
@@ -60,5 +60,9 @@ impl BuiltIn for L2Normalize {
         let norm = onnx.op_with("ReduceL2", &node.inputs, [("axes", Ints(vec![node.last_axis()]))]);
         let norm = onnx.with_scalar("Max", &norm, Self::MIN_NORM);
         onnx.op("Div", &[node.inputs[0], &norm])
+    }
+
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::along_last_axis(inputs)
     }
 }

@@ -25,11 +25,17 @@ pub(super) fn read<'a>(node: &Operands<'a>, place: Option<usize>) -> Result<Opti
     Err(Error::value("mask", (at / width, at % width), expected, mask.values[at]))
 }
 
+/// Returns the shape of a layer's only input, which a mask may follow.
+pub(super) fn masked_input(inputs: &[Shape]) -> Result<&Shape> {
+    match inputs {
+        [x] | [x, _] => Ok(x),
+        _ => Err(Error::shape("number of inputs", "1, or 2 with a mask", inputs.len())),
+    }
+}
+
 /// Returns the shape of an input that is reduced along `axis`, and may come with a mask for it.
 pub(super) fn reduced_shape(inputs: &[Shape], axis: usize) -> Result<Shape> {
-    let ([x] | [x, _]) = inputs else {
-        return Err(Error::shape("number of inputs", "1, or 2 with a mask", inputs.len()));
-    };
+    let x = masked_input(inputs)?;
     if x.get(axis).is_none_or(|&extent| extent == 0) {
         return Err(Error::shape("input", format!("values along axis {axis}"), x));
     }
@@ -37,7 +43,7 @@ pub(super) fn reduced_shape(inputs: &[Shape], axis: usize) -> Result<Shape> {
     Shape::joined(&x[..axis], &x[axis + 1..])
 }
 
-/// Returns the place of the mask among so many inputs of a layer that reduces an axis.
-pub(super) fn of_reduction(inputs: usize) -> Option<usize> {
+/// Returns the place of the mask among so many inputs of a layer that has one other.
+pub(super) fn second_input(inputs: usize) -> Option<usize> {
     (inputs == 2).then_some(1)
 }

@@ -34,7 +34,7 @@ struct Items<'a> {
 impl<'a> Items<'a> {
     fn of(node: &Operands<'a>, axis: usize) -> Result<Self> {
         let (Blob { shape, values }, mask) =
-            (node.input(0), mask::read(node, mask::of_reduction(node.inputs.len()))?);
+            (node.input(0), mask::read(node, mask::second_input(node.inputs.len()))?);
         Ok(Self { x: values, mask, count: shape[axis], inner: shape[axis + 1..].iter().product() })
     }
 
@@ -122,7 +122,7 @@ impl BuiltIn for Max {
     }
 
     fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        mask::of_reduction(inputs.len())
+        mask::second_input(inputs.len())
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {

@@ -2,7 +2,7 @@
 
 use super::image::window::{Size2d, Slide, Window};
 use super::image::{self, ImageBackward, ImageForward, Images, delegate_layer};
-use super::{Backward, BuiltIn, Forward, Layer, Layouts, Record, built_in, exactly};
+use super::{Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::lanes::{LANES, chunk_starts, load};
@@ -245,5 +245,9 @@ impl BuiltIn for MaxPool {
 
     fn layouts(&self) -> Layouts {
         Layouts::PrefersChannelsLast
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
     }
 }

@@ -80,7 +80,7 @@ impl Layer for Mean {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let (x, mask) =
-            (pass.node.input(0), mask::read(&pass.node, mask::of_reduction(pass.input_count()))?);
+            (pass.node.input(0), mask::read(&pass.node, mask::second_input(pass.input_count()))?);
         let (count, inner) = self.extents(x.shape);
         let (items, len) = (pass.output.len() / inner, count * inner);
         pass.threads().for_rows(items, len * ELEMENT_WORK, &mut *pass.output, |items, y| {
@@ -96,7 +96,7 @@ impl Layer for Mean {
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let (threads, dy) = (pass.threads(), pass.output_gradient);
-        let mask = mask::read(&pass.node, mask::of_reduction(pass.input_count()))?;
+        let mask = mask::read(&pass.node, mask::second_input(pass.input_count()))?;
         let (count, inner) = self.extents(pass.node.input(0).shape);
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
         threads.for_rows(dy.len() / inner, count * inner * ELEMENT_WORK, dx, |items, dx| {
@@ -150,7 +150,7 @@ impl BuiltIn for Mean {
     }
 
     fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        mask::of_reduction(inputs.len())
+        mask::second_input(inputs.len())
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::image::Images;
 use super::image::resample::{self, Blend, Resample};
 use super::image::window::check_setting;
-use super::{BuiltIn, Layer, Layouts, Record, built_in, exactly};
+use super::{BuiltIn, Layer, Layouts, Record, Stepping, built_in, exactly};
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::onnx::Setting::Text;
@@ -110,5 +110,9 @@ impl BuiltIn for Pad {
 
     fn layouts(&self) -> Layouts {
         Layouts::PrefersChannelsLast
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
     }
 }

@@ -1,6 +1,6 @@
 //! A new order for the axes.
 
-use super::{Backward, BuiltIn, Forward, Layer, Record, built_in, exactly};
+use super::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, exactly};
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, each};
@@ -88,5 +88,9 @@ impl BuiltIn for Permute {
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
         let axes: Vec<_> = self.axes.iter().map(|&axis| axis as i64).collect();
         onnx.permuted(node.inputs[0], &axes)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        if self.axes.starts_with(&[0, 1]) { Stepping::Alone } else { Stepping::Mixed }
     }
 }

@@ -1,11 +1,10 @@
 //! Telling each step of a sequence where it stands.
 
-use super::{
-    Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in, exactly,
-};
+use super::{Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in, mask};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, add_rows, each};
+use crate::memory::Sink;
 use crate::onnx::Setting::Int;
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
@@ -15,6 +14,9 @@ const BASE: f32 = 10_000.0;
 
 /// Adds to each step of (B, T, C) a vector that depends on its place. T may differ from batch to batch,
 /// and in generation the places go on from those in the cache.
+///
+/// A second input is a (B, T) mask. The steps that it keeps then count only each other, so a sequence
+/// gets the same positions wherever its padding lies.
 #[derive(Clone, Debug)]
 pub struct Positions {
     /// Sinusoidal positions have no parameter.
@@ -50,6 +52,27 @@ impl Positions {
             _ => Ok(()),
         }
     }
+}
+
+/// Returns the place of each step of one example, after `past` steps of which `lag` were hidden. A
+/// hidden step has the place that it would have without a mask, as in transformers.
+fn places(mask: &[f32], past: usize, mut lag: usize) -> impl Iterator<Item = usize> {
+    (past..).zip(mask).map(move |(step, &kept)| {
+        if kept == 0.0 {
+            lag += 1;
+            return step;
+        }
+        step - lag
+    })
+}
+
+/// Appends the operators for the [`places`] of every example.
+fn export_places(onnx: &mut Program, mask: &str, steps: &str) -> String {
+    let axis = onnx.integer(1);
+    let kept = onnx.cast(mask, Element::Bool);
+    let kept_before = onnx.op_with("CumSum", &[mask, &axis], [("exclusive", Int(1))]);
+    let kept_before = onnx.cast(&kept_before, Element::Int64);
+    onnx.op("Where", &[&kept, &kept_before, steps])
 }
 
 /// Returns the radians that a pair of features turns from one step to the next.
@@ -93,41 +116,88 @@ impl Layer for Positions {
     built_in!("Positions", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let [x] = exactly(inputs)?;
+        let x = *mask::masked_input(inputs)?;
         let width = self.params.first().map(|weight| weight.shape()[1]);
         if x.len() != 3 || width.is_some_and(|width| width != x[2]) {
             let width = width.map_or("C".to_owned(), |width| width.to_string());
             return Err(Error::shape("input", format!("(B, T, {width})"), x));
         }
+        mask::check_shape(inputs.get(1), &x[..2])?;
         self.check_length(x[1]).map(|()| x)
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (threads, x) = (pass.threads(), pass.node.input(0).values);
-        let ((examples, len), steps, width) = (pass.shape.examples(), pass.shape[1], pass.shape[2]);
+        let threads = pass.threads();
+        let x = pass.node.input(0).values;
+        let mask = mask::read(&pass.node, mask::second_input(pass.input_count()))?;
+        let (examples, len) = pass.shape.examples();
+        let steps = pass.shape[1];
+        let width = pass.shape[2];
         let past = pass.cache.as_mut().map_or(0, |cache| cache.advance(steps));
         self.check_length(past + steps)?;
-        let places = match self.params.first() {
-            Some(weight) => &weight.values()[past * width..],
+
+        // A cache counts the hidden steps of each example, by which its places lag behind its steps.
+        let lags = match pass.cache.as_mut().filter(|_| mask.is_some()) {
+            Some(cache) => {
+                let lags = &mut cache.lists(1)[0];
+                lags.resize(examples, 0.0);
+                &mut lags[..]
+            }
+            None => &mut [],
+        };
+        let first_place = past - lags.iter().fold(0, |most, &lag| most.max(lag as usize));
+        let table = match self.params.first() {
+            Some(weight) => &weight.values()[first_place * width..],
             None => {
-                let table = pass.scratch.work[0].resize(len, "the positions")?;
-                write_sinusoids(table, width, past);
+                let rows = past + steps - first_place;
+                let table = pass.scratch.work[0].resize(rows * width, "the positions")?;
+                write_sinusoids(table, width, first_place);
                 &*table
             }
         };
+
         threads.for_rows(examples, len * ELEMENT_WORK, &mut *pass.output, |examples, y| {
-            for (y, x) in y.chunks_exact_mut(len).zip(x[examples.start * len..].chunks_exact(len)) {
-                each!(y, [x, places] => x + places);
+            for (example, y) in examples.zip(y.chunks_exact_mut(len)) {
+                let x = &x[example * len..][..len];
+                let Some(mask) = mask else {
+                    each!(y, [x, table] => x + table);
+                    continue;
+                };
+                let lag = lags.get(example).map_or(0, |&lag| lag as usize);
+                let places = places(&mask[example * steps..][..steps], past, lag);
+                let rows = y.chunks_exact_mut(width).zip(x.chunks_exact(width));
+                for (place, (y, x)) in places.zip(rows) {
+                    let position = &table[(place - first_place) * width..];
+                    each!(y, [x, position] => x + position);
+                }
             }
         });
+        for (lag, mask) in lags.iter_mut().zip(mask.unwrap_or_default().chunks(steps.max(1))) {
+            *lag += mask.iter().filter(|&&kept| kept == 0.0).count() as f32;
+        }
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, dy, len) =
-            (pass.threads(), pass.output_gradient, pass.output.shape.examples().1);
+        let threads = pass.threads();
+        let dy = pass.output_gradient;
+        let steps = pass.output.shape[1];
+        let width = pass.output.shape[2];
+        let mask = mask::read(&pass.node, mask::second_input(pass.node.inputs.len()))?;
+        // Padding at the end moves no step from its place.
+        let is_padded_at_end = |mask: &[f32]| mask.is_sorted_by(|earlier, later| earlier >= later);
+        let mask = mask.filter(|mask| !mask.chunks(steps.max(1)).all(is_padded_at_end));
         if let Some(dw) = pass.sinks.param(WEIGHT) {
-            add_rows(threads, &mut dw.into_sum()[..len], dy);
+            let dw = dw.into_sum();
+            match mask {
+                None => add_rows(threads, &mut dw[..steps * width], dy),
+                Some(mask) => {
+                    let places = mask.chunks(steps).flat_map(|mask| places(mask, 0, 0));
+                    for (place, dy) in places.zip(dy.chunks_exact(width)) {
+                        each!(Sink::adding_to(&mut dw[place * width..][..width]), [dy] => dy);
+                    }
+                }
+            }
         }
         if let Some(dx) = pass.sinks.input(0) {
             each!(dx, [dy] => dy);
@@ -148,8 +218,9 @@ impl BuiltIn for Positions {
         let (x, zero) = (node.inputs[0], onnx.integer(0));
         let count = onnx.extent(x, 1);
         let steps = onnx.range(&zero, &count);
-        let places = match node.params.first() {
-            Some(weight) => onnx.op("Gather", &[weight, &steps]),
+        let places = node.inputs.get(1).map(|mask| export_places(onnx, mask, &steps));
+        let positions = match node.params.first() {
+            Some(weight) => onnx.op("Gather", &[weight, places.as_ref().unwrap_or(&steps)]),
             None => {
                 let width = onnx.extent(x, 2);
                 let waves = export_angles(onnx, BASE, &steps, &width)
@@ -157,10 +228,18 @@ impl BuiltIn for Positions {
                 let pairs = onnx.joined(&[&waves[0], &waves[1]], 2);
                 // An odd width has no room for its last cosine.
                 let (rows, features) = (onnx.reshaped(&pairs, &[0, -1]), onnx.range(&zero, &width));
-                onnx.op_with("Gather", &[&rows, &features], [("axis", Int(1))])
+                let table = onnx.op_with("Gather", &[&rows, &features], [("axis", Int(1))]);
+                match places {
+                    Some(places) => onnx.op("Gather", &[&table, &places]),
+                    None => table,
+                }
             }
         };
-        onnx.op("Add", &[x, &places])
+        onnx.op("Add", &[x, &positions])
+    }
+
+    fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
+        mask::second_input(inputs.len())
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {

@@ -1,7 +1,9 @@
 //! A leaky ReLU that learns its slopes.
 
 use super::layout::pixels;
-use super::{Backward, BuiltIn, Forward, Layer, Param, Record, WEIGHT, built_in, exactly};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, add_rows, each, sum_by};
@@ -92,5 +94,9 @@ impl BuiltIn for PRelu {
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
         let slopes = onnx.per_channel(node.params[WEIGHT], node.ranks[0]);
         onnx.op("PRelu", &[node.inputs[0], &slopes])
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Alone
     }
 }

@@ -1,6 +1,8 @@
 //! A new shape for each example.
 
-use super::{Backward, BuiltIn, Extents, Forward, Layer, Record, View, built_in, exactly};
+use super::{
+    Backward, BuiltIn, Extents, Forward, Layer, Record, Stepping, View, built_in, exactly,
+};
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::each;
@@ -74,5 +76,9 @@ impl BuiltIn for Reshape {
 
     fn view(&self, _training: bool) -> Option<View> {
         Some(View::Input)
+    }
+
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::of_reshaping(self, inputs)
     }
 }

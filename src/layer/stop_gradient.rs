@@ -1,6 +1,8 @@
 //! A barrier for gradients.
 
-use super::{Backward, BuiltIn, Forward, Layer, Layouts, Record, View, built_in, exactly};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, View, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::onnx::{OnnxOperands, Program};
@@ -53,5 +55,9 @@ impl BuiltIn for StopGradient {
 
     fn passes_gradient(&self) -> bool {
         false
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Alone
     }
 }

@@ -3,7 +3,7 @@
 use super::image::Images;
 use super::image::resample::{self, Blend, Resample};
 use super::image::window::{Size2d, check_setting};
-use super::{BuiltIn, Layer, Layouts, Record, built_in, exactly};
+use super::{BuiltIn, Layer, Layouts, Record, Stepping, built_in, exactly};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::onnx::Setting::Text;
@@ -72,5 +72,9 @@ impl BuiltIn for Upsample {
 
     fn layouts(&self) -> Layouts {
         Layouts::PrefersChannelsLast
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
     }
 }

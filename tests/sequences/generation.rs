@@ -1,11 +1,12 @@
 //! The cache, and the sampler.
 
-use gemmnet::ndarray::{Array1, Axis, Ix3, aview1, s};
+use gemmnet::layer::*;
+use gemmnet::ndarray::{Array1, Axis, Ix3, array, aview1, s};
 use gemmnet::network::Sampler;
-use gemmnet::{Network, Workspace};
+use gemmnet::{Network, Shape, Workspace};
 
 use crate::TOLERANCE;
-use crate::common::{assert_close, assert_refused};
+use crate::common::{assert_close, assert_refused, random};
 use crate::counter::allocations;
 use crate::language::{POSITIONS, model, text};
 
@@ -36,6 +37,52 @@ fn cached_logits_are_those_of_the_whole_sequence_however_it_is_cut() {
             // A plain prediction in between leaves the cache alone.
             net.predict_with(&mut workspace, &tokens.slice(s![..1, ..2])).unwrap();
         }
+    }
+}
+
+#[test]
+fn every_layer_that_treats_steps_alone_can_follow_a_cache() {
+    fn check(layer: impl Layer + Clone, step: &[usize]) {
+        let kind = layer.kind();
+        let example = [&[Shape::ANY], step].concat();
+        let net = Network::sequential(&example).layer(layer).build().unwrap();
+        let x = random([&[2, 5], step].concat(), 1);
+        let whole = net.predict(&x).unwrap();
+        let mut workspace = Workspace::new();
+        net.predict_next(&mut workspace, &x.slice_axis(Axis(1), (..3).into())).unwrap();
+        let last = net.predict_next(&mut workspace, &x.slice_axis(Axis(1), (3..).into())).unwrap();
+        assert_close(kind, &last, &whole.slice(s![.., whole.ncols() / 5 * 4..]), TOLERANCE);
+    }
+    check(L2Normalize::new(), &[6]);
+    check(PRelu::new(1), &[6]);
+    check(StopGradient::new(), &[6]);
+    check(Reshape::new(&[Shape::ANY, 2, 3]), &[6]);
+    check(Permute::new(&[0, 1, 3, 2]), &[2, 3]);
+    check(Pad::reflect(&[1, 2]), &[6]);
+    check(MaxPool1d::new(2), &[6]);
+    check(AvgPool2d::new(2), &[4, 4]);
+    check(AdaptiveAvgPool2d::new(2), &[4, 4]);
+    check(Upsample::nearest(2), &[2, 3]);
+}
+
+#[test]
+fn a_cache_remembers_the_steps_that_a_mask_hid_from_the_positions() {
+    let mut graph = Network::graph();
+    let x = graph.input("x", &[Shape::ANY, 4]);
+    let mask = graph.add(Slice::at(2, 0), &[x]);
+    let y = graph.add(Positions::learned(6, 4), &[x, mask]);
+    let y = graph.add(Positions::sinusoidal(), &[y, mask]);
+    graph.output("y", y);
+    let net = graph.build().unwrap();
+
+    let mut x = random((2, 6, 4), 1);
+    x.index_axis_mut(Axis(2), 0)
+        .assign(&array![[0., 0., 1., 1., 0., 1.], [1., 0., 1., 1., 1., 1.]]);
+    let whole = net.predict(&x).unwrap();
+    let mut workspace = Workspace::new();
+    for end in [2, 4, 6] {
+        let last = net.predict_next(&mut workspace, &x.slice(s![.., end - 2..end, ..])).unwrap();
+        assert_close("positions", &last, &whole.slice(s![.., 4 * (end - 1)..4 * end]), TOLERANCE);
     }
 }
 

@@ -16,7 +16,7 @@ pub fn model(width: usize) -> Network {
     let tokens = graph.input("tokens", &[Shape::ANY]);
     let mask = graph.optional_input("mask", 1.0);
     let table = graph.add_named("table", Embedding::new(WORDS, width), &[tokens]);
-    let x = graph.add(Positions::learned(POSITIONS, width), &[table]);
+    let x = graph.add(Positions::learned(POSITIONS, width), &[table, mask]);
     let x = graph.add(Positions::sinusoidal(), &[x]);
     let x = graph.add(GaussianNoise::new(0.1), &[x]);
     let x = graph.transformer_layer(

@@ -138,6 +138,30 @@ fn dropout_drops_its_share_of_the_weights_and_only_in_training() {
 }
 
 #[test]
+fn positions_count_only_the_steps_that_a_mask_keeps() {
+    let x = random((3, 5, 6), 1);
+    let dy = random((3, 5, 6), 2);
+    let mask = array![[0, 0, 1, 1, 1], [1, 0, 1, 0, 1], [1, 1, 1, 0, 0]];
+    let places = [[0, 1, 0, 1, 2], [0, 1, 1, 3, 2], [0, 1, 2, 3, 4]];
+    let learned = Positions::learned(5, 6).seeded(1).unwrap();
+    for layer in [learned.clone(), Positions::sinusoidal()] {
+        let table = layer.apply(&[&Array3::<f32>::zeros((1, 5, 6))]).unwrap();
+        let expected = Array3::from_shape_fn(x.dim(), |(row, step, feature)| {
+            x[[row, step, feature]] + table[[0, places[row][step], feature]]
+        });
+        assert_close("positions", &layer.apply(&[&x, &mask]).unwrap(), &expected, TOLERANCE);
+    }
+
+    let mut expected = Array2::<f32>::zeros((5, 6));
+    for (&place, dy) in places.as_flattened().iter().zip(dy.rows()) {
+        expected.row_mut(place).scaled_add(1.0, &dy);
+    }
+    let gradients = learned.gradients(&[&x, &mask], &dy).unwrap();
+    assert_close("the table's gradient", &gradients.params[0], &expected, TOLERANCE);
+    assert_close("the input's gradient", &gradients.inputs[0], &dy, TOLERANCE);
+}
+
+#[test]
 fn a_sentence_gives_the_same_alone_and_padded_in_a_batch() {
     let mut graph = Network::graph();
     let (x, mask) = (graph.input("x", &[Shape::ANY, 8]), graph.input("mask", &[Shape::ANY]));

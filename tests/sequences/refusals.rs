@@ -79,7 +79,14 @@ fn a_layer_that_sees_later_steps_cannot_follow_a_cache() {
     check(Attention::new(1), Shape::ANY, &["(Attention)", "earlier steps"]);
     check(Gru::new(6, 2).bidirectional(), Shape::ANY, &["(GRU)", "earlier steps"]);
     check(Mean::new(1), Shape::ANY, &["(Mean)", "earlier steps"]);
+    check(Reshape::new(&[Shape::ANY, 3]), Shape::ANY, &["(Reshape)", "earlier steps"]);
+    check(Permute::new(&[0, 2, 1]), Shape::ANY, &["(Permute)", "earlier steps"]);
     check(Gru::new(6, 2), 3, &["Shape::ANY"]);
+
+    // This keeps the steps only while the second free extent is 64.
+    let net = Network::sequential(&[Shape::ANY; 2]).layer(Reshape::new(&[Shape::ANY, 64]));
+    let x = random((1, 3, 128), 1);
+    assert_refused(net.build().unwrap().predict_next(&mut Workspace::new(), &x), &["(Reshape)"]);
 }
 
 #[test]
