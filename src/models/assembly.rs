@@ -7,7 +7,6 @@ use crate::array::Tuple;
 use crate::error::{Error, Result};
 use crate::io::TensorFile;
 use crate::layer::{Dropout, Layer, Param};
-use crate::loss::Link;
 use crate::memory::aligned;
 use crate::network::{GraphBuilder, Network, NodeId};
 use crate::param::{Init, Role};
@@ -24,7 +23,6 @@ pub(super) struct Assembly {
     replaces_head: bool,
     /// What the name of each layer that is added starts with.
     scope: String,
-    link: Option<Link>,
     missing: Vec<String>,
     misshapen: Vec<String>,
     first_error: Option<Error>,
@@ -49,7 +47,6 @@ impl Assembly {
             unclaimed,
             replaces_head,
             scope: String::new(),
-            link: None,
             missing: Vec::new(),
             misshapen: Vec::new(),
             first_error: None,
@@ -59,6 +56,30 @@ impl Assembly {
     /// Tells whether the file has a tensor for a parameter that has not been added yet.
     pub fn has(&self, param: &str) -> bool {
         self.unclaimed.contains_key(param)
+    }
+
+    /// Lets a parameter that the file lacks take the tensor of another that it is tied to.
+    pub fn fall_back(&mut self, param: &str, twin: &str) {
+        if !self.has(param)
+            && let Some(published) = self.unclaimed.remove(twin)
+        {
+            self.unclaimed.insert(param.to_owned(), published);
+        }
+    }
+
+    /// Tells whether the file has tensors for two parameters that have not been added yet, and they
+    /// differ.
+    pub fn differ(&self, param: &str, twin: &str) -> Result<bool> {
+        let (Some(first), Some(second)) = (self.unclaimed.get(param), self.unclaimed.get(twin))
+        else {
+            return Ok(false);
+        };
+        let shape = self.file.shape(first)?;
+        if shape != self.file.shape(second)? {
+            return Ok(true);
+        }
+        let like = Param::new("weight", shape, Init::Constant(0.0));
+        Ok(self.file.matrix(first, &like)? != self.file.matrix(second, &like)?)
     }
 
     /// Puts a prefix before the name of every layer that `build` adds.
@@ -94,12 +115,6 @@ impl Assembly {
         if probability > 0.0 { self.add(name, Dropout::new(probability), &[x]) } else { x }
     }
 
-    /// Makes a node the output `logits`.
-    pub fn logits(&mut self, node: NodeId, link: Option<Link>) {
-        self.graph.output("logits", node);
-        self.link = link;
-    }
-
     /// Checks that the layers and the file's tensors matched one to one, and builds the network.
     pub fn finish(mut self, seed: u64) -> Result<Network> {
         self.first_error.map_or(Ok(()), Err)?;
@@ -108,9 +123,7 @@ impl Assembly {
         });
         let extra: Vec<_> = self.unclaimed.into_values().collect();
         self.file.check_fit(self.missing, extra, self.misshapen)?;
-        let mut network = self.graph.seed(seed).build()?;
-        self.link.map_or(Ok(()), |link| network.set_link("logits", link))?;
-        Ok(network)
+        self.graph.seed(seed).build()
     }
 
     fn fill(&mut self, name: &str, param: &mut Param) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::assembly::Assembly;
 use super::config::{Config, MAX_DEPTH};
-use super::family::Family;
+use super::family::{Family, Task};
 use super::head::{Body, Classes, Pooling};
 use super::prefix::is_under;
 use super::transformers::{self, CLASSIFIER};
@@ -50,6 +50,7 @@ impl Settings {
         transformers::check_settings(config)?;
         config.only("position_embedding_type", "absolute")?;
         config.only("is_decoder", false)?;
+        config.only("is_causal", false)?;
         let (vocabulary, width) =
             (config.size("vocab_size", 30_522)?, config.size("hidden_size", 768)?);
         Ok(Self {
@@ -119,6 +120,10 @@ fn pooler(model: &mut Assembly, body: &Body) -> NodeId {
     model.add("pooler_output", Activation::Tanh, &[x])
 }
 
+fn has_published_head(config: &Config) -> Result<bool> {
+    Ok(transformers::class(config, &CLASSES)?.is_some_and(|head| head != Head::None))
+}
+
 pub(super) struct Bert;
 
 impl Family for Bert {
@@ -155,7 +160,13 @@ impl Family for Bert {
                 return Ok(());
             }
         };
-        transformers::add_classifier(config, model, (x, &body), Settings::of(config)?.dropout)
+        transformers::add_classifier(config, model, x, &body, Settings::of(config)?.dropout)
+    }
+
+    fn task(&self, config: &Config) -> Result<Task> {
+        let has_head =
+            has_published_head(config)? || transformers::classifier_pooling(config)?.is_some();
+        Ok(if has_head { Task::Classification } else { Task::Features })
     }
 
     fn replace_head(
@@ -194,8 +205,7 @@ impl Family for Bert {
     }
 
     fn published_name(&self, config: &Config, own: &str) -> Result<String> {
-        let has_head =
-            transformers::class(config, &CLASSES)?.is_some_and(|head| head != Head::None);
+        let has_head = has_published_head(config)?;
         let prefix = if has_head && !is_under(own, CLASSIFIER) { PREFIX } else { "" };
         Ok(format!("{prefix}{own}"))
     }

@@ -22,7 +22,7 @@ const ATTACHMENT: &str = "config.json";
 const PARAMETERS: &str = "config.parameters";
 
 /// A JSON object of settings. One that is absent or `null` has its default.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Config {
     /// What errors call it.
     file: String,
@@ -30,12 +30,15 @@ pub(super) struct Config {
 }
 
 impl Config {
+    #[cfg(any(feature = "hf-hub", feature = "image"))]
     pub fn of_folder(folder: &Path) -> Result<Self> {
-        Self::read(&folder.join(CONFIG))
+        Self::read(&folder::Folder::open(folder).file(CONFIG))
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(path.display(), &folder::read_text(path, MAX_BYTES)?)
+        let json = folder::read_text(path, MAX_BYTES)?;
+        folder::refuse_pointer(path, json.as_bytes())?;
+        Self::parse(path.display(), &json)
     }
 
     /// Returns the configuration that a loaded network carries.
@@ -74,6 +77,33 @@ impl Config {
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.settings.insert(key.to_owned(), value.into());
+    }
+
+    /// Sets the name that stands for this meaning, which must be among the choices.
+    pub fn set_choice<T: PartialEq>(&mut self, key: &str, meaning: T, choices: &[(&str, T)]) {
+        let choice = choices.iter().find(|(_, known)| *known == meaning);
+        self.set(key, choice.expect("it has a name").0);
+    }
+
+    /// Makes these keys what they are in other settings, be that absent.
+    pub fn copy_from(&mut self, other: &Self, keys: &[&str]) {
+        self.remove(keys);
+        let copies = other.settings.iter().filter(|(key, _)| keys.contains(&key.as_str()));
+        self.settings.extend(copies.map(|(key, value)| (key.clone(), value.clone())));
+    }
+
+    /// Takes all of some other settings, in place of its own under the same keys.
+    #[cfg(feature = "tokenizers")]
+    pub fn overlay(&mut self, other: Self) {
+        self.settings.extend(other.settings);
+    }
+
+    /// Takes the settings of a JSON object, under the keys that it does not have itself.
+    #[cfg(feature = "tokenizers")]
+    pub fn fill_in(&mut self, defaults: Value) {
+        for (key, value) in defaults.as_object().into_iter().flatten() {
+            self.settings.entry(key).or_insert_with(|| value.clone());
+        }
     }
 
     pub fn remove(&mut self, keys: &[&str]) {

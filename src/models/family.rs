@@ -6,6 +6,15 @@ use super::head::{Body, Classes, Pooling};
 use super::{bert, gpt2, resnet};
 use crate::error::Result;
 
+/// What a model's head does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Task {
+    /// There is no head, so the model gives the vectors of its body.
+    Features,
+    Classification,
+    NextToken,
+}
+
 /// A network's parameters have the published names, without the prefix of the body.
 pub(super) trait Family {
     /// Refuses a configuration that has a setting which is out of range or not implemented.
@@ -16,6 +25,9 @@ pub(super) trait Family {
 
     /// Adds the head that the configuration names, and the output.
     fn add_head(&self, config: &Config, model: &mut Assembly, body: Body) -> Result<()>;
+
+    /// Returns what the head does that the configuration names.
+    fn task(&self, config: &Config) -> Result<Task>;
 
     /// Makes the configuration describe another head, which has these classes or gives embeddings.
     fn replace_head(

@@ -1,14 +1,16 @@
 //! The files of a published model, with errors that say what a folder holds instead.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::io::TensorFile;
 
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const WEIGHTS: &str = "model.safetensors";
+/// While a model is being replaced, this subfolder holds all of the new one.
+pub(super) const READY: &str = ".gemmnet-saved";
 
 /// A repository that was cloned without Git LFS has a few lines of text for each large file.
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -25,6 +27,41 @@ const OTHER_WEIGHTS: [(&str, &str); 2] = [
     ),
 ];
 
+/// A model's folder, in which no save changes anything for as long as this lives.
+pub(super) struct Folder {
+    path: PathBuf,
+    /// There is none where the folder does not exist, or its file system has no locks.
+    _lock: Option<File>,
+}
+
+impl Folder {
+    /// Waits for any save to end. Others may read the folder too.
+    pub fn open(path: &Path) -> Self {
+        let lock = File::open(path).ok().filter(|folder| folder.lock_shared().is_ok());
+        Self { path: path.to_owned(), _lock: lock }
+    }
+
+    /// Waits until nobody else reads or writes the folder.
+    pub fn open_alone(path: &Path) -> Self {
+        let lock = File::open(path).ok().filter(|folder| folder.lock().is_ok());
+        Self { path: path.to_owned(), _lock: lock }
+    }
+
+    /// Returns the folder that holds all of the model's files.
+    pub fn path(&self) -> PathBuf {
+        if is_half_replaced(&self.path) { self.path.join(READY) } else { self.path.clone() }
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+}
+
+/// Tells whether a save was cut short after it had given up the old model.
+pub(super) fn is_half_replaced(folder: &Path) -> bool {
+    !folder.join(CONFIG).exists() && folder.join(READY).exists()
+}
+
 /// Refuses a model whose weights are published only in another form. `has` tells which files exist.
 pub(super) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()> {
     match OTHER_WEIGHTS.iter().find(|(name, _)| !has(WEIGHTS) && has(name)) {
@@ -36,10 +73,9 @@ pub(super) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()>
 }
 
 /// Opens the weights, and leaves their values on disk.
-pub(super) fn open_weights(folder: &Path) -> Result<TensorFile<'static>> {
-    let path = folder.join(WEIGHTS);
-    read_start(&path, LFS_POINTER.len() as u64)?;
-    TensorFile::open(&path)
+pub(super) fn open_weights(path: &Path) -> Result<TensorFile<'static>> {
+    refuse_pointer(path, &read_start(path, LFS_POINTER.len() as u64)?)?;
+    TensorFile::open(path)
 }
 
 /// Reads a text file of at most `limit` bytes, without any byte order mark.
@@ -53,21 +89,34 @@ pub(super) fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// Reads a text file that a model need not have. A link that leads nowhere is an error.
+pub(super) fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>> {
+    match path.symlink_metadata() {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        _ => read_text(path, limit).map(Some),
+    }
+}
+
+/// Refuses a file that starts with these bytes, if it only stands for the real one.
+pub(super) fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
+    if start.starts_with(LFS_POINTER) {
+        let problem = "it is a Git LFS pointer, not the file itself: run `git lfs pull`";
+        return Err(Error::format(path.display(), problem));
+    }
+    Ok(())
+}
+
 fn read_start(path: &Path, count: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(count).read_to_end(&mut bytes));
     read.map_err(|cause| Error::io(path, cause))?;
-    if bytes.starts_with(LFS_POINTER) {
-        let problem = "it is a Git LFS pointer, not the file itself: run `git lfs pull`";
-        return Err(Error::format(path.display(), problem));
-    }
     Ok(bytes)
 }
 
-/// Replaces a file of the folder, atomically.
-pub(super) fn write_text(folder: &Path, name: &str, text: &str) -> Result<()> {
-    create(folder)?;
-    crate::io::write_atomically(&folder.join(name), |file| file.write_all(text.as_bytes()))
+/// Replaces a file atomically, and makes its folder if need be.
+pub(super) fn write_text(path: &Path, text: &str) -> Result<()> {
+    create(path.parent().expect("it lies in a folder"))?;
+    crate::io::write_atomically(path, |file| file.write_all(text.as_bytes()))
 }
 
 pub(super) fn create(folder: &Path) -> Result<()> {

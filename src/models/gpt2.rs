@@ -2,18 +2,20 @@
 
 use super::assembly::Assembly;
 use super::config::{Config, MAX_DEPTH};
-use super::family::Family;
+use super::family::{Family, Task};
 use super::head::{Body, Classes, Pooling};
+use super::link::LOGITS;
 use super::prefix::is_under;
 use super::transformers::{self, CLASSIFIER};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{Activation, Add, Attention, Embedding, LayerNorm, Linear, Positions};
-use crate::loss::Link;
 use crate::network::NodeId;
 
 /// The body's tensors start with this in a model that has a head.
 const PREFIX: &str = "transformer.";
+const TABLE: &str = "wte.weight";
+const HEAD: &str = "lm_head.weight";
 
 /// Each class comes with whether it predicts tokens.
 const CLASSES: [(&str, bool); 2] = [("GPT2LMHeadModel", true), ("GPT2Model", false)];
@@ -25,6 +27,8 @@ struct Settings {
     width: usize,
     heads: usize,
     hidden: usize,
+    is_causal: bool,
+    is_tied: bool,
     activation: Activation,
     epsilon: f32,
     embedding_dropout: f32,
@@ -48,6 +52,8 @@ impl Settings {
             width,
             heads,
             hidden: config.size("n_inner", 4 * width)?,
+            is_causal: config.get("is_causal")?.unwrap_or(true),
+            is_tied: config.get("tie_word_embeddings")?.unwrap_or(true),
             activation: transformers::activation(
                 config,
                 "activation_function",
@@ -64,12 +70,13 @@ impl Settings {
         LayerNorm::new(self.width).epsilon(self.epsilon)
     }
 
-    /// Causal self-attention, then the feed-forward network, each after a LayerNorm and added to `x`.
+    /// Self-attention, then the feed-forward network, each after a LayerNorm and added to `x`.
     fn block(&self, model: &mut Assembly, x: NodeId, mask: NodeId) -> NodeId {
         let Self { width, hidden, .. } = *self;
         let y = model.add("ln_1", self.norm(), &[x]);
         let qkv = model.add("attn.c_attn", Linear::new(width, 3 * width), &[y]);
-        let attention = Attention::new(self.heads).causal().dropout(self.attention_dropout);
+        let attention = Attention::new(self.heads).dropout(self.attention_dropout);
+        let attention = if self.is_causal { attention.causal() } else { attention };
         let y = model.add("attn", attention, &[qkv, mask]);
         let y = model.add("attn.c_proj", Linear::new(width, width), &[y]);
         let y = model.dropout("attn.dropout", self.residual_dropout, y);
@@ -100,33 +107,45 @@ impl Family for Gpt2 {
         let gpt = Settings::of(config)?;
         let ids = model.graph.input("input_ids", &[Shape::ANY]);
         let mask = model.graph.optional_input("attention_mask", 1.0);
+        // As in transformers, a head that the file holds with other values is not tied after all.
+        let is_tied = gpt.is_tied && predicts_tokens(config)? && !model.differ(TABLE, HEAD)?;
+        if gpt.is_tied {
+            model.fall_back(TABLE, HEAD);
+        }
         let table = model.add("wte", Embedding::new(gpt.vocabulary, gpt.width), &[ids]);
-        let x = model.add("wpe", Positions::learned(gpt.positions, gpt.width), &[table]);
+        let x = model.add("wpe", Positions::learned(gpt.positions, gpt.width), &[table, mask]);
         let mut x = model.dropout("drop", gpt.embedding_dropout, x);
         for n in 0..gpt.layers {
             x = model.scope(&format!("h.{n}"), |model| gpt.block(model, x, mask));
         }
         let states = model.add("ln_f", gpt.norm(), &[x]);
-        Ok(Body { states, width: gpt.width, mask: Some(mask), table: Some(table) })
+        Ok(Body { states, width: gpt.width, mask: Some(mask), table: is_tied.then_some(table) })
     }
 
     fn add_head(&self, config: &Config, model: &mut Assembly, body: Body) -> Result<()> {
         let gpt = Settings::of(config)?;
         if predicts_tokens(config)? {
-            let is_tied = config.get("tie_word_embeddings")?.unwrap_or(true);
             let own = Linear::new(gpt.width, gpt.vocabulary).no_bias();
-            let logits = match body.table.filter(|_| is_tied) {
+            let logits = match body.table {
                 Some(table) => model.graph.tied_head("lm_head", table, body.states),
                 None => model.add("lm_head", own, &[body.states]),
             };
-            model.logits(logits, Some(Link::Softmax));
+            model.graph.output(LOGITS, logits);
         } else if let Some(pooling) = transformers::classifier_pooling(config)? {
             let pooled = pooling.add(model, &body);
-            transformers::add_classifier(config, model, (pooled, &body), gpt.residual_dropout)?;
+            transformers::add_classifier(config, model, pooled, &body, gpt.residual_dropout)?;
         } else {
             model.graph.output("last_hidden_state", body.states);
         }
         Ok(())
+    }
+
+    fn task(&self, config: &Config) -> Result<Task> {
+        Ok(match (predicts_tokens(config)?, transformers::classifier_pooling(config)?) {
+            (true, _) => Task::NextToken,
+            (false, Some(_)) => Task::Classification,
+            (false, None) => Task::Features,
+        })
     }
 
     fn replace_head(
@@ -157,9 +176,7 @@ impl Family for Gpt2 {
 
     /// Older files hold each block's causal mask, and a copy of a tied table.
     fn is_spare(&self, name: &str) -> bool {
-        name == "lm_head.weight"
-            || name.ends_with(".attn.bias")
-            || name.ends_with(".attn.masked_bias")
+        name == HEAD || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")
     }
 
     fn is_transposed(&self, name: &str) -> bool {

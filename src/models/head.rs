@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
-
 use super::assembly::Assembly;
 use super::config::Config;
-use super::folder;
-use crate::error::{Error, Result};
+use super::folder::{CONFIG, Folder};
+use super::modules::Modules;
+use super::side_files::SideFiles;
+use super::transformers;
+use crate::error::Result;
 use crate::layer::{Mean, Slice};
 use crate::network::NodeId;
+
+pub(super) const POOLING_LAYER: &str = "pooling";
 
 /// What the body of a model gives: a vector for each token, or one for a whole picture.
 #[derive(Clone, Copy)]
@@ -19,7 +22,7 @@ pub(super) struct Body {
     pub width: usize,
     /// Which tokens are real. A picture has no tokens.
     pub mask: Option<NodeId>,
-    /// The embedding whose table a head may be tied to.
+    /// The embedding whose table a head is tied to.
     pub table: Option<NodeId>,
 }
 
@@ -41,69 +44,35 @@ pub enum Pooling {
     FirstToken,
 }
 
-/// sentence-transformers lists the steps of a model in this file.
-pub(super) const MODULES: &str = "modules.json";
-const MAX_MODULES_BYTES: u64 = 1 << 16;
-
-#[derive(Deserialize)]
-struct Module {
-    path: String,
-    #[serde(rename = "type")]
-    class: String,
-}
-
 impl Pooling {
-    /// Returns the pooling that a sentence-transformers model was trained with, or `Mean` for any other
-    /// model. Another kind of pooling is an error, and so is a further layer after it.
+    /// Returns the pooling that a model was trained or saved with, or `Mean` if its folder names none.
+    /// Another kind of pooling is an error, and so is a further layer after it.
     pub fn published(folder: impl AsRef<Path>) -> Result<Self> {
-        let (folder, mut pooling) = (folder.as_ref(), Self::Mean);
-        let path = folder.join(MODULES);
-        if !path.exists() {
-            return Ok(pooling);
-        }
-        let modules: Vec<Module> =
-            serde_json::from_str(&folder::read_text(&path, MAX_MODULES_BYTES)?)
-                .map_err(|cause| Error::format(path.display(), cause))?;
-        for Module { path: subfolder, class } in modules {
-            match class.rsplit('.').next() {
-                Some("Transformer" | "Normalize") => {}
-                Some("Pooling") => {
-                    pooling = Self::of(&Config::of_folder(&folder.join(subfolder))?)?
-                }
-                _ => {
-                    let problem = format!("gemmnet does not implement the module {class:?}");
-                    return Err(Error::format(path.display(), problem));
-                }
-            }
-        }
-        Ok(pooling)
+        let folder = Folder::open(folder.as_ref());
+        let path = folder.file(CONFIG);
+        let config =
+            if path.exists() { Config::read(&path)? } else { Config::parse(CONFIG, "{}")? };
+        Self::of(&config, &SideFiles::read(&folder)?)
     }
 
-    /// Older files have a flag for each mode, and newer ones the name of the mode.
-    fn of(config: &Config) -> Result<Self> {
-        if let Some(pooling) = config.choice("pooling_mode", &Self::NAMES)? {
-            return Ok(pooling);
+    /// Returns the pooling of a model's classifier, or else that of its embedding.
+    pub(super) fn of(config: &Config, files: &SideFiles) -> Result<Self> {
+        match transformers::classifier_pooling(config)? {
+            Some(pooling) => Ok(pooling),
+            None => Ok(Modules::read(files)?.pooling),
         }
-        let (first, mean) = ("pooling_mode_cls_token", "pooling_mode_mean_tokens");
-        let takes_first = config.get(first)?.unwrap_or(false);
-        for key in config.keys().filter(|key| key.starts_with("pooling_mode_") && *key != first) {
-            config.only(key, key == mean && !takes_first)?;
-        }
-        Ok(if takes_first { Self::FirstToken } else { Self::Mean })
     }
 
     /// These are the names that configurations use.
     pub(super) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
 
-    pub(super) fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, pooling)| *pooling == self).expect("each has a name").0
-    }
-
     pub(super) fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
         match (self, body.mask) {
             (_, None) => body.states,
-            (Self::Mean, Some(mask)) => model.add("pooling", Mean::new(1), &[body.states, mask]),
-            (Self::FirstToken, _) => model.add("pooling", Slice::at(1, 0), &[body.states]),
+            (Self::Mean, Some(mask)) => {
+                model.add(POOLING_LAYER, Mean::new(1), &[body.states, mask])
+            }
+            (Self::FirstToken, _) => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
         }
     }
 }

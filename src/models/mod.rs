@@ -10,8 +10,9 @@
 //! # Ok::<(), gemmnet::Error>(())
 //! ```
 //!
-//! A [`Loader`] puts another head on a model, and [`save`] writes tuned weights back. Three features,
-//! which are off by default, add what surrounds a model:
+//! A [`Loader`] makes embeddings or puts another head on a model, and [`save`] writes a tuned model
+//! back. A network carries its tokenizer, length, pooling, link and labels into every file that it is
+//! saved in. Three features, which are off by default, add what surrounds a model:
 //!
 //! | feature | adds |
 //! |---|---|
@@ -22,6 +23,7 @@
 mod assembly;
 mod bert;
 mod config;
+mod embedding;
 mod family;
 mod folder;
 mod gpt2;
@@ -30,14 +32,18 @@ mod head;
 mod hub;
 #[cfg(feature = "image")]
 mod image_processor;
+mod length;
+mod link;
 mod loader;
+mod metadata;
+mod modules;
 mod prefix;
+mod replacement;
 mod resnet;
 mod save;
+mod side_files;
 #[cfg(feature = "tokenizers")]
-mod tokenizer;
-#[cfg(feature = "tokenizers")]
-mod tokens;
+mod text;
 mod transformers;
 
 use std::path::Path;
@@ -50,9 +56,7 @@ pub use image_processor::ImageProcessor;
 pub use loader::Loader;
 pub use save::save;
 #[cfg(feature = "tokenizers")]
-pub use tokenizer::Tokenizer;
-#[cfg(feature = "tokenizers")]
-pub use tokens::Tokens;
+pub use text::{TextStream, Tokenizer, Tokens};
 
 use crate::error::Result;
 use crate::network::Network;
@@ -65,6 +69,7 @@ use crate::network::Network;
 /// | BERT | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | `last_hidden_state`, or `logits` if it has a classifier |
 /// | GPT-2 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
 ///
+/// A model that [`save`] wrote has the output that it was saved with, which may be `embedding`.
 /// Parameters have their published names, without any `bert.` or `transformer.` in front. An
 /// architecture or a setting that gemmnet does not implement is an error.
 pub fn load(folder: impl AsRef<Path>) -> Result<Network> {

@@ -2,15 +2,16 @@
 
 use super::assembly::Assembly;
 use super::config::{Config, MAX_DEPTH, MAX_SIZE};
-use super::family::Family;
+use super::embedding;
+use super::family::{Family, Task};
 use super::head::{Body, Classes, Pooling};
+use super::link::LOGITS;
 use super::prefix::is_under;
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{
     Activation, AdaptiveAvgPool2d, Add, BatchNorm, Conv2d, Flatten, Linear, MaxPool2d,
 };
-use crate::loss::Link;
 use crate::network::NodeId;
 
 const STEM_CHANNELS: usize = 64;
@@ -145,6 +146,12 @@ fn residual_block(
     (y, outputs)
 }
 
+fn class_count(config: &Config) -> Result<usize> {
+    let published = config.section("pretrained_cfg")?.get("num_classes")?.unwrap_or(1000);
+    let expected = format!("at most {MAX_SIZE}");
+    config.checked("num_classes", published, expected, |&count| count <= MAX_SIZE)
+}
+
 pub(super) struct ResNet;
 
 impl Family for ResNet {
@@ -179,16 +186,18 @@ impl Family for ResNet {
     }
 
     fn add_head(&self, config: &Config, model: &mut Assembly, body: Body) -> Result<()> {
-        let published = config.section("pretrained_cfg")?.get("num_classes")?.unwrap_or(1000);
-        let expected = format!("at most {MAX_SIZE}");
-        match config.checked("num_classes", published, expected, |&count| count <= MAX_SIZE)? {
-            0 => model.graph.output("embedding", body.states),
+        match class_count(config)? {
+            0 => model.graph.output(embedding::OUTPUT, body.states),
             classes => {
                 let logits = model.add_to_head("fc", Linear::new(body.width, classes), body.states);
-                model.logits(logits, (classes > 1).then_some(Link::Softmax));
+                model.graph.output(LOGITS, logits);
             }
         }
         Ok(())
+    }
+
+    fn task(&self, config: &Config) -> Result<Task> {
+        Ok(if class_count(config)? == 0 { Task::Features } else { Task::Classification })
     }
 
     fn replace_head(

@@ -6,19 +6,32 @@ use super::assembly::transposed;
 use super::config::Config;
 use super::family::family_of;
 use super::folder::{self, CONFIG, WEIGHTS};
+use super::replacement::Replacement;
+use super::side_files::SideFiles;
+use super::{embedding, link, metadata};
 use crate::error::{Error, Result};
 use crate::io::TensorFileWriter;
 use crate::network::Network;
 
-/// Writes `config.json` and `model.safetensors` as transformers and timm publish them, into a folder
-/// that it creates if need be. Those libraries and [`load`](super::load) open it.
+/// Writes a model as transformers, sentence-transformers and timm publish theirs, into a folder that it
+/// creates if need be: its weights, labels and link, and its tokenizer, length, prompt and pooling.
+/// Those libraries open it, and [`load`](super::load) gives the same network back.
+///
+/// It replaces all files of any model in the folder in one atomic step, and writes through no link.
+/// Other files stay, and so does a tokenizer that was saved into a folder which has no model yet.
 ///
 /// The network must have come from [`load`](super::load) or a [`Loader`](super::Loader), though it
-/// may have been trained, saved and loaded since. Each file is written atomically.
+/// may have been trained, saved and loaded since.
 pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
-    let (folder, mut config) = (folder.as_ref(), Config::of_network(network)?);
+    let mut config = Config::of_network(network)?;
+    let mut files = SideFiles::of_network(network)?;
     let family = family_of(&config)?;
     check_expressible(network)?;
+    link::describe(network, &mut config)?;
+    metadata::describe(network, &mut config);
+    if network.output_names().eq([embedding::OUTPUT]) {
+        embedding::describe(network, &mut config, &mut files)?;
+    }
     for key in ["dtype", "torch_dtype"] {
         if config.has(key) {
             config.set(key, "float32");
@@ -37,9 +50,18 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
             None => writer.add(&name, param, param.value())?,
         }
     }
-    folder::create(folder)?;
-    writer.save(&folder.join(WEIGHTS))?;
-    folder::write_text(folder, CONFIG, &config.to_json())
+
+    let replacement = Replacement::begin(folder.as_ref())?;
+    if ![CONFIG, WEIGHTS].iter().any(|name| replacement.old.file(name).exists()) {
+        let waiting = SideFiles::read(&replacement.old)?;
+        if waiting.has_tokenizer() {
+            files.adopt_tokenizer(&waiting)?;
+        }
+    }
+    writer.save(&replacement.new_file(WEIGHTS))?;
+    folder::write_text(&replacement.new_file(CONFIG), &config.to_json())?;
+    replacement.write_side_files(&files)?;
+    replacement.commit()
 }
 
 /// Refuses a network that would predict otherwise after being written, or could not be read back.

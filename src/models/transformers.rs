@@ -7,9 +7,10 @@ use serde_json::{Map, json};
 use super::assembly::Assembly;
 use super::config::{Config, MAX_SIZE};
 use super::head::{Body, Classes, Pooling};
+use super::link::LOGITS;
+use super::side_files::{GENERATION_CONFIG, SideFiles};
 use crate::error::Result;
 use crate::layer::{Activation, Linear};
-use crate::loss::Link;
 use crate::network::NodeId;
 
 pub(super) const CLASSIFIER: &str = "classifier";
@@ -24,12 +25,6 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
     ("relu", Activation::Relu),
     ("silu", Activation::Silu),
     ("swish", Activation::Silu),
-];
-
-const PROBLEMS: [(&str, Link); 3] = [
-    ("single_label_classification", Link::Softmax),
-    ("multi_label_classification", Link::Sigmoid),
-    ("regression", Link::Identity),
 ];
 
 /// Refuses the settings that would change a model of any family.
@@ -65,6 +60,17 @@ pub(super) fn labels(config: &Config) -> Result<Vec<String>> {
     (0..labels.len()).map(label).collect()
 }
 
+/// Returns the tokens with which a language model ends a text.
+pub(super) fn end_tokens(config: &Config, files: &SideFiles) -> Result<Vec<usize>> {
+    let key = "eos_token_id";
+    let generation = files.config(GENERATION_CONFIG)?;
+    let settings = if generation.has(key) { &generation } else { config };
+    match settings.get::<usize>(key) {
+        Ok(token) => Ok(Vec::from_iter(token)),
+        Err(_) => Ok(settings.get(key)?.unwrap_or_default()),
+    }
+}
+
 /// Makes the configuration that of the Python class `class`, with these classes.
 pub(super) fn replace_head(
     config: &mut Config,
@@ -72,13 +78,18 @@ pub(super) fn replace_head(
     classes: Option<&Classes>,
     pooling: Option<Pooling>,
 ) {
-    let of_labels = ["id2label", "label2id", "num_labels", "_num_labels", "problem_type"];
+    let of_labels = ["id2label", "label2id", "num_labels", "_num_labels"];
     config.remove(&of_labels);
-    config.remove(&[CLASSIFIER_POOLING]);
+    // sentence-transformers keeps the activation of a cross-encoder's head under the last two.
+    config.remove(&[
+        CLASSIFIER_POOLING,
+        "sentence_transformers",
+        "sbert_ce_default_activation_function",
+    ]);
     config.set("architectures", [class]);
     let Some(Classes { count, labels }) = classes else { return };
     if let Some(pooling) = pooling {
-        config.set(CLASSIFIER_POOLING, pooling.name());
+        config.set_choice(CLASSIFIER_POOLING, pooling, &Pooling::NAMES);
     }
     if labels.is_empty() {
         return config.set("num_labels", *count);
@@ -99,7 +110,8 @@ pub(super) fn classifier_pooling(config: &Config) -> Result<Option<Pooling>> {
 pub(super) fn add_classifier(
     config: &Config,
     model: &mut Assembly,
-    (x, body): (NodeId, &Body),
+    x: NodeId,
+    body: &Body,
     usual_dropout: f32,
 ) -> Result<()> {
     let classes = match labels(config)?.len() {
@@ -108,7 +120,6 @@ pub(super) fn add_classifier(
     };
     let x = model.dropout("dropout", config.probability("classifier_dropout", usual_dropout)?, x);
     let logits = model.add_to_head(CLASSIFIER, Linear::new(body.width, classes), x);
-    let link = config.choice("problem_type", &PROBLEMS)?;
-    model.logits(logits, link.or((classes > 1).then_some(Link::Softmax)));
+    model.graph.output(LOGITS, logits);
     Ok(())
 }

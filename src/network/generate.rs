@@ -1,11 +1,39 @@
 //! Continuing a prompt, token by token.
 
+use std::fmt;
+
 use ndarray::{Axis, aview1};
+use serde_json::Value;
 
 use super::{Network, Sampler, Workspace};
 use crate::error::{Error, Result};
 
-/// The tokens that follow a prompt, from [`Network::generate`]. It ends only after an error.
+/// A published language model has its end tokens under this name among its attachments.
+const END_TOKENS: &str = "end_tokens";
+
+/// Why a [`Generation`] has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The last token is one that ends a text.
+    EndToken,
+    /// The prompt and the new tokens fill all of the network's positions.
+    ContextFull,
+    /// The last item was an error.
+    Error,
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EndToken => "the model ended its text",
+            Self::ContextFull => "the model's context is full",
+            Self::Error => "a step failed",
+        })
+    }
+}
+
+/// The tokens that follow a prompt, from [`Network::generate`].
 #[derive(Debug)]
 #[must_use = "tokens are computed only when they are asked for"]
 pub struct Generation<'a> {
@@ -15,15 +43,19 @@ pub struct Generation<'a> {
     max_steps: usize,
     /// These are the tokens in the cache, followed by those that it has yet to see.
     tokens: Vec<usize>,
-    has_failed: bool,
+    end_tokens: Vec<usize>,
+    slides: bool,
+    /// It is set once an end token or an error has been given out.
+    ended: Option<Stop>,
 }
 
 impl Network {
     /// Clears the workspace's cache, and returns an iterator over the tokens that continue a prompt. Each
     /// is drawn from the logits of [`predict_next`](Self::predict_next), and costs one step.
     ///
-    /// A prompt that is empty, or longer than the network has positions, is an error. When the positions run
-    /// out later, generation goes on from the last half of the tokens.
+    /// A prompt that is empty, or longer than the network has positions, is an error. A published model
+    /// stops after its end token, or when its context is full, and [`Generation::stop_reason`] tells
+    /// which. A network of your own has no end token, and a [sliding window](Generation::sliding_window).
     ///
     /// ```
     /// use gemmnet::layer::{Embedding, Gru, Linear};
@@ -57,18 +89,48 @@ impl Network {
                 format!("at most {max_steps} tokens, which is as many as there are positions");
             return Err(Error::shape("prompt", expected, prompt.len()));
         }
+        let end_tokens = self.end_tokens()?;
         Ok(Generation {
             network: self,
             workspace,
             sampler,
             max_steps,
             tokens: prompt.to_vec(),
-            has_failed: false,
+            slides: end_tokens.is_none(),
+            end_tokens: end_tokens.unwrap_or_default(),
+            ended: None,
         })
+    }
+
+    /// Marks a published language model, whose texts end with one of these tokens or with its context.
+    pub(crate) fn set_end_tokens(&mut self, tokens: &[usize]) {
+        self.attachments.insert(END_TOKENS.to_owned(), Value::from(tokens).to_string());
+    }
+
+    fn end_tokens(&self) -> Result<Option<Vec<usize>>> {
+        let tokens = self.attachments.get(END_TOKENS).map(|json| serde_json::from_str(json));
+        tokens.transpose().map_err(|cause| Error::format("the network's end tokens", cause))
     }
 }
 
 impl Generation<'_> {
+    /// Chooses what happens when the positions run out. With a sliding window, generation forgets the
+    /// first half of the tokens and goes on. Without one it stops.
+    pub fn sliding_window(self, slides: bool) -> Self {
+        Self { slides, ..self }
+    }
+
+    /// Stops after any of these tokens, in place of the model's own end tokens.
+    pub fn stop_at(self, end_tokens: &[usize]) -> Self {
+        Self { end_tokens: end_tokens.to_vec(), ..self }
+    }
+
+    /// Tells why there are no more tokens, or gives `None` while there are.
+    pub fn stop_reason(&self) -> Option<Stop> {
+        let is_full = !self.slides && self.tokens.len() > self.max_steps;
+        self.ended.or(is_full.then_some(Stop::ContextFull))
+    }
+
     fn draw(&mut self) -> Result<usize> {
         if self.tokens.len() > self.max_steps {
             self.tokens.drain(..self.tokens.len() - self.max_steps.div_ceil(2));
@@ -86,8 +148,11 @@ impl Iterator for Generation<'_> {
     type Item = Result<usize>;
 
     fn next(&mut self) -> Option<Result<usize>> {
-        let token = (!self.has_failed).then(|| self.draw())?;
-        self.has_failed = token.is_err();
+        let token = self.stop_reason().is_none().then(|| self.draw())?;
+        self.ended = match &token {
+            Ok(token) => self.end_tokens.contains(token).then_some(Stop::EndToken),
+            Err(_) => Some(Stop::Error),
+        };
         Some(token)
     }
 }

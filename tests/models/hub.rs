@@ -1,92 +1,63 @@
 //! Downloads from a stand-in for the Hub, which the test itself serves on the loopback address.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::{env, fs, thread};
+use std::fs;
+use std::time::{Duration, Instant};
 
 use gemmnet::models;
 use serde_json::json;
 
 use crate::common::assert_refused;
-use crate::folders::fixture;
+use crate::folders::{fixture, sentence_model, set};
+use crate::stand_in::{Hub, Reply, Request, SNAPSHOT};
 
-/// A process that has this variable fetches that model, and prints what came of it.
-const NAME_TO_FETCH: &str = "GEMMNET_TEST_FETCH";
+const OFFLINE: [(&str, &str); 1] = [("HF_HUB_OFFLINE", "1")];
+const WEIGHTS: &str = "model.safetensors";
+const PAGE: &str = "<!DOCTYPE html><html>Please sign in to this network.</html>";
 
-/// Serves the tiny BERT as `own/tiny`, and faulty forms of it under other names. Returns the path.
-fn answer(mut client: TcpStream) -> String {
-    let lines = BufReader::new(&client).lines().map(Result::unwrap);
-    let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let path = request[0].split(' ').nth(1).unwrap();
-    let listing = |weights: &str| {
-        let files = ["config.json", weights, "tokenizer.json", "README.md"];
-        let siblings = files.map(|file| json!({"rfilename": file}));
-        json!({"sha": "c0ffee", "siblings": siblings}).to_string().into_bytes()
-    };
-    let body = match path.split('/').collect::<Vec<_>>()[1..] {
-        ["api", "models", "own", "pickled", ..] => Some(listing("pytorch_model.bin")),
-        ["api", "models", "own", ..] => Some(listing("model.safetensors")),
-        ["own", "other", _, _, "config.json"] => Some(br#"{"model_type": "t5"}"#.to_vec()),
-        ["own", _, "resolve", "c0ffee", file] => fs::read(fixture("bert").join(file)).ok(),
-        _ => None,
-    };
-    let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
-    let head =
-        format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}", body.len());
-    let is_cut = path.starts_with("/own/cut/") && path.ends_with("safetensors");
-    let sent = &body[..if is_cut { 100 } else { body.len() }];
-    client.write_all(&[head.as_bytes(), b"\r\n\r\n", sent].concat()).unwrap();
-    path.to_owned()
+fn tiny(request: &Request) -> Reply {
+    Reply::from_folder(&fixture("bert"), request)
+}
+
+fn files(requests: Vec<Request>) -> Vec<String> {
+    requests.iter().filter_map(Request::file).map(str::to_owned).collect()
+}
+
+#[track_caller]
+fn assert_has_the_weights(hub: &Hub) {
+    let [found, expected] =
+        [hub.snapshot(), fixture("bert")].map(|own| fs::read(own.join(WEIGHTS)));
+    assert!(found.unwrap() == expected.unwrap());
 }
 
 #[test]
 fn a_model_is_fetched_once_and_whole() {
-    if let Ok(name) = env::var(NAME_TO_FETCH) {
-        return println!("{:?}", models::fetch(name).map_err(|error| error.to_string()));
-    }
-    let (server, home) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
-    let endpoint = format!("http://{}", server.local_addr().unwrap());
-    let downloads = Arc::new(Mutex::new(Vec::new()));
-    let log = Arc::clone(&downloads);
-    thread::spawn(move || {
-        for client in server.incoming() {
-            let mut log = log.lock().unwrap();
-            let path = answer(client.unwrap());
-            log.extend(path.split_once("/resolve/c0ffee/").map(|(_, file)| file.to_owned()));
+    let listing =
+        |weights| Reply::listing(&["config.json", weights, "tokenizer.json", "README.md"]);
+    let hub = Hub::start(move |request| match request.path.split('/').collect::<Vec<_>>()[1..] {
+        ["api", "models", "own", "pickled", ..] => listing("pytorch_model.bin"),
+        ["api", "models", "own", ..] => listing(WEIGHTS),
+        ["own", "other", _, _, "config.json"] => Reply::of(r#"{"model_type": "t5"}"#),
+        ["own", "cut", _, _, WEIGHTS] => {
+            Reply { cut: Some(100), ..tiny(&Request { start: 0, ..request.clone() }) }
         }
+        ["own", ..] => tiny(request),
+        _ => Reply::status(404),
     });
-    // Only a new process can be given variables safely.
-    let fetch = |name: &str, variables: &[(&str, &str)], expected: &str| {
-        let mut child = Command::new(env::current_exe().unwrap());
-        child
-            .args(["--exact", "hub::a_model_is_fetched_once_and_whole", "--nocapture"])
-            .env_clear();
-        child.envs(env::vars().filter(|(name, _)| name.ends_with("LIBRARY_PATH")));
-        child.env(NAME_TO_FETCH, name).env("HF_HOME", home.path()).env("HF_ENDPOINT", &endpoint);
-        let printed = String::from_utf8(child.envs(variables.to_vec()).output().unwrap().stdout);
-        assert!(printed.as_ref().unwrap().contains(expected), "{printed:?} lacks {expected:?}");
-        std::mem::take(&mut *downloads.lock().unwrap())
-    };
+    let fetch = |name, variables: &[_], expected| files(hub.fetch(name, variables, expected));
 
-    let (offline, snapshot) = ([("HF_HUB_OFFLINE", "1")], "hub/models--own--tiny/snapshots/c0ffee");
-    assert!(fetch("own/tiny", &offline, "HF_HUB_OFFLINE is set").is_empty());
-    assert_eq!(
-        fetch("own/tiny", &[], snapshot),
-        ["config.json", "tokenizer.json", "model.safetensors"]
-    );
-    models::load(home.path().join(snapshot)).unwrap();
-    let failing = format!("{endpoint}/down");
-    for variables in [&[][..], &offline, &[("HF_ENDPOINT", &*failing)]] {
-        assert!(fetch("own/tiny", variables, snapshot).is_empty());
+    assert!(fetch("own/tiny", &OFFLINE, "HF_HUB_OFFLINE is set").is_empty());
+    assert_eq!(fetch("own/tiny", &[], SNAPSHOT), ["config.json", "tokenizer.json", WEIGHTS]);
+    models::load(hub.snapshot()).unwrap();
+    let failing = format!("{}/down", hub.endpoint);
+    for variables in [&[][..], &OFFLINE, &[("HF_ENDPOINT", &*failing)]] {
+        assert!(fetch("own/tiny", variables, SNAPSHOT).is_empty());
     }
 
     assert!(fetch("nobody/tiny", &[], "no such model").is_empty());
     assert!(fetch("own/pickled", &[], "pytorch_model.bin is a Python pickle").is_empty());
     assert_eq!(fetch("own/other", &[], "t5"), ["config.json"]);
     fetch("own/cut", &[], "cannot fetch it");
-    assert!(!home.path().join("hub/models--own--cut/snapshots/c0ffee/model.safetensors").exists());
+    assert!(!hub.home.path().join("hub/models--own--cut/snapshots/c0ffee").join(WEIGHTS).exists());
 }
 
 #[test]
@@ -94,5 +65,139 @@ fn a_folder_is_used_as_it_is_and_a_wrong_path_is_no_name() {
     assert_eq!(models::fetch(fixture("bert")).unwrap(), fixture("bert"));
     for path in ["./absent", "../absent", "/absent", "a/b/c", "a b", ""] {
         assert_refused(models::fetch(path), &["neither a folder nor a name"]);
+    }
+}
+
+#[test]
+fn a_snapshot_that_is_cached_in_part_is_refused_offline() {
+    let hub = Hub::start(|request| {
+        let model = sentence_model("cls", &[]);
+        set(&model, "sentence_bert_config.json", json!({"max_seq_length": 9}));
+        set(&model, "config_sentence_transformers.json", json!({"truncate_dim": 5}));
+        Reply::from_folder(model.path(), request)
+    });
+    for file in [
+        "modules.json",
+        "1_Pooling/config.json",
+        "sentence_bert_config.json",
+        "config_sentence_transformers.json",
+        "tokenizer_config.json",
+    ] {
+        hub.fetch("own/tiny", &[], SNAPSHOT);
+        hub.fetch("own/tiny", &OFFLINE, SNAPSHOT);
+        fs::remove_file(hub.snapshot().join(file)).unwrap();
+        hub.fetch("own/tiny", &OFFLINE, &format!("lacks {file}"));
+    }
+}
+
+#[test]
+fn pythons_records_of_a_models_files_are_believed_offline() {
+    let hub = Hub::start(tiny);
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    let cache = hub.home.path().join("hub/models--own--tiny");
+    assert!(cache.join(".no_exist/c0ffee/modules.json").exists());
+    fs::remove_dir_all(cache.join(".no_exist")).unwrap();
+    hub.fetch("own/tiny", &OFFLINE, "lacks modules.json");
+    let tree = json!({"format_version": 1, "files": {"config.json": {}, WEIGHTS: {}}});
+    set(&cache, "trees/c0ffee.json", tree);
+    hub.fetch("own/tiny", &OFFLINE, SNAPSHOT);
+}
+
+#[test]
+fn a_download_goes_on_after_a_busy_server_a_cut_and_a_stall() {
+    let hub = Hub::start(|request| match request.repeats {
+        0 if request.file().is_none() || request.is_for_weights() => Reply::status(503),
+        1 if request.is_for_weights() => Reply { cut: Some(5000), ..tiny(request) },
+        2 if request.is_for_weights() => Reply { cut: Some(3000), stalls: true, ..tiny(request) },
+        _ => tiny(request),
+    });
+    let start = Instant::now();
+    let requests = hub.fetch("own/tiny", &[("HF_HUB_DOWNLOAD_TIMEOUT", "3")], SNAPSHOT);
+    assert!(start.elapsed() < Duration::from_secs(30));
+    let starts = requests.iter().filter(|own| own.is_for_weights()).map(|own| own.start);
+    assert_eq!(Vec::from_iter(starts), [0, 0, 5000, 8000]);
+    assert_has_the_weights(&hub);
+}
+
+#[test]
+fn a_server_that_cannot_resume_sends_the_file_again() {
+    let hub = Hub::start(|request| {
+        let cut = (request.is_for_weights() && request.repeats == 0).then_some(5000);
+        Reply { cut, ..tiny(&Request { start: 0, ..request.clone() }) }
+    });
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    assert_has_the_weights(&hub);
+}
+
+#[test]
+fn a_web_page_is_never_kept_as_a_file() {
+    for file in [WEIGHTS, "tokenizer.json"] {
+        let hub = Hub::start(move |request| match request.file() == Some(file) {
+            true => Reply::of(PAGE),
+            false => tiny(request),
+        });
+        hub.fetch("own/tiny", &[], "web page");
+        assert!(!hub.snapshot().join(file).exists());
+    }
+}
+
+#[test]
+fn a_damaged_file_in_the_cache_is_fetched_again() {
+    let hub = Hub::start(tiny);
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    fs::write(hub.snapshot().join(WEIGHTS), PAGE).unwrap();
+    assert_eq!(files(hub.fetch("own/tiny", &[], SNAPSHOT)), [WEIGHTS]);
+    assert_has_the_weights(&hub);
+}
+
+#[test]
+fn a_silent_hub_soon_gives_way_to_the_cache() {
+    let hub = Hub::start(|request| match request.path.starts_with("/silent") {
+        true => Reply::silence(),
+        false => tiny(request),
+    });
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    let start = Instant::now();
+    let silent = format!("{}/silent", hub.endpoint);
+    assert_eq!(hub.fetch("own/tiny", &[("HF_ENDPOINT", &silent)], SNAPSHOT).len(), 1);
+    assert!(start.elapsed() < Duration::from_secs(30));
+}
+
+#[test]
+fn the_token_comes_from_a_variable_or_else_from_its_file() {
+    let hub = Hub::start(tiny);
+    fs::write(hub.home.path().join("token"), "made-up\n").unwrap();
+    fs::write(hub.home.path().join("other"), "elsewhere").unwrap();
+    let sent = |variables: &[_]| hub.fetch("own/tiny", variables, SNAPSHOT).remove(0).authorization;
+    assert_eq!(sent(&[]).unwrap(), "Bearer made-up");
+    assert_eq!(sent(&[("HF_TOKEN", "given")]).unwrap(), "Bearer given");
+    assert_eq!(sent(&[("HF_TOKEN_PATH", "~/other")]).unwrap(), "Bearer elsewhere");
+    assert_eq!(sent(&[("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")]), None);
+}
+
+#[test]
+fn the_token_follows_a_redirect_only_within_the_hub() {
+    let storage = Hub::start(tiny);
+    let elsewhere = storage.endpoint.clone();
+    let hub = Hub::start(move |request| {
+        let location = match request.path.starts_with("/renamed") {
+            false => format!("/renamed{}", request.path),
+            true if request.is_for_weights() => format!("{elsewhere}{}", request.path),
+            true => return tiny(request),
+        };
+        Reply { header: Some(format!("Location: {location}")), ..Reply::status(307) }
+    });
+    let requests = hub.fetch("own/tiny", &[("HF_TOKEN", "made-up")], SNAPSHOT);
+    assert!(requests.iter().all(|request| request.authorization.is_some()), "{requests:?}");
+    assert_eq!(storage.take_requests()[0].authorization, None);
+    assert_has_the_weights(&hub);
+}
+
+#[test]
+fn a_tilde_or_a_variable_in_the_caches_path_is_expanded() {
+    let hub = Hub::start(tiny);
+    for (path, folder) in [("~/a", "a"), ("$HOME/b", "b"), ("${HOME}/c", "c")] {
+        let snapshot = hub.home.path().join(folder).join(SNAPSHOT);
+        hub.fetch("own/tiny", &[("HF_HOME", path)], snapshot.to_str().unwrap());
     }
 }

@@ -2,19 +2,37 @@
 //!
 //! The tests in `real` download models, and so run only under `make test-pretrained`.
 
+#[allow(dead_code)]
+#[path = "../files/child.rs"]
+mod child;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "tokenizers")]
+mod embeddings;
 mod expected;
 mod folders;
+mod gpt2;
 mod heads;
 #[cfg(feature = "hf-hub")]
 mod hub;
+#[cfg(feature = "tokenizers")]
+mod long_texts;
 #[cfg(feature = "image")]
 mod pictures;
 #[cfg(all(feature = "hf-hub", feature = "image", feature = "tokenizers"))]
 mod real;
 mod refusals;
 #[cfg(feature = "tokenizers")]
+mod released;
+#[cfg(feature = "tokenizers")]
+mod replacing;
+#[cfg(all(feature = "image", feature = "tokenizers"))]
+mod round_trips;
+#[cfg(feature = "hf-hub")]
+mod stand_in;
+#[cfg(feature = "tokenizers")]
 mod texts;
 mod tiny;
+#[cfg(feature = "tokenizers")]
+mod tokenizer_settings;
 mod writing;

@@ -7,7 +7,7 @@ use gemmnet::ndarray::Array4;
 use crate::expected::{Batch, Expected};
 use crate::folders::fixture;
 use crate::pictures::check_cat;
-use crate::texts::check_tokens;
+use crate::texts::{check_tokens, ids_of};
 
 const TOLERANCE: f32 = 1e-4;
 
@@ -72,6 +72,14 @@ fn distilgpt2() {
     expected.check_greedy_generation(&net);
     net.optimize_for_serving().unwrap();
     expected.check_greedy_generation(&net);
+}
+
+#[test]
+#[ignore = "downloads 433 MB"]
+fn larger_bert_with_only_a_vocabulary() {
+    let net = models::load(models::fetch("dslim/bert-base-NER").unwrap()).unwrap();
+    let ids = ids_of(&Tokenizer::of(&net).unwrap(), "Angela Merkel visited the Café in 東京.");
+    assert_eq!(ids, [101, 10516, 2508, 4661, 1883, 3891, 1103, 21036, 1107, 1042, 984, 119, 102]);
 }
 
 #[test]

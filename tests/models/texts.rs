@@ -2,11 +2,12 @@
 
 use std::fs;
 
+use gemmnet::layer::Scale;
 use gemmnet::loss::CrossEntropy;
 use gemmnet::models::{Loader, Pooling, Tokenizer, Tokens};
 use gemmnet::ndarray::{Array1, s};
 use gemmnet::optim::AdamW;
-use gemmnet::{Network, Trainer, Workspace};
+use gemmnet::{Network, Shape, Trainer, Workspace};
 
 use crate::common::{assert_close, assert_refused};
 use crate::expected::Expected;
@@ -16,6 +17,23 @@ use crate::tiny::load;
 
 fn tokenizer(model: &str) -> Tokenizer {
     Tokenizer::load(fixture(model)).unwrap()
+}
+
+/// Returns the values of one input for the only text among some tokens.
+pub fn input_of(tokens: &Tokens, name: &str) -> Vec<usize> {
+    let mut graph = Network::graph();
+    for (name, _) in tokens.inputs() {
+        let input = graph.input(name, &[Shape::ANY]);
+        let copy = graph.add(Scale::new(1.0), &[input]);
+        graph.output(&format!("{name} as given"), copy);
+    }
+    let outputs = graph.build().unwrap().predict_named(&tokens.inputs()).unwrap();
+    outputs[&format!("{name} as given")].iter().map(|&value| value as usize).collect()
+}
+
+/// Returns the tokens that a network gets for a text.
+pub fn ids_of(tokenizer: &Tokenizer, text: &str) -> Vec<usize> {
+    input_of(&tokenizer.encode(&[text]).unwrap(), "input_ids")
 }
 
 /// The network's inputs must be those that transformers made of `texts.json`.
@@ -73,6 +91,38 @@ fn a_prompt_comes_back_from_its_tokens() {
     );
     assert_eq!(tokenizer.decode(&tokenizer.ids(text).unwrap()).unwrap(), text);
     assert_eq!(tokenizer.end_of_text(), tokenizer.ids("<|endoftext|>").unwrap().pop());
+}
+
+#[test]
+fn a_network_carries_its_tokenizer_and_its_length() {
+    let source = copy_of("bert");
+    let net = Loader::new(&source).embedding().max_tokens(4).load().unwrap();
+    drop(source);
+    let net = Network::from_bytes(&net.to_bytes().unwrap()).unwrap();
+    assert_eq!(ids_of(&Tokenizer::of(&net).unwrap(), "the cat is my card"), [2, 9, 10, 3]);
+
+    let limit = |count| Tokenizer::of(&Loader::new(fixture("bert")).max_tokens(count).load()?);
+    assert_eq!(limit(1000).unwrap().limit(), 64);
+    assert_refused(limit(0), &["max_tokens"]);
+}
+
+#[test]
+fn tokens_that_are_decoded_one_by_one_give_the_text_of_all_together() {
+    for model in ["gpt2", "bert"] {
+        let tokenizer = tokenizer(model);
+        let mut ids =
+            tokenizer.ids("the café, in 東京?<|endoftext|> carding [SEP]cats 東").unwrap();
+        // GPT-2's last character is now never completed.
+        ids.pop();
+        for prompt_length in [0, 2] {
+            let (prompt, rest) = ids.split_at(prompt_length);
+            let mut stream = tokenizer.stream(prompt).unwrap();
+            let mut text = tokenizer.decode(prompt).unwrap();
+            text.extend(rest.iter().map(|&id| stream.push(id).unwrap()));
+            text += &stream.finish().unwrap();
+            assert_eq!(text, tokenizer.decode(&ids).unwrap());
+        }
+    }
 }
 
 #[test]

@@ -28,13 +28,13 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub(super) fn new(rows: &[Row], are_pairs: bool, max_tokens: usize) -> Result<Self> {
+    pub(super) fn new(rows: &[Row], has_types: bool, max_tokens: usize) -> Result<Self> {
         if rows.is_empty() {
             return Err(Error::shape("texts", "at least one", "none"));
         }
         let ids = Ragged::new(rows.iter().map(|row| aview1(&row.ids)))?;
         let mut inputs = vec![("input_ids", ids.clone()), ("attention_mask", ids.mask())];
-        if are_pairs {
+        if has_types {
             inputs
                 .push(("token_type_ids", Ragged::new(rows.iter().map(|row| aview1(&row.types)))?));
         }
@@ -95,8 +95,8 @@ impl Tokens {
                 predictions.map_err(|error| error.map_row(|row| rows.get(row)))?.get(output)?;
             let batch = batch.into_dimensionality::<Ix2>().map_err(|_| {
                 Error::invalid(format!(
-                    "output `{output}` has values for each token: load the model with `pooling`, \
-                     or use `predict_named`"
+                    "output `{output}` has values for each token: load the model with `embedding` \
+                     or `pooling`, or use `predict_named`"
                 ))
             })?;
             if results.is_empty() {

@@ -1,0 +1,145 @@
+//! Downloads from the Hugging Face Hub, into the cache that its own clients use.
+//!
+//! The `hf-hub` crate is not used: its small client ignores the system's certificates, and so fails
+//! behind a company's proxy, and its large one brings about 150 more crates.
+
+mod cache;
+mod client;
+mod download;
+mod environment;
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::config::Config;
+use super::family::family_of;
+use super::folder::{self, CONFIG, WEIGHTS};
+use super::side_files::{MAX_BYTES, SideFiles};
+use crate::error::{Error, Result};
+use cache::Cache;
+use client::{Client, Failure};
+use download::Download;
+
+/// Returns the folder of a model such as `timm/resnet18.a1_in1k`, after downloading what the cache
+/// lacks. It needs the feature `hf-hub`. A folder that exists is returned as it is.
+///
+/// A terminal shows a progress bar. A download that breaks off, or is silent for ten seconds, is tried
+/// again from where it stopped. If the Hub cannot be reached, a model that is whole in the cache is
+/// used. A model that [`load`](super::load) would refuse for its configuration is refused before its
+/// weights are downloaded.
+///
+/// The token is that of `HF_TOKEN`, or the one that `hf auth login` saved. The variables `HF_HOME`,
+/// `HF_HUB_CACHE`, `HF_HUB_OFFLINE`, `HF_ENDPOINT`, `HF_TOKEN_PATH`, `HF_HUB_DISABLE_IMPLICIT_TOKEN`,
+/// `HF_HUB_ETAG_TIMEOUT` and `HF_HUB_DOWNLOAD_TIMEOUT` mean what they do in Python.
+pub fn fetch(name_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
+    let given = name_or_folder.as_ref();
+    if given.is_dir() {
+        return Ok(given.to_owned());
+    }
+    let Some(name) = given.to_str().filter(|name| is_model_name(name)) else {
+        let problem = "it is neither a folder nor a name such as `timm/resnet18.a1_in1k`";
+        return Err(Error::format(given.display(), problem));
+    };
+    let repository = Repository { name, cache: Cache::of(name)? };
+    let cached = repository.cache.whole_snapshot();
+    if environment::is_offline() {
+        return cached
+            .map_err(|gap| repository.failed(format_args!("{gap}, and HF_HUB_OFFLINE is set")));
+    }
+    let client = Client::new(environment::listing_timeout());
+    let latest = || repository.latest(&client);
+    // Nobody should wait for further attempts while the cache has the model.
+    let revision = if cached.is_ok() { latest() } else { client::with_retries(latest) };
+    match revision {
+        Ok(revision) => repository.download(&revision),
+        Err(failure) => {
+            cached.map_err(|gap| repository.failed(format_args!("{}; {gap}", failure.cause)))
+        }
+    }
+}
+
+/// A name becomes part of a URL and of a path, so it is held to the Hub's own rules.
+fn is_model_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    name.split('/').count() <= 2 && name.split('/').all(is_part)
+}
+
+/// A commit of a model, as the Hub describes it.
+#[derive(Deserialize)]
+struct Revision {
+    sha: String,
+    siblings: Vec<Sibling>,
+}
+
+#[derive(Deserialize)]
+struct Sibling {
+    rfilename: String,
+}
+
+impl Revision {
+    fn has(&self, file: &str) -> bool {
+        self.siblings.iter().any(|sibling| sibling.rfilename == file)
+    }
+}
+
+struct Repository<'a> {
+    name: &'a str,
+    cache: Cache,
+}
+
+impl Repository<'_> {
+    fn latest(&self, client: &Client) -> Result<Revision, Failure> {
+        let mut response = client.get(&format!("api/models/{}/revision/main", self.name), 0)?;
+        let json = response.body_mut().read_to_vec().map_err(Failure::passing)?;
+        let revision = serde_json::from_slice::<Revision>(&json).ok();
+        revision
+            .filter(|revision| cache::is_commit(&revision.sha))
+            .ok_or_else(|| Failure::lasting("the answer does not describe a model"))
+    }
+
+    fn download(&self, revision: &Revision) -> Result<PathBuf> {
+        folder::check_form(Path::new(self.name), |file| revision.has(file))?;
+        if let Some(file) = [CONFIG, WEIGHTS].into_iter().find(|file| !revision.has(file)) {
+            return Err(self.failed(format_args!("it has no {file}")));
+        }
+        let client = Client::new(environment::download_timeout());
+        let commit = &revision.sha;
+        let snapshot = self.cache.snapshot(commit);
+        family_of(&Config::read(&self.file(&client, commit, CONFIG)?)?)?;
+        SideFiles::gather(&snapshot, |file| {
+            if !revision.has(file) {
+                self.cache.mark_absent(commit, file);
+                return Ok(None);
+            }
+            folder::read_text(&self.file(&client, commit, file)?, MAX_BYTES).map(Some)
+        })?;
+        self.file(&client, commit, WEIGHTS)?;
+        self.cache.set_latest(commit)?;
+        Ok(snapshot)
+    }
+
+    /// Returns the path of a file in the cache, after downloading it if it is absent or damaged.
+    fn file(&self, client: &Client, commit: &str, name: &str) -> Result<PathBuf> {
+        let target = self.cache.snapshot(commit).join(name);
+        if download::check_file(name, &target).is_err() {
+            let source = &format!("{}/resolve/{commit}/{name}", self.name);
+            let partial = &self.cache.partial(commit, name);
+            let download = Download { client, name, source, partial, target: &target };
+            download
+                .run()
+                .map_err(|failure| self.failed(format_args!("{name}: {}", failure.cause)))?;
+        }
+        Ok(target)
+    }
+
+    fn failed(&self, cause: impl Display) -> Error {
+        let cause = format!("cannot fetch it from {}: {cause}", environment::endpoint());
+        Error::io(Path::new(self.name), io::Error::other(cause))
+    }
+}

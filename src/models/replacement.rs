@@ -1,0 +1,169 @@
+//! Replacing all of a folder's model in one step, however many files it has.
+//!
+//! The new files are first written whole into a hidden subfolder. The step is the removal of the old
+//! `config.json`: from then on a [`Folder`] reads that subfolder, and other programs see no model,
+//! until every file is in its place and the new `config.json` has come last.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::folder::{self, CONFIG, Folder, READY, WEIGHTS};
+use super::side_files::{self, SideFiles};
+use crate::error::{Error, Result};
+use crate::io::write_atomically;
+
+/// Files are written here. The subfolder becomes [`READY`] when all are there.
+const STAGING: &str = ".gemmnet-saving";
+
+/// A model that is being written. The folder keeps its old one unless this is committed.
+pub(super) struct Replacement {
+    /// The folder as it is, which nobody else reads or writes meanwhile.
+    pub old: Folder,
+    path: PathBuf,
+    staging: PathBuf,
+}
+
+impl Replacement {
+    /// Makes the folder if need be, and clears up after any save that was cut short.
+    pub fn begin(path: &Path) -> Result<Self> {
+        folder::create(path)?;
+        let replacement = Self {
+            old: Folder::open_alone(path),
+            path: path.to_owned(),
+            staging: path.join(STAGING),
+        };
+        remove_all(&replacement.staging)?;
+        if folder::is_half_replaced(path) {
+            replacement.publish()?;
+        }
+        remove_all(&path.join(READY))?;
+        folder::create(&replacement.staging)?;
+        Ok(replacement)
+    }
+
+    /// Returns the path at which to write a file of the new model.
+    pub fn new_file(&self, name: &str) -> PathBuf {
+        self.staging.join(name)
+    }
+
+    pub fn write_side_files(&self, files: &SideFiles) -> Result<()> {
+        files.iter().try_for_each(|(name, text)| folder::write_text(&self.new_file(name), text))
+    }
+
+    /// Makes a file of the old model, if it has one of this name, a file of the new one too.
+    #[cfg(feature = "tokenizers")]
+    pub fn keep(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        match fs::canonicalize(&path) {
+            Ok(file) => link(&file, &self.new_file(name)),
+            Err(cause) => ignore_absence(&path, Err(cause)),
+        }
+    }
+
+    /// Puts the new files in place of all of the old model's.
+    pub fn commit(self) -> Result<()> {
+        for name in model_files(&self.staging)? {
+            self.prepare_to_replace(&name)?;
+        }
+        rename(&self.staging, &self.path.join(READY))?;
+        sync(&self.path);
+        self.publish()
+    }
+
+    /// Gives a new file the permissions of the old one, and refuses what could not be removed.
+    fn prepare_to_replace(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        match fs::symlink_metadata(&path) {
+            Ok(old) if old.is_dir() => Err(Error::io(&path, ErrorKind::IsADirectory.into())),
+            Ok(old) if old.is_file() => {
+                ignore_absence(&path, fs::set_permissions(self.new_file(name), old.permissions()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Links the files that are ready into the folder. If it is cut short, it can run again.
+    fn publish(&self) -> Result<()> {
+        let ready = self.path.join(READY);
+        let names = model_files(&ready)?;
+        self.remove(CONFIG)?;
+        sync(&self.path);
+        for name in names.iter().filter(|name| *name != CONFIG) {
+            self.remove(name)?;
+            link_if_present(&ready.join(name), &self.path.join(name))?;
+        }
+        sync(&self.path);
+        link_if_present(&ready.join(CONFIG), &self.path.join(CONFIG))?;
+        sync(&self.path);
+        // What is ready is always whole, so it loses that name before it loses a file.
+        rename(&ready, &self.staging)?;
+        remove_all(&self.staging)
+    }
+
+    /// Removes a file, or a link to one, and never what a link leads to.
+    fn remove(&self, name: &str) -> Result<()> {
+        let subfolder = name.split_once('/').map(|(subfolder, _)| self.path.join(subfolder));
+        let link = subfolder.clone().filter(|subfolder| subfolder.is_symlink());
+        let path = link.unwrap_or_else(|| self.path.join(name));
+        ignore_absence(&path, fs::remove_file(&path))?;
+        if let Some(subfolder) = subfolder {
+            // This fails, as it should, if the subfolder holds anything else.
+            let _ = fs::remove_dir(subfolder);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        // The next save clears away whatever stays.
+        let _ = fs::remove_dir_all(&self.staging);
+    }
+}
+
+/// Returns the name of every file that the model in `new` has, or that it must not be left beside.
+fn model_files(new: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::from([CONFIG, WEIGHTS, side_files::POOLING].map(str::to_owned));
+    names.extend(side_files::names().map(str::to_owned));
+    for entry in fs::read_dir(new).map_err(|cause| Error::io(new, cause))? {
+        let entry = entry.map_err(|cause| Error::io(new, cause))?;
+        if entry.path().is_dir() {
+            names.push(format!("{}/{CONFIG}", entry.file_name().display()));
+        }
+    }
+    Ok(names)
+}
+
+/// Gives a file a second name, or copies it where the file system has no links.
+fn link(file: &Path, to: &Path) -> Result<()> {
+    folder::create(to.parent().expect("it lies in a folder"))?;
+    if fs::hard_link(file, to).is_ok() {
+        return Ok(());
+    }
+    write_atomically(to, |copy| io::copy(&mut File::open(file)?, copy).map(drop))
+}
+
+fn link_if_present(file: &Path, to: &Path) -> Result<()> {
+    if file.exists() { link(file, to) } else { Ok(()) }
+}
+
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).map_err(|cause| Error::io(to, cause))
+}
+
+fn remove_all(folder: &Path) -> Result<()> {
+    ignore_absence(folder, fs::remove_dir_all(folder))
+}
+
+fn ignore_absence(path: &Path, result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io(path, cause)),
+        _ => Ok(()),
+    }
+}
+
+/// Keeps the order of a folder's changes through a power cut, on the systems that can sync one.
+fn sync(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}

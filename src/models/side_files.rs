@@ -1,0 +1,165 @@
+//! The files beside a model's weights that give its numbers their meaning: its tokenizer, its length,
+//! its prompt and its pooling. A network carries them, and so does every file that it is saved in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::config::Config;
+use super::folder::{self, Folder};
+use super::modules;
+use crate::error::Result;
+use crate::network::Network;
+
+pub(super) const TOKENIZER: &str = "tokenizer.json";
+pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub(super) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
+/// This is BERT's vocabulary in a folder that has no [`TOKENIZER`].
+pub(super) const WORD_PIECES: &str = "vocab.txt";
+/// These two are GPT-2's vocabulary in a folder that has no [`TOKENIZER`].
+pub(super) const BYTE_PAIRS: &str = "vocab.json";
+pub(super) const MERGES: &str = "merges.txt";
+const CHAT_TEMPLATE: &str = "chat_template.jinja";
+pub(super) const GENERATION_CONFIG: &str = "generation_config.json";
+const PREPROCESSOR_CONFIG: &str = "preprocessor_config.json";
+/// sentence-transformers says here how texts go into the body.
+pub(super) const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
+/// sentence-transformers keeps a model's prompts here, and the length of its vectors.
+pub(super) const EMBEDDER_CONFIG: &str = "config_sentence_transformers.json";
+/// sentence-transformers lists the steps of a model here.
+pub(super) const MODULES: &str = "modules.json";
+/// This is the usual place for the settings of the pooling, though [`MODULES`] may name another.
+pub(super) const POOLING: &str = "1_Pooling/config.json";
+
+const PLAIN_VOCABULARY: [&str; 3] = [WORD_PIECES, BYTE_PAIRS, MERGES];
+/// A tokenizer is saved as these files, and the first makes the plain vocabulary needless.
+const OF_TOKENIZER: [&str; 9] = [
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    SPECIAL_TOKENS,
+    ADDED_TOKENS,
+    WORD_PIECES,
+    BYTE_PAIRS,
+    MERGES,
+    CHAT_TEMPLATE,
+    SENTENCE_CONFIG,
+];
+const OF_NETWORK: [&str; 4] = [GENERATION_CONFIG, PREPROCESSOR_CONFIG, EMBEDDER_CONFIG, MODULES];
+/// These keys of [`EMBEDDER_CONFIG`] belong to the tokenizer.
+const PROMPT_KEYS: [&str; 2] = ["prompts", "default_prompt_name"];
+
+/// The largest multilingual vocabularies take a quarter of this.
+pub(super) const MAX_BYTES: u64 = 128 << 20;
+/// A network lists its side files under this key, a name on each line. The text of each is under the
+/// key, a slash and its name.
+const ATTACHMENT: &str = "side_files";
+
+/// Iterates over all side files that have a fixed name.
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    OF_TOKENIZER.into_iter().chain(OF_NETWORK)
+}
+
+/// The text of each side file of one model. None is interpreted until it is needed.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct SideFiles {
+    /// The folder that errors name.
+    origin: PathBuf,
+    texts: BTreeMap<String, String>,
+}
+
+impl SideFiles {
+    /// Asks `source` for each file that a model may have.
+    pub fn gather(
+        origin: &Path,
+        mut source: impl FnMut(&str) -> Result<Option<String>>,
+    ) -> Result<Self> {
+        let mut files = Self { origin: origin.to_owned(), texts: BTreeMap::new() };
+        for name in names() {
+            if !(files.has(TOKENIZER) && PLAIN_VOCABULARY.contains(&name)) {
+                files.texts.extend(source(name)?.map(|text| (name.to_owned(), text)));
+            }
+        }
+        if let Some(name) = modules::pooling_file(&files) {
+            files.texts.extend(source(&name)?.map(|text| (name, text)));
+        }
+        Ok(files)
+    }
+
+    pub fn read(folder: &Folder) -> Result<Self> {
+        Self::gather(&folder.path(), |name| folder::read_if_present(&folder.file(name), MAX_BYTES))
+    }
+
+    pub fn of_network(network: &Network) -> Result<Self> {
+        let attachments = &network.attachments;
+        let listing = attachments.get(ATTACHMENT).map_or("", String::as_str);
+        Self::gather(Path::new(""), |name| {
+            let text = attachments.get(&format!("{ATTACHMENT}/{name}"));
+            Ok(text.filter(|_| listing.lines().any(|listed| listed == name)).cloned())
+        })
+    }
+
+    pub fn attach_to(self, network: &mut Network) {
+        let listing = self.texts.keys().map(|name| format!("{name}\n")).collect();
+        network.attachments.insert(ATTACHMENT.to_owned(), listing);
+        for (name, text) in self.texts {
+            network.attachments.insert(format!("{ATTACHMENT}/{name}"), text);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.texts.iter().map(|(name, text)| (name.as_str(), text.as_str()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.texts.contains_key(name)
+    }
+
+    pub fn has_tokenizer(&self) -> bool {
+        [TOKENIZER, WORD_PIECES, BYTE_PAIRS].iter().any(|name| self.has(name))
+    }
+
+    /// Returns what errors call a file.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.origin.join(name)
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<&str>> {
+        let Some(text) = self.texts.get(name) else { return Ok(None) };
+        folder::refuse_pointer(&self.path(name), text.as_bytes())?;
+        Ok(Some(text))
+    }
+
+    /// Returns the settings in a file. One that is absent has none.
+    pub fn config(&self, name: &str) -> Result<Config> {
+        Config::parse(self.path(name).display(), self.text(name)?.unwrap_or("{}"))
+    }
+
+    /// Changes the settings in a file. If they stay the same, the file stays as it is, or absent.
+    pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Config)) -> Result<()> {
+        let before = self.config(name)?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after != before {
+            self.insert(name, after.to_json());
+        }
+        Ok(())
+    }
+
+    pub fn insert(&mut self, name: &str, text: String) {
+        self.texts.insert(name.to_owned(), text);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.texts.remove(name);
+    }
+
+    /// Takes everything that decides a text's tokens from other files, in place of its own.
+    pub fn adopt_tokenizer(&mut self, other: &Self) -> Result<()> {
+        self.texts.retain(|name, _| !OF_TOKENIZER.contains(&name.as_str()));
+        for (name, text) in other.iter().filter(|(name, _)| OF_TOKENIZER.contains(name)) {
+            self.insert(name, text.to_owned());
+        }
+        let prompts = other.config(EMBEDDER_CONFIG)?;
+        self.edit(EMBEDDER_CONFIG, |own| own.copy_from(&prompts, &PROMPT_KEYS))
+    }
+}

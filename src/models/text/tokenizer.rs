@@ -1,0 +1,216 @@
+//! From text to tokens and back, as a model's files say.
+
+use std::fmt;
+use std::path::Path;
+
+use tokenizers::{Encoding, PostProcessor, TruncationParams, truncate_encodings};
+
+use super::backend::Backend;
+use super::excerpt::Text;
+use super::tokens::{Row, Tokens};
+use crate::error::{Error, Result};
+use crate::models::config::Config;
+use crate::models::family::family_of;
+use crate::models::folder::{CONFIG, Folder, WEIGHTS};
+use crate::models::replacement::Replacement;
+use crate::models::side_files::{EMBEDDER_CONFIG, SideFiles};
+use crate::models::{length, transformers};
+use crate::network::Network;
+
+/// A published model's tokenizer, with its length and any default prompt. It needs the feature
+/// `tokenizers`.
+///
+/// ```no_run
+/// use gemmnet::models::{Loader, Tokenizer};
+///
+/// let net = Loader::new("all-MiniLM-L6-v2").embedding().load()?;
+/// let tokens = Tokenizer::of(&net)?.encode(&["A cat sat.", "It rained."])?;
+/// let embeddings = tokens.predict(&net)?;
+/// println!("cosine: {}", embeddings.row(0).dot(&embeddings.row(1)));
+/// # Ok::<(), gemmnet::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tokenizer {
+    backend: Backend,
+    /// This goes before each text.
+    prompt: String,
+    max_tokens: usize,
+    end_of_text: Option<usize>,
+    /// The files that it was read from.
+    files: SideFiles,
+    /// The length that those files give.
+    saved_max_tokens: usize,
+}
+
+impl Tokenizer {
+    /// Returns the tokenizer that a network carries, from the folder that it was first loaded from.
+    pub fn of(network: &Network) -> Result<Self> {
+        Self::new(&Config::of_network(network)?, SideFiles::of_network(network)?)
+    }
+
+    /// Reads the tokenizer of the model in a folder: `tokenizer.json` or a plain vocabulary, with the
+    /// settings that transformers and sentence-transformers apply to it.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = Folder::open(folder.as_ref());
+        Self::new(&Config::read(&folder.file(CONFIG))?, SideFiles::read(&folder)?)
+    }
+
+    pub(in crate::models) fn new(config: &Config, files: SideFiles) -> Result<Self> {
+        let max_tokens = length::read(&files, family_of(config)?.positions(config)?)?;
+        Ok(Self {
+            backend: Backend::new(config, &files)?,
+            prompt: default_prompt(&files.config(EMBEDDER_CONFIG)?)?,
+            max_tokens,
+            end_of_text: transformers::end_tokens(config, &files)?.first().copied(),
+            files,
+            saved_max_tokens: max_tokens,
+        })
+    }
+
+    /// Cuts texts to so many tokens, special ones included, if that is below the model's own length.
+    /// [`Loader::max_tokens`](crate::models::Loader::max_tokens) gives the model itself that length.
+    pub fn max_tokens(self, count: usize) -> Self {
+        Self { max_tokens: self.max_tokens.min(count), ..self }
+    }
+
+    /// Turns texts into a network's inputs. A text that is too long is cut, at its end unless the model
+    /// says otherwise, and [`Tokens::notice`] says so.
+    pub fn encode(&self, texts: &[impl AsRef<str>]) -> Result<Tokens> {
+        let rows = texts.iter().map(|text| self.row(text.as_ref(), None));
+        Tokens::new(&rows.collect::<Result<Vec<_>>>()?, false, self.max_tokens)
+    }
+
+    /// Turns pairs, such as a query and a passage, into one input each. Of a pair that is too long,
+    /// the longer text is cut first.
+    pub fn encode_pairs(&self, pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Tokens> {
+        let rows =
+            pairs.iter().map(|(first, second)| self.row(first.as_ref(), Some(second.as_ref())));
+        Tokens::new(
+            &rows.collect::<Result<Vec<_>>>()?,
+            self.backend.gives_token_types,
+            self.max_tokens,
+        )
+    }
+
+    /// Returns all tokens of a text and no special ones, as a prompt needs.
+    pub fn ids(&self, text: &str) -> Result<Vec<usize>> {
+        Ok(self.backend.split(text)?.get_ids().iter().map(|&id| id as usize).collect())
+    }
+
+    /// Returns the text of some tokens. Special and unknown ones are left out. For tokens that
+    /// come one at a time, there is [`stream`](Self::stream).
+    pub fn decode(&self, ids: &[usize]) -> Result<String> {
+        let ids: Vec<_> = ids.iter().filter_map(|&id| u32::try_from(id).ok()).collect();
+        self.backend.tokenizer.decode(&ids, true).map_err(Error::Other)
+    }
+
+    /// Returns the token with which a language model ends a text.
+    pub fn end_of_text(&self) -> Option<usize> {
+        self.end_of_text
+    }
+
+    /// Returns the most tokens that a text is given.
+    pub fn limit(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// Puts the tokenizer, with its length and its prompt, in place of a folder's own, in one atomic
+    /// step. [`models::save`](crate::models::save) writes the one that a network carries.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let replacement = Replacement::begin(folder.as_ref())?;
+        let old_files = SideFiles::read(&replacement.old)?;
+        let mut files = old_files.clone();
+        files.adopt_tokenizer(&self.files)?;
+        if self.max_tokens != self.saved_max_tokens {
+            self.check_length(false)?;
+            length::write(&mut files, self.max_tokens)?;
+        }
+        if files == old_files {
+            return Ok(());
+        }
+        replacement.write_side_files(&files)?;
+        replacement.keep(CONFIG)?;
+        replacement.keep(WEIGHTS)?;
+        replacement.commit()
+    }
+
+    /// Returns how many tokens at the start of each text sentence-transformers counts as the prompt.
+    pub(in crate::models) fn prompt_length(&self) -> Result<usize> {
+        if self.prompt.is_empty() {
+            return Ok(0);
+        }
+        let ids = self.row("", None)?.ids;
+        let added = self.backend.tokenizer.get_added_tokens_decoder();
+        let ends_specially =
+            ids.last().and_then(|id| added.get(id)).is_some_and(|last| last.special);
+        Ok(ids.len() - usize::from(ends_specially))
+    }
+
+    fn special_tokens(&self, is_pair: bool) -> usize {
+        let processor = self.backend.tokenizer.get_post_processor();
+        processor.map_or(0, |processor| processor.added_tokens(is_pair))
+    }
+
+    /// Refuses a length that leaves no room for a token of each text.
+    fn check_length(&self, is_pair: bool) -> Result<()> {
+        let least = self.special_tokens(is_pair) + 1 + usize::from(is_pair);
+        if self.max_tokens < least {
+            return Err(Error::setting("max_tokens", format!("at least {least}"), self.max_tokens));
+        }
+        Ok(())
+    }
+
+    fn row(&self, first: &str, second: Option<&str>) -> Result<Row> {
+        self.check_length(second.is_some())?;
+        let backend = &self.backend;
+        let room = self.max_tokens - self.special_tokens(second.is_some());
+        let first_text = Text { prompt: &self.prompt, body: first };
+        let second_text = second.map(|body| Text { prompt: "", body });
+
+        // One token more than there is room for shows that a text is too long.
+        let first = backend.excerpt(first_text, room + 1)?;
+        let mut second = second_text.map(|text| backend.excerpt(text, room + 1)).transpose()?;
+        let second_length = second.as_ref().map_or(0, Encoding::len);
+        let is_cut = first.len() + second_length > room;
+
+        // Two texts that are both too long share the room, and the longer one gets any odd token.
+        if let Some(second_text) = second_text
+            && first.len().min(second_length) > room
+            && room % 2 == 1
+            && backend.has_more_tokens(first_text, second_text)?
+        {
+            second = second.map(|tokens| backend.cut(tokens, room));
+        }
+        let cutting = TruncationParams {
+            max_length: room,
+            direction: backend.cut_side,
+            ..TruncationParams::default()
+        };
+        let (mut first, mut second) =
+            truncate_encodings(first, second, &cutting).map_err(Error::Other)?;
+        // The library would otherwise pair every piece cut from one text with every one of the other.
+        second.iter_mut().chain([&mut first]).for_each(|text| text.set_overflowing(Vec::new()));
+        let joined = backend.tokenizer.post_process(first, second, true).map_err(Error::Other)?;
+        Ok(Row { ids: joined.get_ids().to_vec(), types: joined.get_type_ids().to_vec(), is_cut })
+    }
+}
+
+/// Returns the text that sentence-transformers puts before each input, which is usually empty.
+fn default_prompt(settings: &Config) -> Result<String> {
+    let Some(name) = settings.get::<String>("default_prompt_name")? else {
+        return Ok(String::new());
+    };
+    let prompts = settings.section("prompts")?;
+    // Every model has these two prompts, which are empty unless its file gives them.
+    if !prompts.keys().chain(["query", "document"]).any(|known| known == name) {
+        return Err(settings
+            .wrong(format_args!("`default_prompt_name` is {name:?}, which `prompts` lacks")));
+    }
+    Ok(prompts.get(&name)?.unwrap_or_default())
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+    }
+}
