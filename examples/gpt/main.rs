@@ -56,7 +56,7 @@ struct Options {
     /// The most threads to use [default: one for each core]
     #[arg(long)]
     threads: Option<usize>,
-    /// Save the model to this file, and its characters to FILE.alphabet
+    /// Save the model to this file, with its characters
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     /// Start from a saved model; without a text, only print a sample
@@ -89,6 +89,16 @@ impl Options {
         Ok((text, self.steps.unwrap_or(steps)))
     }
 
+    /// Refuses a place to save that would fail after the training, or would destroy the text.
+    fn check_save(&self) -> Result<()> {
+        let Some(path) = &self.save else { return Ok(()) };
+        let data = self.data.as_ref().and_then(|data| data.canonicalize().ok());
+        if data.is_some() && data == path.canonicalize().ok() {
+            return Err(Error::other("--save names the file of --data"));
+        }
+        gemmnet::io::check_writable(path)
+    }
+
     fn threads(&self) -> usize {
         self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
     }
@@ -105,17 +115,23 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options, out: &mut (impl Write + Send)) -> Result<()> {
+    options.check_save()?;
     let (text, steps) = options.text_and_steps()?;
-    let alphabet = match &options.load {
-        Some(path) => Alphabet::load(path)?,
-        None => Alphabet::of(text.as_deref().unwrap_or_default()),
+    let (mut net, alphabet) = match &options.load {
+        Some(path) => {
+            let net = Network::load(path)?;
+            let alphabet = Alphabet::of_model(&net, path)?;
+            (net, alphabet)
+        }
+        None => {
+            let alphabet = Alphabet::of(text.as_deref().unwrap_or_default());
+            // An empty text gets its own error below.
+            (model::gpt(alphabet.size().max(1), options.seed)?, alphabet)
+        }
     };
+    alphabet.attach_to(&mut net);
     let tokens = text.map(|text| alphabet.encode(&text)).transpose()?;
     let data = tokens.as_deref().map(text::training_and_validation).transpose()?;
-    let mut net = match &options.load {
-        Some(path) => Network::load(path)?,
-        None => model::gpt(alphabet.size(), options.seed)?,
-    };
     let characters = net.param("wte.weight")?.shape()[0];
     if characters != alphabet.size() {
         return Err(Error::shape(
@@ -135,7 +151,6 @@ fn run(options: &Options, out: &mut (impl Write + Send)) -> Result<()> {
     }
     if let Some(path) = &options.save {
         net.save(path)?;
-        alphabet.save(path)?;
     }
     let drawn = net.generate(&mut workspace, &prompt, sampler)?.take(options.length);
     let sample =

@@ -27,6 +27,7 @@ fn it_learns_a_text_and_a_saved_model_gives_the_same_sample_and_loss() {
     let untrained = output(&["--data", &text, "--steps=0"]).unwrap();
     let trained = output(&["--data", &text, "--steps=8", "--prompt=dé", "--save", &model]).unwrap();
     assert!(validation_loss(&trained) < validation_loss(&untrained) / 2.0, "{trained}");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "the model is one file");
 
     let measured =
         output(&["--load", &model, "--data", &text, "--prompt=dé", "--threads=1"]).unwrap();
@@ -60,7 +61,9 @@ fn bad_texts_and_prompts_are_refused_before_any_training() {
     let cases: [(&[&str], _); _] = [
         (&["--data", &short], "at least 73 characters"),
         (&["--data", &missing], "missing"),
-        (&["--load", &missing], "missing.alphabet"),
+        (&["--load", &missing], "missing"),
+        (&["--data", &short, "--save", &short], "names the file of --data"),
+        (&["--data", &short, "--save", &format!("{missing}/model")], "missing/model"),
         (&["--load", &missing, "--steps=5"], "--data"),
         (&["--prompt=\u{1F600}"], "no token for"),
         (&["--prompt", &"a".repeat(65)], "at most 64 tokens"),

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gemmnet::data::Ragged;
 use gemmnet::ndarray::{ArrayView2, ShapeBuilder, aview1};
-use gemmnet::{Dataset, Error, Result};
+use gemmnet::{Dataset, Error, Network, Result};
 
 use crate::model::CONTEXT;
+
+const ALPHABET: &str = "alphabet";
 
 /// The characters of a text, in order. A character's place is its token.
 #[derive(Debug, PartialEq)]
@@ -19,14 +21,18 @@ impl Alphabet {
         Self(text.chars().collect::<BTreeSet<_>>().into_iter().collect())
     }
 
-    /// Reads the alphabet that was saved beside a model.
-    pub fn load(model: &Path) -> Result<Self> {
-        Ok(Self::of(&read(&beside(model))?))
+    /// Returns the alphabet of a model that was loaded from `path`. Older models have theirs in a
+    /// file beside them.
+    pub fn of_model(net: &Network, path: &Path) -> Result<Self> {
+        match net.metadata(ALPHABET) {
+            Some(characters) => Ok(Self::of(characters)),
+            None => Ok(Self::of(&read(&path.with_added_extension(ALPHABET))?)),
+        }
     }
 
-    pub fn save(&self, model: &Path) -> Result<()> {
-        let path = beside(model);
-        fs::write(&path, String::from_iter(&self.0)).map_err(|cause| failure(&path, cause))
+    /// Makes the alphabet part of a model, so that the two are saved in one step.
+    pub fn attach_to(&self, net: &mut Network) {
+        net.set_metadata(ALPHABET, String::from_iter(&self.0));
     }
 
     pub fn size(&self) -> usize {
@@ -48,10 +54,6 @@ impl Alphabet {
 pub fn read(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).map_err(|cause| failure(path, cause))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-fn beside(model: &Path) -> PathBuf {
-    model.with_added_extension("alphabet")
 }
 
 fn failure(path: &Path, cause: std::io::Error) -> Error {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gemmnet::Result;
-use gemmnet::models::{Loader, Pooling, Tokenizer};
+use gemmnet::models::{Loader, Tokenizer};
 
 use crate::{Common, TEXT_MODEL, best, files, noticed, print};
 
@@ -23,10 +23,8 @@ pub struct Search {
 impl Search {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
         let (numbers, lines) = files::lines(&self.file)?;
-        let folder = common.folder(TEXT_MODEL)?;
-        let tokenizer = Tokenizer::load(&folder)?;
-        let mut net =
-            Loader::new(&folder).pooling(Pooling::published(&folder)?).normalize().load()?;
+        let mut net = Loader::new(common.folder(TEXT_MODEL)?).embedding().normalize().load()?;
+        let tokenizer = Tokenizer::of(&net)?;
         net.optimize_for_serving()?;
 
         let mut workspace = common.workspace();
