@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::{ArrayShape, Number, ReadRows, Rows, Scaling, convert};
+use super::{ArrayShape, Number, ReadRows, Rows, Scaling, convert, widen};
 use crate::error::{Error, Result};
 
 /// What a list may hold: a number, or a row of numbers.
@@ -93,12 +93,16 @@ macro_rules! lists {
             }
 
             fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()> {
-                to.iter_mut().zip(row_of(self, row)?).for_each(|(to, value)| *to = value.to_f64());
+                widen(row_of(self, row)?, to);
                 Ok(())
             }
 
             fn in_place(&self, rows: Range<usize>) -> Option<&[f32]> {
                 R::as_f32s(&self[rows])
+            }
+
+            fn holds_bytes(&self) -> bool {
+                R::Value::is_byte()
             }
         }
     )*};

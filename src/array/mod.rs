@@ -1,5 +1,6 @@
 //! Reading users' arrays, of any number type and any strides, into f32 batches.
 
+mod bytes;
 mod lists;
 mod pattern;
 mod shape;
@@ -11,6 +12,7 @@ use ndarray::{ArrayBase, Axis, Data, Dimension, Ix2};
 use crate::error::{Error, Result};
 use crate::kernels::{first_non_finite, simd};
 use crate::memory::filled;
+pub(crate) use bytes::{ByteMeaning, PixelBytes, PixelScaling};
 pub(crate) use pattern::ShapePattern;
 pub use shape::Shape;
 pub(crate) use shape::Tuple;
@@ -58,6 +60,21 @@ pub trait ReadRows: Sync {
     fn lengths(&self) -> Option<Lengths<'_>> {
         None
     }
+
+    /// Tells whether the values are `u8`, which a network may know to be pixels.
+    fn holds_bytes(&self) -> bool {
+        false
+    }
+
+    /// Returns one row where it lies, if that is as row-major `u8`.
+    fn bytes_in_place(&self, _row: usize) -> Option<&[u8]> {
+        None
+    }
+
+    /// Returns what the array is made of, if it reads bytes as the brightness of pixels.
+    fn as_pixels(&self) -> Option<PixelBytes<'_>> {
+        None
+    }
 }
 
 /// An array's extents. A list has no slice of them to lend, so it gives them by value.
@@ -91,6 +108,8 @@ impl Deref for ArrayShape<'_> {
 pub struct Lengths<'a> {
     /// The steps before each row, and then those of all rows.
     pub(crate) starts: &'a [usize],
+    /// The number of values in each step.
+    pub(crate) step_len: usize,
     /// Whether the array only tells real steps from padding, and so must never be scaled.
     pub(crate) is_mask: bool,
 }
@@ -98,6 +117,19 @@ pub struct Lengths<'a> {
 impl Lengths<'_> {
     pub(crate) fn of(&self, row: usize) -> usize {
         self.starts[row + 1] - self.starts[row]
+    }
+
+    /// Returns the number of values of a row, without its padding.
+    pub(crate) fn real_len(&self, row: usize) -> usize {
+        self.of(row) * self.step_len
+    }
+
+    /// Sets the padding of these rows, which together fill `values`, to zero.
+    pub(crate) fn clear_padding(&self, rows: &Rows<'_>, values: &mut [f32]) {
+        let width = values.len().checked_div(rows.len()).unwrap_or(0).max(1);
+        for (row, values) in rows.iter().zip(values.chunks_exact_mut(width)) {
+            values[self.real_len(row)..].fill(0.0);
+        }
     }
 
     /// Returns the length that these rows are padded to, which is at least 1.
@@ -138,6 +170,12 @@ impl Rows<'_> {
         self.iter().map(|row| row as u32)
     }
 
+    /// Returns the row and the column of value number `at`, of the `len` that these rows hold.
+    pub(crate) fn locate(&self, at: usize, len: usize) -> (usize, usize) {
+        let width = len / self.len();
+        (self.get(at / width), at % width)
+    }
+
     pub(crate) fn part(&self, part: Range<usize>) -> Self {
         match self {
             Self::Span(span) => Self::Span(span.start + part.start..span.start + part.end),
@@ -168,6 +206,17 @@ impl Scaling {
         self.map(rows, |x, mean, deviation| (x - mean) / deviation);
     }
 
+    /// Returns the scaling of one column, if all columns have the same.
+    pub(crate) fn shared_column(&self) -> Option<Self> {
+        let shared = Self { mean: vec![*self.mean.first()?], deviation: vec![self.deviation[0]] };
+        (shared.repeated(self.mean.len()) == *self).then_some(shared)
+    }
+
+    /// Returns the scaling of so many copies of these columns, side by side.
+    pub(crate) fn repeated(&self, copies: usize) -> Self {
+        Self { mean: self.mean.repeat(copies), deviation: self.deviation.repeat(copies) }
+    }
+
     pub(crate) fn undo(&self, rows: &mut [f32]) {
         self.map(rows, |z, mean, deviation| z * deviation + mean);
     }
@@ -180,6 +229,14 @@ pub trait Number: Copy + Sync {
 
     fn as_f32s(_values: &[Self]) -> Option<&[f32]> {
         None
+    }
+
+    fn as_bytes(_values: &[Self]) -> Option<&[u8]> {
+        None
+    }
+
+    fn is_byte() -> bool {
+        Self::as_bytes(&[]).is_some()
     }
 }
 
@@ -200,7 +257,7 @@ impl Number for f32 {
 }
 
 macro_rules! numbers {
-    ($($number:ty),*) => {$(
+    ($($number:ty $({ $further_method:item })?),*) => {$(
         impl Number for $number {
             #[inline(always)]
             fn to_f32(self) -> f32 {
@@ -211,10 +268,17 @@ macro_rules! numbers {
             fn to_f64(self) -> f64 {
                 self as f64
             }
+
+            $($further_method)?
         }
     )*};
 }
-numbers!(f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+numbers!(f64, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+numbers!(u8 {
+    fn as_bytes(values: &[u8]) -> Option<&[u8]> {
+        Some(values)
+    }
+});
 
 impl Number for bool {
     #[inline(always)]
@@ -263,6 +327,11 @@ pub(crate) fn convert<A: Number>(
     }
 }
 
+#[inline(always)]
+fn widen<A: Number>(row: impl IntoIterator<Item = A>, to: &mut [f64]) {
+    to.iter_mut().zip(row).for_each(|(to, value)| *to = value.to_f64());
+}
+
 impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S, D> {
     fn extents(&self) -> ArrayShape<'_> {
         self.shape().into()
@@ -304,10 +373,21 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
 
     fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()> {
         let array = self.view().into_dyn();
-        to.iter_mut()
-            .zip(array.index_axis(Axis(0), row))
-            .for_each(|(to, value)| *to = value.to_f64());
+        let row = array.index_axis(Axis(0), row);
+        match row.as_slice() {
+            Some(values) => simd!(widen(values, to)),
+            None => widen(row, to),
+        }
         Ok(())
+    }
+
+    fn holds_bytes(&self) -> bool {
+        A::is_byte()
+    }
+
+    fn bytes_in_place(&self, row: usize) -> Option<&[u8]> {
+        let width: usize = self.shape().get(1..)?.iter().product();
+        A::as_bytes(&self.as_slice()?[row * width..][..width])
     }
 }
 
@@ -335,6 +415,18 @@ impl<T: ReadRows + ?Sized> ReadRows for &T {
     fn lengths(&self) -> Option<Lengths<'_>> {
         (**self).lengths()
     }
+
+    fn holds_bytes(&self) -> bool {
+        (**self).holds_bytes()
+    }
+
+    fn bytes_in_place(&self, row: usize) -> Option<&[u8]> {
+        (**self).bytes_in_place(row)
+    }
+
+    fn as_pixels(&self) -> Option<PixelBytes<'_>> {
+        (**self).as_pixels()
+    }
 }
 
 /// Fills `to`, which has the array's size, with all of the array.
@@ -359,8 +451,6 @@ pub(crate) fn check_finite(
     values: &[f32],
 ) -> Result<()> {
     first_non_finite(values).map_or(Ok(()), |at| {
-        let width = values.len() / rows.len();
-        let place = (rows.get(at / width), at % width);
-        Err(Error::value(subject, place, "a finite f32", values[at]))
+        Err(Error::value(subject, rows.locate(at, values.len()), "a finite f32", values[at]))
     })
 }

@@ -78,11 +78,6 @@ impl Shape {
         }
     }
 
-    /// Returns the columns that a loss sees: the last axis, unless that is the batch's.
-    pub(crate) fn loss_width(&self) -> usize {
-        if self.len() < 2 { 1 } else { self.matrix().1 }
-    }
-
     pub(crate) fn with_extent(&self, axis: usize, extent: usize) -> Result<Self> {
         let mut extents = self.extents;
         extents[axis] = extent;

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use crate::array::{AnyArray, to_f32};
 use crate::error::{Error, Result, require};
 use crate::layer::Layer;
-use crate::loss::Loss;
+use crate::loss::{Loss, OutputShape, mean_of};
 use crate::memory::as_matrix;
 use crate::network::Network;
 use differences::{Claim, Worst};
@@ -109,7 +109,8 @@ impl GradientCheck {
         })
     }
 
-    /// Checks the gradient of a loss at this output, with an optional weight for each row.
+    /// Checks the gradient of a loss at this output, with an optional weight for each row. The loss
+    /// sees the output's true shape, with the classes on its last axis.
     pub fn loss(
         &self,
         loss: &impl Loss,
@@ -120,12 +121,16 @@ impl GradientCheck {
         self.check_settings()?;
         let (shape, values) = to_f32(output)?;
         let mut output = as_matrix(&values, shape.examples()).to_owned();
-        let (_, gradient) = loss.mean(output.view(), &targets, weights)?;
+        let mean = |output: &Array2<f32>| {
+            let values = output.as_slice().expect("it is row-major");
+            mean_of(loss, values, OutputShape::new(shape, None), &targets, weights)
+        };
+        let (_, gradient) = mean(&output)?;
         let claim = Claim { name: "output".to_owned(), values: output.clone(), gradient };
         let mut worst = Worst::default();
         self.compare(&claim, &mut worst, |place, value| {
             output[place] = value;
-            Ok(vec![loss.mean(output.view(), &targets, weights)?.0])
+            Ok(vec![mean(&output)?.0])
         })?;
         worst.verdict()
     }

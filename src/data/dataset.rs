@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Example;
+use super::{Example, ImageAugmentation};
 use crate::array::{AnyArray, Lengths, Rows, Shape, check_finite};
 use crate::error::{Error, Result};
 use crate::loss::check_weights;
@@ -62,6 +62,8 @@ pub struct Dataset<'a> {
     pub(crate) weights: Option<SharedArray<'a>>,
     pub(crate) source: Option<Filler<'a>>,
     pub(crate) augmentations: Vec<Filler<'a>>,
+    /// The settings of those that `augment_images` added.
+    pub(crate) image_changes: Vec<ImageAugmentation>,
     /// The number of rows of the arrays, whatever the subset.
     all_rows: usize,
     pub(super) subset: Option<Arc<Vec<u32>>>,
@@ -122,13 +124,13 @@ impl<'a> Dataset<'a> {
     /// Gives each row of the arrays a weight. An example of weight 2 counts as if it stood twice.
     ///
     /// Weights of shape (rows, T), which may be [`Ragged`](super::Ragged), give one to each step of the
-    /// targets instead.
+    /// targets instead, and those of shape (rows, H, W) one to each pixel.
     pub fn weighted(self, weights: impl AnyArray + Send + 'a) -> Result<Self> {
         let rows = self.all_rows;
-        if !matches!(*weights.extents(), [count] | [count, 1..=usize::MAX] if count == rows) {
+        if weights.extents().first() != Some(&rows) || weights.extents().contains(&0) {
             return Err(Error::shape(
                 "weights",
-                format!("({rows}) or ({rows}, T)"),
+                format!("({rows}) or ({rows}, T, …)"),
                 Shape::new(&weights.extents())?,
             ));
         }

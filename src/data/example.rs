@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::loss::Link;
+
 /// An example that a source fills or an augmentation changes, in the user's units.
 #[derive(Debug)]
 pub struct Example<'a> {
@@ -12,6 +14,10 @@ pub struct Example<'a> {
     pub(crate) values: &'a mut [f32],
     pub(crate) inputs: &'a [Range<usize>],
     pub(crate) targets: &'a [Range<usize>],
+    /// The weights of the targets' steps or pixels, if the data set has any.
+    pub(crate) step_weights: Option<Range<usize>>,
+    /// What the losses take each target's output for.
+    pub(crate) links: &'a [Option<Link>],
 }
 
 impl Example<'_> {

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
-use super::Dataset;
 use crate::array::Tuple;
 use crate::error::{Error, Result, require};
 use crate::memory::Buffer;
@@ -14,7 +13,8 @@ const ERASED_SHARE: [f32; 2] = [0.02, 0.33];
 /// One side of the erased rectangle is at most this many times the other.
 const MAX_ERASED_ASPECT: f32 = 3.3;
 
-/// Random changes to each training image, for [`Dataset::augment_images`].
+/// Random changes to each training image, for
+/// [`Dataset::augment_images`](crate::Dataset::augment_images).
 ///
 /// An image is flipped, scaled and rotated about its centre, shifted, and then partly erased. It is
 /// resampled once, bilinearly. Whatever is erased or comes from outside the image is 0.
@@ -35,6 +35,20 @@ pub struct ImageAugmentation {
     degrees: f32,
     scales: [f32; 2],
     erase_probability: f32,
+    pub(super) keeps_targets: bool,
+}
+
+/// How a picture follows the movement of its input.
+#[derive(Clone, Copy)]
+pub(super) struct Resampling {
+    /// Whether each pixel is copied from the nearest one, instead of blended from four.
+    pub is_nearest: bool,
+    /// How many of the picture's pixels lie along one of the input's.
+    pub zoom: f32,
+}
+
+impl Resampling {
+    const BILINEAR: Self = Self { is_nearest: false, zoom: 1.0 };
 }
 
 /// What a random number is for. Each has its own, so one setting never changes another's draws.
@@ -77,7 +91,14 @@ impl Default for ImageAugmentation {
 impl ImageAugmentation {
     /// Makes an augmentation that changes nothing yet.
     pub fn new() -> Self {
-        Self { shift: 0, flips: false, degrees: 0.0, scales: [1.0; 2], erase_probability: 0.0 }
+        Self {
+            shift: 0,
+            flips: false,
+            degrees: 0.0,
+            scales: [1.0; 2],
+            erase_probability: 0.0,
+            keeps_targets: false,
+        }
     }
 
     /// Moves each image by up to this many whole pixels, along both axes and in either direction.
@@ -105,31 +126,31 @@ impl ImageAugmentation {
         Self { erase_probability: probability, ..self }
     }
 
+    /// Leaves every target as it is, also one that is shaped as a picture. Use it where the target is
+    /// the image before its changes, or only happens to have as many values.
+    pub fn keep_targets(self) -> Self {
+        Self { keeps_targets: true, ..self }
+    }
+
     /// Changes one image of shape `[channels, height, width]` in place, in a way that the seed alone
-    /// decides. Call it from [`Dataset::augment`] for a source of your own, for one of several
-    /// inputs, or to move a target image along with its input.
+    /// decides. Call it from [`Dataset::augment`](crate::Dataset::augment) for a source of your own,
+    /// or for one of several inputs.
     pub fn apply(&self, image: &mut [f32], shape: [usize; 3], seed: u64) -> Result<()> {
-        self.check()?;
-        if image.is_empty()
-            || shape.into_iter().try_fold(1, usize::checked_mul) != Some(image.len())
-        {
-            return Err(Error::shape(
-                "image",
-                format!("values for {}", Tuple(&shape)),
-                image.len(),
-            ));
-        }
-        let (key, [_, sides @ ..]) = (Key::default().child(seed), shape);
-        if self.shift > 0 || self.flips || self.degrees > 0.0 || self.scales != [1.0; 2] {
-            self.warp(image, sides, key)?;
-        }
+        self.warp(image, shape, seed, Resampling::BILINEAR)?;
+        let key = Key::default().child(seed);
         if Draw::Erase.happens(key, self.erase_probability) {
-            erase(image, sides, key);
+            erase(image, [shape[1], shape[2]], key);
         }
         Ok(())
     }
 
-    fn check(&self) -> Result<()> {
+    /// Moves a mask as [`apply`](Self::apply) moves an image of its size with the same seed. Each
+    /// label is that of the nearest pixel, and nothing is erased.
+    pub fn apply_to_mask(&self, mask: &mut [f32], shape: [usize; 3], seed: u64) -> Result<()> {
+        self.warp(mask, shape, seed, Resampling { is_nearest: true, zoom: 1.0 })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
         let [least, most] = self.scales;
         require::non_negative("the degrees of rotation", self.degrees)?;
         require::positive("the least scale", least)?;
@@ -141,14 +162,36 @@ impl ImageAugmentation {
     }
 
     /// Gives each pixel the value of the place that the change moves onto it.
-    fn warp(&self, image: &mut [f32], [height, width]: [usize; 2], key: Key) -> Result<()> {
+    pub(super) fn warp(
+        &self,
+        image: &mut [f32],
+        shape: [usize; 3],
+        seed: u64,
+        resampling: Resampling,
+    ) -> Result<()> {
         thread_local!(static FRAMED: RefCell<Buffer> = RefCell::default());
+        self.check()?;
+        if image.is_empty()
+            || shape.into_iter().try_fold(1, usize::checked_mul) != Some(image.len())
+        {
+            return Err(Error::shape(
+                "image",
+                format!("values for {}", Tuple(&shape)),
+                image.len(),
+            ));
+        }
+        if self.shift == 0 && !self.flips && self.degrees == 0.0 && self.scales == [1.0; 2] {
+            return Ok(());
+        }
+        let [_, height, width] = shape;
+        let key = Key::default().child(seed);
         let mirror = if self.flips && Draw::Flip.happens(key, 0.5) { -1.0 } else { 1.0 };
         let angle = Draw::Angle.between(key, [-1.0, 1.0]) * self.degrees.to_radians();
         let scale = Draw::Scale.between(key, self.scales);
         let (sin, cos) = (angle.sin() / scale, angle.cos() / scale);
         let [down, across] = [Draw::ShiftDown, Draw::ShiftAcross]
-            .map(|draw| draw.up_to(key, 2 * u64::from(self.shift)) as f32 - self.shift as f32);
+            .map(|draw| draw.up_to(key, 2 * u64::from(self.shift)) as f32 - self.shift as f32)
+            .map(|pixels| pixels * resampling.zoom);
         let [middle_row, middle_column] = [height, width].map(|side| (side - 1) as f32 / 2.0);
         FRAMED.with_borrow_mut(|memory| {
             for channel in image.chunks_exact_mut(height * width) {
@@ -157,10 +200,12 @@ impl ImageAugmentation {
                     let y = row as f32 - middle_row - down;
                     for (column, pixel) in pixels.iter_mut().enumerate() {
                         let x = column as f32 - middle_column - across;
-                        *pixel = source.at(
-                            middle_row + (cos * y - sin * x),
-                            middle_column + mirror * (sin * y + cos * x),
-                        );
+                        let from_row = middle_row + (cos * y - sin * x);
+                        let from_column = middle_column + mirror * (sin * y + cos * x);
+                        *pixel = match resampling.is_nearest {
+                            true => source.nearest(from_row, from_column),
+                            false => source.at(from_row, from_column),
+                        };
                     }
                 }
             }
@@ -188,6 +233,14 @@ impl<'a> Framed<'a> {
             to[1..=row.len()].copy_from_slice(row);
         }
         Ok(Self { values, sides })
+    }
+
+    /// Returns the pixel that is nearest to a place in the channel.
+    #[inline]
+    fn nearest(&self, row: f32, column: f32) -> f32 {
+        let index = |place: f32, side: usize| ((place + 1.5) as usize).min(side + 1);
+        let [height, width] = self.sides;
+        self.values[index(row, height) * (width + Self::FRAME) + index(column, width)]
     }
 
     /// Interpolates between the four pixels around a place in the channel.
@@ -221,35 +274,5 @@ fn erase(image: &mut [f32], [height, width]: [usize; 2], key: Key) {
     let columns = span(Draw::ErasedLeft, width, (share / aspect).sqrt());
     for channel in image.chunks_exact_mut(height * width) {
         rows.clone().for_each(|row| channel[row * width..][columns.clone()].fill(0.0));
-    }
-}
-
-impl Dataset<'_> {
-    /// Changes each image anew in every epoch, before it is trained on and never for validation.
-    /// The trainer's seed decides the changes. The data set's one input must be (B, C, H, W) or
-    /// (B, H, W), and its targets stay as they are.
-    pub fn augment_images(self, changes: ImageAugmentation) -> Result<Self> {
-        changes.check()?;
-        let images = match &self.inputs[..] {
-            [input] if input.lengths().is_none() => input.array(),
-            _ => None,
-        };
-        let Some(images) = images else {
-            return Err(Error::invalid(
-                "`augment_images` needs one input that is an array; for any other data, call \
-                 `ImageAugmentation::apply` from `augment`",
-            ));
-        };
-        let shape = match *images.extents() {
-            [_, channels, height, width] => [channels, height, width],
-            [_, height, width] => [1, height, width],
-            ref other => {
-                return Err(Error::shape("images", "(B, C, H, W) or (B, H, W)", Tuple(other)));
-            }
-        };
-        Ok(self.augment(move |example| {
-            let seed = example.seed();
-            changes.apply(example.input(0), shape, seed)
-        }))
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod dataset;
 mod example;
 pub mod idx;
 mod image_augmentation;
+mod image_pairs;
 #[cfg(feature = "npy")]
 mod npy;
 mod order;

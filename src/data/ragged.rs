@@ -14,8 +14,10 @@ use crate::memory::filled;
 /// array does, and a clone shares its values.
 ///
 /// For an input whose first extent is [`Shape::ANY`], a [`Trainer`](crate::Trainer) pads each batch
-/// with zeros to the length of its longest example. Anywhere else, every example is padded to the
-/// longest of all. As a target, its padding counts in no loss and no accuracy.
+/// with zeros to the length of its longest example, and a prediction does the same for each chunk of
+/// rows. Anywhere else, every example is padded to the longest of all. An
+/// [optional mask](crate::network::GraphBuilder::optional_input) that is left out hides the padding.
+/// As a target, its padding counts in no loss and no accuracy.
 ///
 /// ```
 /// use gemmnet::{Dataset, data::Ragged, ndarray::{array, aview1}};
@@ -56,8 +58,7 @@ impl Ragged {
             }
             starts[row + 1] = starts[row].saturating_add(extents[0]);
         }
-        let longest =
-            Lengths { starts: &starts, is_mask: false }.longest(&Rows::Span(0..examples.len()));
+        let longest = starts.windows(2).map(|pair| pair[1] - pair[0]).fold(1, usize::max);
         let shape = Shape::joined(&[examples.len(), longest], step)?;
 
         let width: usize = step.iter().product();
@@ -112,7 +113,8 @@ impl ReadRows for Ragged {
     }
 
     fn lengths(&self) -> Option<Lengths<'_>> {
-        Some(Lengths { starts: &self.starts, is_mask: self.values.is_none() })
+        let step_len = self.shape[2..].iter().product();
+        Some(Lengths { starts: &self.starts, step_len, is_mask: self.values.is_none() })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::wiring::GraphId;
-use super::{BatchUse, Graph, Input, NamedLayer, Node, Output, Wiring};
+use super::{BatchUse, Graph, Input, Meaning, NamedLayer, Node, Output, Wiring};
 use crate::array::ShapePattern;
 use crate::error::{Error, Result, require};
 use crate::layer::{self, Layer, StoredLayer};
@@ -141,8 +141,9 @@ impl GraphBuilder {
     }
 
     /// Adds an input that may be left out, such as a mask. It is shaped as the first input, and holds
-    /// `default` when no array is given for it. Such inputs come after all others, and in an ONNX model
-    /// they are required.
+    /// `default` when no array is given for it. Where the first input is
+    /// [`Ragged`](crate::data::Ragged) it is padded with zeros alike, so a default of 1 gives that
+    /// input's own mask. Such inputs come after all others, and in an ONNX model they are required.
     pub fn optional_input(&mut self, name: &str, default: f32) -> NodeId {
         let id = self.push_node(name.to_owned(), None, &[]);
         if let Err(error) = require::finite(&format!("the default of input `{name}`"), default) {
@@ -198,6 +199,7 @@ impl GraphBuilder {
 
         let mut graph = Graph { layers, wiring: Arc::new(wiring) };
         graph.run_trials()?;
+        graph.infer_meanings();
         for (named, index) in graph.layers.iter_mut().zip(0..) {
             let key = Key::new(seed, Purpose::Weights).child(index);
             layer::initialize(&mut *named.layer, key).map_err(|error| error.within(&named))?;
@@ -213,9 +215,15 @@ impl GraphBuilder {
         let id = self.push_node(name.to_owned(), None, &[]);
         match ShapePattern::declared(extents) {
             Ok(example) => {
-                let (name, node) = (name.to_owned(), id.index);
-                let input = Input { name, node, example, batched, default: None, scaling: None };
-                self.wiring.inputs.push(input);
+                self.wiring.inputs.push(Input {
+                    name: name.to_owned(),
+                    node: id.index,
+                    example,
+                    batched,
+                    default: None,
+                    bytes: None,
+                    scaling: None,
+                });
             }
             Err(error) => self.fail(error.within(format_args!("input `{name}`"))),
         }
@@ -225,8 +233,14 @@ impl GraphBuilder {
     fn push_node(&mut self, name: String, layer: Option<usize>, inputs: &[NodeId]) -> NodeId {
         let inputs: Vec<_> = inputs.iter().filter_map(|&input| self.index_of(input)).collect();
         let index = self.wiring.nodes.len();
-        let (pattern, batch_use) = (ShapePattern::default(), BatchUse::Unbatched);
-        self.wiring.nodes.push(Node { name, layer, inputs, pattern, batch_use });
+        self.wiring.nodes.push(Node {
+            name,
+            layer,
+            inputs,
+            pattern: ShapePattern::default(),
+            batch_use: BatchUse::Unbatched,
+            meaning: Meaning::default(),
+        });
         NodeId { builder: self.id, index }
     }
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::array::{Scaling, Shape, ShapePattern, Tuple};
+use super::Meaning;
+use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};
 use crate::loss::Link;
 
@@ -18,6 +19,7 @@ pub(crate) struct Node {
     /// The shapes that the node can have, with a batch of two rows as the sample.
     pub pattern: ShapePattern,
     pub batch_use: BatchUse,
+    pub meaning: Meaning,
 }
 
 impl fmt::Display for Node {
@@ -44,12 +46,44 @@ pub(crate) struct Input {
     /// The shape of one example or, without a batch axis, of the whole input.
     pub example: ShapePattern,
     pub batched: bool,
-    /// An input that may be left out then has the first input's shape, and this value everywhere.
+    /// An input that may be left out then has the first input's shape, and this value on its real steps.
     pub default: Option<f32>,
+    /// What bytes stand for, if the input was trained on some. Any `scaling` comes after that.
+    pub bytes: Option<ByteMeaning>,
     pub scaling: Option<Scaling>,
 }
 
 impl Input {
+    #[inline]
+    pub fn pixel_scaling(&self) -> Option<&PixelScaling> {
+        match &self.bytes {
+            Some(ByteMeaning::Pixels(scaling)) => Some(scaling),
+            _ => None,
+        }
+    }
+
+    /// Refuses a scaling of pixels whose channels the examples do not have.
+    pub fn check_fit(&self, meaning: &ByteMeaning) -> Result<()> {
+        let ByteMeaning::Pixels(scaling) = meaning else { return Ok(()) };
+        let example = &self.example.sample;
+        let channels = scaling.channels();
+        let is_flat = example.len() == 1 && example[0].is_multiple_of(channels);
+        if self.batched && (channels == 1 || is_flat || example.first() == Some(&channels)) {
+            return Ok(());
+        }
+        let expected = format!("a batch of examples with {channels} channels, as its pixels have");
+        Err(Error::shape(self, expected, self.example))
+    }
+
+    /// Refuses pixels that are scaled otherwise than those of training were.
+    #[inline]
+    pub fn check_units(&self, array: &dyn AnyArray) -> Result<()> {
+        match &self.bytes {
+            Some(meaning) => meaning.check(array).map_err(|error| error.within(self)),
+            None => Ok(()),
+        }
+    }
+
     /// Returns the shape of the node for an array of these extents, if that fits. Unless an axis is
     /// free, flat rows fit any example of their size, and the reverse.
     #[inline]

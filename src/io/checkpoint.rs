@@ -6,7 +6,7 @@ use std::path::Path;
 use ndarray::{Array2, ArrayView2};
 
 use super::reader::TensorFile;
-use super::schema::{self, LOOP_KEY, Model, OPTIMIZER_KEY, TRAINING_PREFIX, Tuning};
+use super::schema::{self, LOOP_KEY, Model, OPTIMIZER_KEY, RESUME_KEY, TRAINING_PREFIX, Tuning};
 use super::state_dict::Weights;
 use super::writer::TensorFileWriter;
 use super::{architecture, model};
@@ -121,6 +121,22 @@ impl<'a> TensorFileWriter<'a> {
 }
 
 impl TensorFile<'_> {
+    /// Makes the parameters' names stand for the weights that a finished run ended with: its best or
+    /// its average. Any other file stays as it is.
+    pub(super) fn with_final_weights(mut self) -> Result<Self> {
+        let outcome = self.record::<schema::Outcome>(RESUME_KEY)?;
+        let Some(group) = outcome.and_then(|outcome| outcome.final_weights) else {
+            return Ok(self);
+        };
+        let prefix = tensor_name(&group, "");
+        let in_group = self.tensors.iter().filter_map(|(name, info)| {
+            Some((name.strip_prefix(&prefix)?.to_owned(), info.clone()))
+        });
+        let final_weights: Vec<_> = in_group.collect();
+        self.tensors.extend(final_weights);
+        Ok(self)
+    }
+
     /// Reads what [`TensorFileWriter::add_to_group`] added.
     pub fn in_group(&self, group: &str, (name, param): (&str, &Param)) -> Result<Array2<f32>> {
         self.matrix(&tensor_name(group, name), param)
@@ -140,7 +156,7 @@ pub(crate) struct Snapshot {
     model: Model,
     weights: Weights,
     param_states: Vec<ParamState>,
-    learning_rate: f32,
+    pub learning_rate: f32,
 }
 
 impl Snapshot {

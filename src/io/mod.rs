@@ -21,5 +21,6 @@ pub use atomic::check_writable;
 pub(crate) use atomic::{write_atomically, write_target};
 pub(crate) use checkpoint::{MAX_COUNT, Snapshot};
 pub(crate) use reader::TensorFile;
+pub(crate) use schema::RESUME_KEY;
 pub use state_dict::StateDict;
 pub(crate) use writer::TensorFileWriter;

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::architecture;
 use super::reader::TensorFile;
-use super::schema::{self, Model, NETWORK_KEY, SCALING_PREFIX, Tuning, WAY_BACK};
+use super::schema::{self, BYTES_KEY, Model, NETWORK_KEY, SCALING_PREFIX, Tuning, WAY_BACK};
 use super::writer::{Tensor, TensorFileWriter};
-use crate::array::Scaling;
+use crate::array::{ByteMeaning, PixelScaling, Scaling};
 use crate::error::{Error, Result, require};
 use crate::graph::{Graph, Wiring};
 use crate::loss::Link;
@@ -44,15 +44,16 @@ impl Network {
         writer(self)?.to_bytes()
     }
 
-    /// Reads a saved network, or the network in a checkpoint. One that has a layer of your own needs
+    /// Reads a saved network, or the network in a checkpoint: the one that `fit` gave if the run has
+    /// finished, and otherwise its latest. One that has a layer of your own needs
     /// [`layer::register`](crate::layer::register) first, or [`load_weights`](Self::load_weights).
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        open(&TensorFile::open(path.as_ref())?)
+        open(&TensorFile::open(path.as_ref())?.with_final_weights()?)
     }
 
     /// Reads a saved network from memory, such as the bytes that `include_bytes!` gives.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        open(&TensorFile::from_bytes(bytes)?)
+        open(&TensorFile::from_bytes(bytes)?.with_final_weights()?)
     }
 }
 
@@ -73,6 +74,9 @@ pub(super) fn writer(network: &Network) -> Result<TensorFileWriter<'_>> {
         scaling.in_tensors = true;
     }
     writer.add_record(NETWORK_KEY, &model)?;
+    if !model.bytes.is_empty() {
+        writer.add_record(BYTES_KEY, &model.bytes)?;
+    }
     network.params().try_for_each(|(name, param)| writer.add(name, param, param.value()))?;
     Ok(writer)
 }
@@ -98,14 +102,15 @@ fn open(file: &TensorFile<'_>) -> Result<Network> {
 impl Model {
     /// Reads the description of a file's network, if it has one.
     pub(super) fn read(file: &TensorFile<'_>) -> Result<Option<Self>> {
-        let mut model = file.record::<Self>(NETWORK_KEY)?;
-        for (name, scaling) in model.iter_mut().flat_map(Self::scalings) {
+        let Some(mut model) = file.record::<Self>(NETWORK_KEY)? else { return Ok(None) };
+        model.bytes = file.record(BYTES_KEY)?.unwrap_or_default();
+        for (name, scaling) in model.scalings() {
             if take(&mut scaling.in_tensors) {
                 scaling.mean = file.doubles(&format!("{name}/mean"))?;
                 scaling.deviation = file.doubles(&format!("{name}/deviation"))?;
             }
         }
-        Ok(model)
+        Ok(Some(model))
     }
 
     /// Iterates over the scalings, each with what the names of its tensors would start with.
@@ -134,6 +139,10 @@ impl Model {
             links: outs.iter().filter_map(|o| Some((o.name.clone(), o.link?.into()))).collect(),
             tuning: tuning.filter(|(_, tuning)| *tuning != Tuning::DEFAULT).collect(),
             attachments: network.attachments.clone(),
+            bytes: ins
+                .iter()
+                .filter_map(|i| Some((i.name.clone(), i.bytes.as_ref()?.into())))
+                .collect(),
         }
     }
 
@@ -142,11 +151,14 @@ impl Model {
         let mut wiring = Wiring::clone(&graph.wiring);
         let width = |node| graph.wiring.scaled_extents(node).iter().product();
         all_known("input", &self.input_scaling, wiring.inputs.iter().map(|i| &i.name))?;
+        all_known("input", &self.bytes, wiring.inputs.iter().map(|i| &i.name))?;
         all_known("output", &self.output_scaling, wiring.outputs.iter().map(|o| &o.name))?;
         for input in &mut wiring.inputs {
             let saved = self.input_scaling.get(&input.name);
             input.scaling =
                 saved.map(|saved| saved.checked(&input, width(input.node))).transpose()?;
+            input.bytes = self.bytes.get(&input.name).map(ByteMeaning::try_from).transpose()?;
+            input.bytes.iter().try_for_each(|meaning| input.check_fit(meaning))?;
         }
         for output in &mut wiring.outputs {
             let saved = self.output_scaling.get(&output.name);
@@ -180,9 +192,9 @@ impl Model {
 }
 
 /// A scaling that found no place would leave the predictions in the wrong units.
-fn all_known<'a>(
+fn all_known<'a, T>(
     kind: &'static str,
-    saved: &BTreeMap<String, schema::Scaling>,
+    saved: &BTreeMap<String, T>,
     names: impl Iterator<Item = &'a String>,
 ) -> Result<()> {
     let known: BTreeSet<_> = names.collect();
@@ -212,6 +224,31 @@ impl Tuning {
         &Param { frozen, learning_rate_multiplier, decay_multiplier, .. }: &Param,
     ) -> Self {
         Self { frozen, learning_rate_multiplier, decay_multiplier }
+    }
+}
+
+impl From<&ByteMeaning> for schema::Bytes {
+    fn from(meaning: &ByteMeaning) -> Self {
+        match meaning {
+            ByteMeaning::Numbers => Self::Numbers,
+            ByteMeaning::Pixels(scaling) => Self::Pixels {
+                mean: scaling.mean().to_vec(),
+                deviation: scaling.deviation().to_vec(),
+            },
+        }
+    }
+}
+
+impl TryFrom<&schema::Bytes> for ByteMeaning {
+    type Error = Error;
+
+    fn try_from(saved: &schema::Bytes) -> Result<Self> {
+        match saved {
+            schema::Bytes::Numbers => Ok(Self::Numbers),
+            schema::Bytes::Pixels { mean, deviation } => {
+                PixelScaling::new(mean, deviation).map(Self::Pixels)
+            }
+        }
     }
 }
 

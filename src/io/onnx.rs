@@ -15,7 +15,8 @@ use crate::param::Param;
 impl Network {
     /// Writes an ONNX model (opset 17) that computes what [`predict_named`](Self::predict_named) does:
     /// in evaluation mode, in the user's units, and with logits left as logits. Inputs and outputs
-    /// keep their names and are f32. The batch and each free axis are dynamic. A layer of your own is
+    /// keep their names and are f32, so pixels go in scaled, as they do in any array that is not `u8`.
+    /// The batch and each free axis are dynamic. A layer of your own is
     /// an error. The write is atomic and synced.
     pub fn save_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         let bytes = self.to_onnx()?;

@@ -23,6 +23,8 @@ pub(super) const EDITED: &str = "edited";
 pub(super) const WAY_BACK: &str = "if its tensors were changed on purpose, save them with the \
     original file's metadata, and with `gemmnet.crc32` set to `edited`";
 pub(super) const NETWORK_KEY: &str = "gemmnet.network";
+pub(super) const BYTES_KEY: &str = "gemmnet.bytes";
+pub(crate) const RESUME_KEY: &str = "gemmnet.resume";
 pub(super) const OPTIMIZER_KEY: &str = "gemmnet.optimizer";
 pub(super) const LOOP_KEY: &str = "gemmnet.loop";
 /// What the names of a checkpoint's further tensors start with.
@@ -43,6 +45,24 @@ pub(super) struct Model {
     /// The key is the name of a parameter that differs from the default.
     pub tuning: BTreeMap<String, Tuning>,
     pub attachments: BTreeMap<String, String>,
+    /// The key is the input's name. This is the record under [`BYTES_KEY`], which a file may lack.
+    #[serde(skip)]
+    pub bytes: BTreeMap<String, Bytes>,
+}
+
+/// What the bytes that are given to an input stand for.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+pub(super) enum Bytes {
+    Numbers,
+    Pixels { mean: Vec<f32>, deviation: Vec<f32> },
+}
+
+/// All that opening a checkpoint as a model needs of the trainer's record under [`RESUME_KEY`].
+#[derive(Debug, Deserialize)]
+pub(super) struct Outcome {
+    /// The group of tensors that a finished run left in its network, unless those are its latest.
+    pub final_weights: Option<String>,
 }
 
 /// Numbers in `inputs` and `node` are places of earlier nodes.

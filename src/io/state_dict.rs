@@ -36,12 +36,16 @@ pub struct StateDict {
 impl StateDict {
     /// Reads a safetensors file into memory.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        TensorFile::open(path.as_ref())?.into_owned().map(|file| Self { file, is_part: false })
+        Self::of(TensorFile::open(path.as_ref())?.into_owned()?)
     }
 
     /// Reads the bytes of a safetensors file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        TensorFile::from_bytes(bytes)?.into_owned().map(|file| Self { file, is_part: false })
+        Self::of(TensorFile::from_bytes(bytes)?.into_owned()?)
+    }
+
+    fn of(file: TensorFile<'static>) -> Result<Self> {
+        Ok(Self { file: file.with_final_weights()?, is_part: false })
     }
 
     /// Iterates over the name and shape of each tensor, in the order of the names.
@@ -100,7 +104,7 @@ impl Network {
     /// [`Error::Tensors`](crate::Error::Tensors) lists what is missing, extra or misshapen. After any
     /// error the network is unchanged.
     pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.load_state_dict(&StateDict { file: TensorFile::open(path.as_ref())?, is_part: false })
+        self.load_state_dict(&StateDict::of(TensorFile::open(path.as_ref())?)?)
     }
 
     /// Takes every parameter from tensors that came from memory or were renamed, as

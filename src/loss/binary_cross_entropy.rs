@@ -99,4 +99,12 @@ impl Loss for BinaryCrossEntropy {
     fn link(&self) -> Option<Link> {
         Some(Link::Sigmoid)
     }
+
+    fn is_elementwise(&self) -> bool {
+        self.positive_weights.as_ref().is_none_or(|weights| weights.len() == 1)
+    }
+
+    fn saved_settings(&self) -> String {
+        format!("BinaryCrossEntropy with positive weights {:?}", self.positive_weights)
+    }
 }

@@ -9,7 +9,8 @@ use crate::kernels::{SOFTMAX_WORK, map_in_place, max, shifted_exp, sum};
 
 /// `logsumexp(z) − z[label]` on logits, as `nn.CrossEntropyLoss`.
 ///
-/// Targets are one class index a row, counted from 0, or one probability a class.
+/// Targets are one class index a row, counted from 0, or one probability a class. The classes lie on
+/// the output's last axis or, after a convolution, on its channels.
 #[derive(Clone, Debug, Default)]
 pub struct CrossEntropy {
     smoothing: f32,
@@ -165,5 +166,12 @@ impl Loss for CrossEntropy {
 
     fn link(&self) -> Option<Link> {
         Some(Link::Softmax)
+    }
+
+    fn saved_settings(&self) -> String {
+        format!(
+            "CrossEntropy with smoothing {}, class weights {:?} and ignored label {:?}",
+            self.smoothing, self.class_weights, self.ignored
+        )
     }
 }

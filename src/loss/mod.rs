@@ -2,6 +2,8 @@
 
 mod binary_cross_entropy;
 mod cross_entropy;
+mod mean;
+mod output_shape;
 mod penalty;
 mod poisson;
 mod regression;
@@ -11,15 +13,16 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 pub use binary_cross_entropy::BinaryCrossEntropy;
 pub use cross_entropy::CrossEntropy;
+pub(crate) use mean::{RowCopies, mean_of, reciprocal};
+pub(crate) use output_shape::OutputShape;
 pub(crate) use penalty::Penalty;
 pub use poisson::Poisson;
 pub use regression::{Huber, Mae, Mse};
 pub use targets::Targets;
 pub(crate) use targets::check_weights;
 
-use crate::array::{AnyArray, Rows, Tuple, check_finite, to_f32};
+use crate::array::{AnyArray, Shape, Tuple};
 use crate::error::{Error, Result};
-use crate::memory::{as_matrix, as_matrix_mut, filled};
 
 /// What turns a network's outputs into the mean of their targets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,14 +76,26 @@ pub trait Loss: Send + Sync {
     }
 
     /// Returns what the outputs mean, if that is one of the usual things. The trained network
-    /// remembers it.
+    /// remembers it, and [`Trainer::standardize`](crate::Trainer::standardize) needs it.
     fn link(&self) -> Option<Link> {
         None
     }
 
+    /// Promises that each value has one target and a loss of its own, whatever its column. The output
+    /// of a convolution is then shown as it lies, which spares moving its channels into the columns.
+    fn is_elementwise(&self) -> bool {
+        false
+    }
+
+    /// Returns a text that differs whenever the loss does, by which a finished checkpoint and the ranks
+    /// of a cluster recognise it. Without one, they compare its value on made-up outputs and targets.
+    fn saved_settings(&self) -> String {
+        String::new()
+    }
+
     /// Computes the mean loss and its gradient for a custom loop, with an optional weight for each
-    /// row. Each row is one set of logits, so for an output of more axes use
-    /// [`Pass::loss`](crate::network::Pass::loss).
+    /// row. Each row is one set of logits, and targets that hold several distributions in a row are
+    /// an error. [`Pass::loss`](crate::network::Pass::loss) takes an output of more axes.
     ///
     /// ```
     /// use gemmnet::loss::{Loss, Mse};
@@ -100,43 +115,11 @@ pub trait Loss: Send + Sync {
             let expected = "one softmax a row: use `Pass::loss`, or reshape them and the output to (rows, classes)";
             return Err(Error::shape("targets", expected, Tuple(&targets.extents())));
         }
-        mean_of(self, output, output.ncols(), targets, weights)
+        let shape = OutputShape::new(Shape::new(output.shape())?, None);
+        let row_major = output.as_standard_layout();
+        let values = row_major.as_slice().expect("its layout is standard");
+        mean_of(self, values, shape, targets, weights)
     }
-}
-
-/// Returns the mean loss and its gradient for an output with one example in each row, of which the
-/// loss sees `width` columns at a time.
-pub(crate) fn mean_of(
-    loss: &(impl Loss + ?Sized),
-    output: ArrayView2<'_, f32>,
-    width: usize,
-    targets: &dyn AnyArray,
-    weights: Option<&[f32]>,
-) -> Result<(f64, Array2<f32>)> {
-    let (shape, values) = to_f32(targets)?;
-    let (rows, found) = (output.nrows(), shape.examples());
-    if output.is_empty() {
-        return Err(Error::shape("output", "at least one value", format!("{:?}", output.dim())));
-    }
-    let step_weights = weights.filter(|weights| weights.len() == output.len() / width);
-    let weight_count = weights.filter(|_| step_weights.is_none()).map_or(rows, <[f32]>::len);
-    for (subject, count) in [("targets", found.0), ("weights", weight_count)] {
-        if count != rows {
-            return Err(Error::shape(subject, format!("{rows} rows"), count));
-        }
-    }
-    check_finite("targets", &Rows::Span(0..rows), &values)?;
-    check_weights(weights.unwrap_or_default(), step_weights.map_or(1, |all| all.len() / rows))?;
-    let targets = Targets::new(as_matrix(&values, found), weights, output.ncols() / width, width)?;
-    let targets = step_weights.map_or(Ok(targets), |weights| targets.with_row_weights(weights))?;
-    loss.check(&targets)?;
-    let mut gradient = filled(0.0, output.len(), "the gradient of the loss")?;
-    let (row_major, dim) = (output.as_standard_layout(), targets.output_dim());
-    let logits = as_matrix(row_major.as_slice().expect("its layout is standard"), dim);
-    let sum = loss.sum(logits, &targets, as_matrix_mut(&mut gradient, dim));
-    let gradient = Array2::from_shape_vec(output.dim(), gradient).expect("it has that size");
-    let share = reciprocal(loss.denominator(&targets));
-    Ok((sum * share, gradient * share as f32))
 }
 
 /// A box holds a loss that is chosen at run time.
@@ -169,9 +152,12 @@ impl Loss for Box<dyn Loss + '_> {
     fn link(&self) -> Option<Link> {
         (**self).link()
     }
-}
 
-/// Returns one over a denominator. A batch whose weights are all zero has no loss and no gradient.
-pub(crate) fn reciprocal(denominator: f64) -> f64 {
-    if denominator == 0.0 { 0.0 } else { denominator.recip() }
+    fn is_elementwise(&self) -> bool {
+        (**self).is_elementwise()
+    }
+
+    fn saved_settings(&self) -> String {
+        (**self).saved_settings()
+    }
 }

@@ -35,4 +35,12 @@ impl Loss for Penalty {
     fn needs_targets(&self) -> bool {
         false
     }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn saved_settings(&self) -> String {
+        "penalty".to_owned()
+    }
 }

@@ -39,4 +39,12 @@ impl Loss for Poisson {
     fn link(&self) -> Option<Link> {
         Some(Link::Exp)
     }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn saved_settings(&self) -> String {
+        "Poisson".to_owned()
+    }
 }

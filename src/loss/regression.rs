@@ -68,6 +68,14 @@ impl Loss for Mse {
     fn link(&self) -> Option<Link> {
         Some(Link::Identity)
     }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn saved_settings(&self) -> String {
+        "Mse".to_owned()
+    }
 }
 
 impl Loss for Mae {
@@ -82,6 +90,14 @@ impl Loss for Mae {
 
     fn link(&self) -> Option<Link> {
         Some(Link::Identity)
+    }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn saved_settings(&self) -> String {
+        "Mae".to_owned()
     }
 }
 
@@ -106,5 +122,13 @@ impl Loss for Huber {
 
     fn link(&self) -> Option<Link> {
         Some(Link::Identity)
+    }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn saved_settings(&self) -> String {
+        format!("Huber with delta {}", self.delta)
     }
 }

@@ -1,16 +1,20 @@
 //! What a batch's outputs should have been.
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayBase, ArrayView2, ArrayViewMut2, Ix2, IxDyn, RawData};
 
+use super::OutputShape;
+use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, map_in_place, simd, sum};
-use crate::memory::as_matrix;
+use crate::memory::{Buffer, as_matrix};
 use crate::threads::Threads;
 
 /// The targets and weights of a batch, with one row for each row of the output.
 ///
-/// The last axis of an output gives the columns: a (B, T, C) output has B·T rows, and each of an
-/// example's T rows has that example's weight, unless the steps have their own.
+/// The axis of an output's classes gives the columns. That is its last axis, so (B, T, C) has B·T
+/// rows, or the channels of a convolution, so (B, C, H, W) has B·H·W rows. Each row has the weight of
+/// its example, unless the steps or pixels have their own. [`unfold`](Self::unfold) gives the true
+/// shape back.
 #[derive(Clone, Copy, Debug)]
 pub struct Targets<'a> {
     values: ArrayView2<'a, f32>,
@@ -18,45 +22,52 @@ pub struct Targets<'a> {
     /// The number of rows that share each weight.
     rows_per_weight: usize,
     rows_per_example: usize,
-    output_width: usize,
+    pub(super) output: OutputShape,
     pub(super) threads: Threads,
 }
 
 impl<'a> Targets<'a> {
-    /// `examples` is row-major with one example a row.
+    /// Takes the targets of all examples in the order of the user's array. If their columns are not
+    /// last there, they are moved into `copy`. A built-in loss will use the `threads`.
     pub(crate) fn new(
-        examples: ArrayView2<'a, f32>,
+        output: OutputShape,
+        values: &'a [f32],
         weights: Option<&'a [f32]>,
-        rows_per_example: usize,
-        output_width: usize,
+        copy: &'a mut Buffer,
+        threads: Threads,
     ) -> Result<Self> {
-        let (count, width) = examples.dim();
+        let examples = output.shape.examples().0;
+        let width = values.len() / examples;
+        let rows_per_example = output.rows_per_example();
         if !width.is_multiple_of(rows_per_example) {
             let expected = format!("values for each of an example's {rows_per_example} positions");
             return Err(Error::shape("targets", expected, format!("{width} values")));
         }
-        let values =
-            as_matrix(flat(examples), (count * rows_per_example, width / rows_per_example));
-        let (rows_per_weight, threads) = (rows_per_example, Threads::ONE);
-        Ok(Self { values, weights, rows_per_weight, rows_per_example, output_width, threads })
+        let columns = width / rows_per_example;
+        let values = output.as_rows(values, columns, copy, threads)?;
+        Ok(Self {
+            values: as_matrix(values, (examples * rows_per_example, columns)),
+            weights,
+            rows_per_weight: rows_per_example,
+            rows_per_example,
+            output,
+            threads,
+        })
     }
 
     /// Replaces the weights of the examples by one for each row.
     pub(crate) fn with_row_weights(self, weights: &'a [f32]) -> Result<Self> {
         if weights.len() != self.values.nrows() {
-            let expected = "an output (B, T, …) with a last axis of its own, and the same T";
+            let steps = weights.len() / self.output.shape.examples().0;
+            let expected =
+                format!("an output with {steps} steps, and an axis of classes beside them");
             return Err(Error::shape(
                 "targets of different lengths or weights",
                 expected,
-                "another",
+                Tuple(&self.output.shape),
             ));
         }
         Ok(Self { weights: Some(weights), rows_per_weight: 1, ..self })
-    }
-
-    /// Lets a built-in loss use these threads.
-    pub(crate) fn on(self, threads: Threads) -> Self {
-        Self { threads, ..self }
     }
 
     /// Returns the targets. Class indices are one column of whole numbers.
@@ -66,7 +77,50 @@ impl<'a> Targets<'a> {
 
     /// Returns the number of columns of the output.
     pub fn output_width(&self) -> usize {
-        self.output_width
+        self.output.classes()
+    }
+
+    /// Returns the true shape of the output, with the batch first.
+    pub fn output_shape(&self) -> Shape {
+        self.output.shape
+    }
+
+    /// Gives the output, its gradient or the targets' [`values`](Self::values) the axes of the output's
+    /// true shape, without a copy. Labels have the extent 1 on the axis of the classes.
+    ///
+    /// ```
+    /// use gemmnet::loss::{Link, Loss, Targets};
+    /// use gemmnet::ndarray::{ArrayView2, ArrayViewMut2};
+    ///
+    /// /// The square of the error in each example's total.
+    /// struct Count;
+    ///
+    /// impl Loss for Count {
+    ///     fn sum(&self, z: ArrayView2<'_, f32>, y: &Targets<'_>, dz: ArrayViewMut2<'_, f32>) -> f64 {
+    ///         let errors = &y.unfold(z) - &y.unfold(y.values());
+    ///         let mut total = 0.0;
+    ///         for (error, mut slopes) in errors.outer_iter().zip(y.unfold(dz).outer_iter_mut()) {
+    ///             slopes.fill(2.0 * error.sum());
+    ///             total += f64::from(error.sum().powi(2));
+    ///         }
+    ///         total
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    /// If `matrix` is not row-major, with a row for each of the targets'.
+    pub fn unfold<S: RawData>(&self, matrix: ArrayBase<S, Ix2>) -> ArrayBase<S, IxDyn> {
+        let mut extents: Vec<_> = self.output.row_extents().collect();
+        let last = extents.len();
+        if self.output.class_axis < self.output.shape.len() {
+            extents.push(matrix.ncols());
+        }
+        let mut unfolded = matrix.into_shape_with_order(extents).expect(ROW_MAJOR);
+        for axis in (self.output.class_axis..last).rev() {
+            unfolded.swap_axes(axis, axis + 1);
+        }
+        unfolded
     }
 
     /// Returns the weight of a row. It is 1 unless the data set has weights, and 0 for padding.
@@ -84,7 +138,7 @@ impl<'a> Targets<'a> {
 
     /// Returns the rows and columns of the output, as a loss sees it.
     pub(crate) fn output_dim(&self) -> (usize, usize) {
-        (self.values.nrows(), self.output_width)
+        (self.values.nrows(), self.output_width())
     }
 
     pub(crate) fn flat(&self) -> &'a [f32] {
@@ -93,9 +147,9 @@ impl<'a> Targets<'a> {
 
     pub(super) fn check_one_for_each_output(&self) -> Result<()> {
         match self.values.ncols() {
-            columns if columns == self.output_width => Ok(()),
+            columns if columns == self.output_width() => Ok(()),
             columns => {
-                let expected = format!("{} columns, as the output has", self.output_width);
+                let expected = format!("{} columns, as the output has", self.output_width());
                 Err(Error::shape("targets", expected, columns))
             }
         }
@@ -107,10 +161,42 @@ impl<'a> Targets<'a> {
         accepted: impl Fn(f32) -> bool,
         expected: impl std::fmt::Display,
     ) -> Result<()> {
-        let (values, width) = (self.flat(), self.values.ncols() * self.rows_per_example);
-        values.iter().position(|&value| !accepted(value)).map_or(Ok(()), |at| {
-            Err(Error::value("targets", (at / width, at % width), expected, values[at]))
-        })
+        let values = self.flat();
+        let Some(at) = values.iter().position(|&value| !accepted(value)) else { return Ok(()) };
+        // The place is that in the user's array, where the columns may lie on an earlier axis.
+        let columns = self.values.ncols();
+        let stride = self.output.class_stride();
+        let row = at / columns;
+        let place = (row / stride * columns + at % columns) * stride + row % stride;
+        let width = columns * self.rows_per_example;
+        Err(Error::value("targets", (place / width, place % width), expected, values[at]))
+    }
+
+    /// Refuses rows that are several distributions side by side, as flattened one-hot steps are. One
+    /// softmax over such a row would make the steps compete with each other.
+    pub(crate) fn check_not_flattened(&self) -> Result<()> {
+        /// Probabilities that were rounded add up to within this of a whole number.
+        const ROUNDING: f32 = 0.02;
+        let width = self.output_width();
+        let holds_several = |row: &[f32]| sum(row) > 2.0 - ROUNDING;
+        if self.values.ncols() != width || !self.flat().chunks_exact(width).any(holds_several) {
+            return Ok(());
+        }
+        let is_distribution_or_padding = |block: &[f32]| {
+            let total = sum(block);
+            total == 0.0 || (total - 1.0).abs() < ROUNDING
+        };
+        let divides_rows = |&classes: &usize| {
+            width.is_multiple_of(classes)
+                && self.flat().chunks_exact(classes).all(is_distribution_or_padding)
+        };
+        let Some(classes) = (2..=width / 2).rev().find(divides_rows) else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "each row of the targets holds {} distributions, but the loss takes one softmax over the \
+             row: give the output a last axis of {classes} classes, which `Trainer` and `Pass::loss` \
+             see, or use `BinaryCrossEntropy` for several labels",
+            width / classes
+        )))
     }
 
     /// Computes [`Loss::sum`](super::Loss::sum) for a loss that treats each value alone.

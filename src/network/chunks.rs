@@ -1,11 +1,12 @@
 //! Evaluating the wanted nodes a chunk of rows at a time.
 
-use super::feeds::{Feeds, NamedArrays};
+use super::chunking::Chunking;
+use super::feeds::NamedArrays;
 use super::results::Results;
 use super::{Network, Workspace};
 use crate::blas::{Permit, check_library};
 use crate::error::{Error, Result};
-use crate::graph::{BatchUse, Keep, MAX_CHUNK_ROWS, Request, Values};
+use crate::graph::{Keep, Request, Values};
 use crate::kernels::first_non_finite;
 use crate::layer::Mode;
 
@@ -45,8 +46,7 @@ impl Network {
     ) -> Result<()> {
         results.append(&self.graph.wiring, chunk.values, all_rows)?;
         for (result, &node) in results.results.iter().zip(&results.nodes) {
-            let len = chunk.values.of(node).values.len();
-            let values = &result.values[result.values.len() - len..];
+            let values = result.last_chunk();
             let is_fault =
                 |value: &f32| value.is_nan() || value.is_infinite() && !chunk.allows_infinity;
             if let Some(at) =
@@ -91,40 +91,20 @@ impl Network {
         let plan = executor
             .plan(graph, Request { keep: Keep::Wanted, training: false, supplied, wanted })?;
 
-        let has_rows = |node: usize| wiring.nodes[node].batch_use == BatchUse::RowsApart;
-        let batched = supplied
-            .iter()
-            .zip(&feeds.feeds)
-            .filter(|&(&node, _)| plan.needs(node) && has_rows(node));
-        let mut counts = batched.map(|(_, feed)| feed.rows());
-        let rows = counts.next().filter(|&rows| {
-            rows > 1
-                && counts.all(|other| other == rows)
-                && wiring.keeps_rows_apart(wanted.iter().copied())
-        });
-        let shapes = |feeds: &Feeds, array: usize, rows: Option<usize>| {
-            let shape = feeds.feeds[array].shape;
-            rows.filter(|_| has_rows(feeds.nodes[array]))
-                .map_or(Ok(shape), |rows| shape.with_extent(0, rows))
-        };
-        let most = rows.map(|rows| rows.min(MAX_CHUNK_ROWS));
-        plan.fit_shapes(graph, |array| shapes(feeds, array, most))?;
-        let size = most.map(|most| plan.rows_per_chunk(most));
-        let all_rows = rows.filter(|_| size != rows);
+        let chunking = Chunking::new(graph, arrays, plan, feeds, results)?;
+        let all_rows = chunking.all_rows;
 
         let mut first_row = 0;
         loop {
-            let span = all_rows.zip(size).map(|(rows, size)| first_row..rows.min(first_row + size));
             let plan = executor.current_plan();
-            if let Some(span) = &span {
-                plan.fit_shapes(graph, |array| shapes(feeds, array, Some(span.len())))?;
-            }
+            let span = chunking.fit_chunk(plan, feeds, results, first_row)?;
             for (place, (feed, &node)) in feeds.feeds.iter_mut().zip(&feeds.nodes).enumerate() {
                 if plan.needs(node) {
-                    let rows = span.clone().filter(|_| has_rows(node)).unwrap_or(0..feed.rows());
+                    let rows = span.clone().filter(|_| chunking.has_rows(node));
+                    let rows = rows.unwrap_or(0..feed.rows());
                     match arrays.get(place) {
                         Some((_, array)) => feed.lend(wiring, *array, rows, mode.threads)?,
-                        None => feed.fill(wiring, rows.len())?,
+                        None => feed.fill(wiring, arrays, rows)?,
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::array::{AnyArray, Rows, Scaling, Shape, Tuple, check_finite};
+use crate::array::{AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, Tuple, check_finite};
 use crate::error::{Error, Result};
 use crate::graph::{Supply, Wiring};
 use crate::kernels::ELEMENT_WORK;
@@ -74,6 +74,14 @@ impl Port {
         }
     }
 
+    #[inline]
+    fn pixel_scaling(self, wiring: &Wiring) -> Option<&PixelScaling> {
+        match self {
+            Self::Input(input) => wiring.inputs[input].pixel_scaling(),
+            _ => None,
+        }
+    }
+
     /// Returns what errors call it.
     #[inline]
     pub fn subject(self, wiring: &Wiring) -> &dyn fmt::Display {
@@ -84,11 +92,15 @@ impl Port {
         }
     }
 
-    /// Returns the shape that the node has for an array of these extents, if that fits.
+    /// Returns the shape that the node has for this array, if the array fits.
     #[inline]
-    fn shape_for(self, wiring: &Wiring, extents: &[usize]) -> Result<Shape> {
+    fn shape_for(self, wiring: &Wiring, array: &dyn AnyArray) -> Result<Shape> {
+        let extents = &*array.extents();
         match (self, &wiring.nodes[self.node(wiring)].pattern) {
-            (Self::Input(input), _) => wiring.inputs[input].shape_for(extents),
+            (Self::Input(input), _) => {
+                wiring.inputs[input].check_units(array)?;
+                wiring.inputs[input].shape_for(extents)
+            }
             (_, pattern) if pattern.matches(extents) => Shape::new(extents),
             (_, pattern) => Err(Error::shape(self.subject(wiring), pattern, Tuple(extents))),
         }
@@ -101,6 +113,10 @@ pub(super) struct Feed {
     port: Port,
     /// The shape of the node if the whole array went in at once.
     pub shape: Shape,
+    /// The place of the array that gives the shape. An input that was left out follows the first.
+    source: usize,
+    /// The steps that the rows now being taken are padded to, if those are fewer than in `shape`.
+    pub steps: Option<usize>,
     /// The rows that are read where they lie, unless they were copied.
     lent: Option<Range<usize>>,
     copy: Buffer,
@@ -126,10 +142,10 @@ impl Feeds {
     ) -> Result<()> {
         self.nodes.clear();
         lengthen(&mut self.feeds, arrays.len());
-        for (feed, (name, array)) in self.feeds.iter_mut().zip(arrays) {
-            feed.port = find(name)?;
-            feed.shape = feed.port.shape_for(wiring, &array.extents())?;
-            self.nodes.push(feed.port.node(wiring));
+        for (place, (name, array)) in arrays.iter().enumerate() {
+            let port = find(name)?;
+            self.feeds[place].bind(port, port.shape_for(wiring, *array)?, place);
+            self.nodes.push(port.node(wiring));
         }
         for (index, input) in wiring.inputs.iter().enumerate() {
             if input.default.is_some() && !self.nodes.contains(&input.node) {
@@ -144,7 +160,7 @@ impl Feeds {
         if let Some(first) = self.nodes.iter().position(|&node| node == wiring.inputs[0].node) {
             let (place, shape) = (self.nodes.len(), self.feeds[first].shape);
             lengthen(&mut self.feeds, place + 1);
-            (self.feeds[place].port, self.feeds[place].shape) = (Port::Input(input), shape);
+            self.feeds[place].bind(Port::Input(input), shape, first);
             self.nodes.push(wiring.inputs[input].node);
         }
     }
@@ -154,7 +170,7 @@ impl Feeds {
         let mut feeds = self.feeds[..self.nodes.len()].iter_mut().enumerate();
         feeds.try_for_each(|(place, feed)| match arrays.get(place) {
             Some((_, array)) => feed.copy(wiring, *array, 0..feed.rows()),
-            None => feed.fill(wiring, feed.rows()),
+            None => feed.fill(wiring, arrays, 0..feed.rows()),
         })
     }
 
@@ -173,6 +189,33 @@ impl Supply for Feeds {
 }
 
 impl Feed {
+    #[inline]
+    fn bind(&mut self, port: Port, shape: Shape, source: usize) {
+        self.port = port;
+        self.shape = shape;
+        self.source = source;
+        self.steps = None;
+    }
+
+    /// Returns the lengths of the rows, if they differ.
+    pub fn lengths<'a>(&self, arrays: NamedArrays<'a>) -> Option<Lengths<'a>> {
+        arrays[self.source].1.lengths()
+    }
+
+    /// Returns the shape of the node for a chunk of so many rows.
+    #[inline]
+    pub fn chunk_shape(&self, rows: usize) -> Result<Shape> {
+        let shape = self.shape.with_extent(0, rows)?;
+        self.steps.map_or(Ok(shape), |steps| shape.with_extent(1, steps))
+    }
+
+    /// Returns the number of values of each row that is now being taken.
+    #[inline]
+    fn row_len(&self) -> usize {
+        let whole = self.shape.examples().1;
+        self.steps.map_or(whole, |steps| whole / self.shape[1] * steps)
+    }
+
     /// Returns the rows of the array, along its first axis.
     #[inline]
     pub fn rows(&self) -> usize {
@@ -196,7 +239,11 @@ impl Feed {
                 let work = width * ELEMENT_WORK;
                 threads.try_for_rows(rows.len(), work, (), |part, ()| {
                     let values = &values[part.start * width..part.end * width];
-                    check_finite(port.subject(wiring), &Rows::Span(rows.clone()).part(part), values)
+                    let rows = Rows::Span(rows.clone()).part(part);
+                    match port.pixel_scaling(wiring) {
+                        Some(pixels) => pixels.check_scaled(port.subject(wiring), &rows, values),
+                        None => check_finite(port.subject(wiring), &rows, values),
+                    }
                 })
             }
             None => self.copy(wiring, array, rows),
@@ -212,18 +259,31 @@ impl Feed {
     ) -> Result<()> {
         let (subject, rows) = (self.port.subject(wiring), Rows::Span(rows));
         self.lent = None;
-        let values = self.copy.resize(rows.len() * self.shape.examples().1, subject)?;
-        array.read(rows.clone(), self.port.scaling(wiring), values)?;
+        let values = self.copy.resize(rows.len() * self.row_len(), subject)?;
+        let scaling = self.port.scaling(wiring);
+        match self.port.pixel_scaling(wiring) {
+            Some(pixels) => pixels.read(subject, array, rows.clone(), scaling, values)?,
+            None => array.read(rows.clone(), scaling, values)?,
+        }
         check_finite(subject, &rows, values)
     }
 
-    /// Gives so many rows of an input that was left out its default.
-    pub fn fill(&mut self, wiring: &Wiring, rows: usize) -> Result<()> {
+    /// Gives these rows of an input that was left out its default, and the first input's padding.
+    pub fn fill(
+        &mut self,
+        wiring: &Wiring,
+        arrays: NamedArrays<'_>,
+        rows: Range<usize>,
+    ) -> Result<()> {
         let Port::Input(input) = self.port else { unreachable!("only inputs have defaults") };
         let input = &wiring.inputs[input];
         self.lent = None;
-        let values = self.copy.resize(rows * self.shape.examples().1, input)?;
+        let lengths = self.lengths(arrays);
+        let values = self.copy.resize(rows.len() * self.row_len(), input)?;
         values.fill(input.default.unwrap_or_default());
+        if let Some(lengths) = lengths {
+            lengths.clear_padding(&Rows::Span(rows), values);
+        }
         Ok(())
     }
 }

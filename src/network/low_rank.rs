@@ -118,6 +118,7 @@ fn with_pair(old: &Graph, replaced: usize, pair: &[Linear; 2]) -> Result<Graph> 
     let mut graph = builder.finish()?;
     let wiring = Arc::make_mut(&mut graph.wiring);
     for (new, old) in wiring.inputs.iter_mut().zip(&old.wiring.inputs) {
+        new.bytes.clone_from(&old.bytes);
         new.scaling.clone_from(&old.scaling);
     }
     for (new, old) in wiring.outputs.iter_mut().zip(&old.wiring.outputs) {

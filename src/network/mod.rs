@@ -2,7 +2,9 @@
 
 mod blocks;
 mod cache;
+mod chunking;
 mod chunks;
+mod classes;
 mod feeds;
 mod generate;
 mod low_rank;
@@ -33,6 +35,7 @@ pub use sequential::SequentialBuilder;
 pub use summary::Summary;
 pub(crate) use workspace::Workspace;
 
+use crate::array::{ByteMeaning, PixelScaling};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 pub use crate::graph::{GraphBuilder, NodeId};
@@ -96,6 +99,25 @@ impl Network {
     pub fn set_link(&mut self, output: &str, link: Link) -> Result<()> {
         let index = self.graph.wiring.output(output)?;
         Arc::make_mut(&mut self.graph.wiring).outputs[index].link = Some(link);
+        Ok(())
+    }
+
+    /// Says that bytes given to an input are pixels, to be read as `(byte / 255 − mean) / deviation`,
+    /// for weights that a custom loop or another library trained. A [`Trainer`](crate::Trainer) does
+    /// this for an input that it feeds with [`Pixels`](crate::data::Pixels).
+    ///
+    /// Give one mean and one deviation, or one of each for every channel. Arrays that are not `u8`
+    /// count as scaled already, and a value far beyond a scaled pixel's range is an error.
+    pub fn set_pixel_scaling(
+        &mut self,
+        input: &str,
+        mean: &[f32],
+        deviation: &[f32],
+    ) -> Result<()> {
+        let index = self.graph.wiring.input(input)?;
+        let meaning = ByteMeaning::Pixels(PixelScaling::new(mean, deviation)?);
+        self.graph.wiring.inputs[index].check_fit(&meaning)?;
+        Arc::make_mut(&mut self.graph.wiring).inputs[index].bytes = Some(meaning);
         Ok(())
     }
 

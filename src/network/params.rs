@@ -111,10 +111,16 @@ impl Network {
                 "to be blended, networks need inputs and outputs that the source's scaling fits",
             ));
         }
+        for (own, other) in own.inputs.iter().zip(&other.inputs) {
+            other.bytes.iter().try_for_each(|meaning| own.check_fit(meaning))?;
+        }
         // The wiring is copied only if it changes, so that a pending pass stays valid.
         for (at, (own, other)) in own.inputs.iter().zip(&other.inputs).enumerate() {
             if let Some(scaling) = take(&own.scaling, &other.scaling, replaces) {
                 Arc::make_mut(&mut self.graph.wiring).inputs[at].scaling = scaling;
+            }
+            if let Some(bytes) = take(&own.bytes, &other.bytes, replaces) {
+                Arc::make_mut(&mut self.graph.wiring).inputs[at].bytes = bytes;
             }
         }
         for (at, (own, other)) in own.outputs.iter().zip(&other.outputs).enumerate() {

@@ -89,8 +89,9 @@ impl Pass<'_> {
     /// Returns the mean loss of an output and its gradient, with an optional weight for each example or
     /// for each of its steps.
     ///
-    /// The loss sees the output as a [`Trainer`](crate::Trainer) shows it, with its last axis as the
-    /// columns: a (B, T, C) output has a softmax of C classes, and a label, for each of B · T steps.
+    /// The loss sees the output as a [`Trainer`](crate::Trainer) shows it. A (B, T, C) output has a
+    /// softmax of C classes, and a label, for each of B · T steps, and a convolution's (B, C, H, W) has
+    /// them for each of B · H · W pixels.
     pub fn loss(
         &self,
         output: &str,
@@ -98,8 +99,10 @@ impl Pass<'_> {
         targets: &dyn AnyArray,
         weights: Option<&[f32]>,
     ) -> Result<(f64, Array2<f32>)> {
-        let result = &self.workspace.results.results[self.wiring.output(output)?];
-        mean_of(loss, result.matrix(), result.shape.loss_width(), targets, weights)
+        let index = self.wiring.output(output)?;
+        self.wiring.check_link(&self.wiring.outputs[index], loss.link())?;
+        let result = &self.workspace.results.results[index];
+        mean_of(loss, &result.values, result.output_shape(), targets, weights)
     }
 
     /// Returns the values of any node, as the layers saw them: a standardised input is standardised.

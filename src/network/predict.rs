@@ -2,26 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, aview1};
+use ndarray::{Array2, ArrayD, ArrayView2, Axis, aview1};
 
 use super::feeds::Port;
-use super::results::{NodeResult, Predictions, check_has_classes};
+use super::results::Predictions;
 use super::{Network, Workspace};
 use crate::array::AnyArray;
 use crate::error::{Error, Result};
 use crate::graph::Output;
-use crate::kernels::math::sigmoid;
-use crate::kernels::{each, softmax};
-use crate::loss::Link;
-use crate::memory::reserve;
 
-const FITS: &str = "a result holds as many values as its shape";
+pub(super) const FITS: &str = "a result holds as many values as its shape";
 
 impl Network {
     /// Returns the output for each example of `x`, flattened to a row. It uses every core.
     ///
     /// `x` may have any strides, number type and number of rows. Unless the network mixes rows they
     /// go through in chunks, so the memory needed beyond the result does not grow with them.
+    /// [`Ragged`](crate::data::Ragged) rows cost about their real steps. An output for each step is
+    /// padded to the longest row, with values that mean nothing.
     pub fn predict(&self, x: &(impl AnyArray + ?Sized)) -> Result<Array2<f32>> {
         let mut workspace = Workspace::new();
         let dim = self.predict_with(&mut workspace, x)?.dim();
@@ -45,66 +43,6 @@ impl Network {
     pub fn predict_one(&self, example: &[f32]) -> Result<Vec<f32>> {
         let output = self.predict(&aview1(example).insert_axis(Axis(0)))?;
         Ok(output.into_raw_vec_and_offset().0)
-    }
-
-    /// Returns the softmax or the sigmoid of the outputs, whichever the network was trained for.
-    pub fn predict_probabilities(&self, x: &(impl AnyArray + ?Sized)) -> Result<Array2<f32>> {
-        let output = self.sole_output()?;
-        let (mut probabilities, mut dim) = (Vec::new(), (0, 0));
-        self.for_logits(&x, |logits, rows| {
-            let (start, classes) = (probabilities.len(), logits.shape.loss_width().max(1));
-            dim = (rows, logits.shape.examples().1);
-            let subject = format_args!("the probabilities of {output}");
-            reserve(&mut probabilities, dim.0.saturating_mul(dim.1), subject)?;
-            probabilities.resize(start + logits.values.len(), 0.0);
-            let (to, logits) = (&mut probabilities[start..], &logits.values);
-            match output.link {
-                Some(Link::Softmax) => softmax(to, logits, classes),
-                Some(Link::Sigmoid) => each!(to, [logits] => sigmoid(logits)),
-                _ => {
-                    let cure = "train it with a cross-entropy loss, or call `set_link`";
-                    return Err(Error::invalid(format!(
-                        "{output} is not known to hold logits: {cure}"
-                    )));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Array2::from_shape_vec(dim, probabilities).expect(FITS))
-    }
-
-    /// Returns the place of each example's largest output. A single logit gives class 1 where it is
-    /// above 0. The logits of all rows are never held at once.
-    pub fn predict_classes(&self, x: &(impl AnyArray + ?Sized)) -> Result<Array1<usize>> {
-        Ok(self.classes(&x, false)?.remove_axis(Axis(1)))
-    }
-
-    /// Returns the class of each step of each example, as (B, T) for an output of (B, T, classes). It picks
-    /// them as [`predict_classes`](Self::predict_classes) does. For several inputs or outputs, see
-    /// [`Predictions::classes`].
-    pub fn predict_token_classes(&self, x: &(impl AnyArray + ?Sized)) -> Result<Array2<usize>> {
-        self.classes(&x, true)
-    }
-
-    /// Returns a row of classes for each example, with one for each of its sets of logits.
-    fn classes(&self, x: &dyn AnyArray, has_steps: bool) -> Result<Array2<usize>> {
-        let output = self.sole_output()?;
-        check_has_classes(output, output.link)?;
-        let (mut classes, mut dim) = (Vec::new(), (0, 1));
-        self.for_logits(x, |logits, rows| {
-            let (width, per_set) = (logits.shape.examples().1, logits.shape.loss_width());
-            if per_set != width && !has_steps {
-                return Err(Error::invalid(format!(
-                    "{output} holds {} sets of logits for each example: use `predict_token_classes` or `predict_probabilities`",
-                    width / per_set.max(1)
-                )));
-            }
-            dim = (rows, width / per_set.max(1));
-            reserve(&mut classes, dim.0.saturating_mul(dim.1), format_args!("the classes of {output}"))?;
-            classes.extend(logits.classes()?);
-            Ok(())
-        })?;
-        Ok(Array2::from_shape_vec(dim, classes).expect(FITS))
     }
 
     /// Returns every output, by name and with its full shape, for named inputs.
@@ -208,21 +146,5 @@ impl Network {
         self.sole_input("predict_named")?;
         workspace.results.want_outputs(&self.graph.wiring);
         workspace.feeds.bind(&self.graph.wiring, &[("", x)], |_| Ok(Port::Input(0)))
-    }
-
-    /// Calls `visit(logits, all_rows)` on each chunk of the only output.
-    fn for_logits(
-        &self,
-        x: &dyn AnyArray,
-        mut visit: impl FnMut(&NodeResult, usize) -> Result<()>,
-    ) -> Result<()> {
-        let mut workspace = Workspace::new();
-        self.bind_sole_input(&mut workspace, x)?;
-        self.for_chunks(&mut workspace, &[("", x)], |results, chunk| {
-            results.results[0].values.clear();
-            self.append_checked(results, &chunk, None)?;
-            let logits = &results.results[0];
-            visit(logits, chunk.all_rows.unwrap_or(logits.shape.examples().0))
-        })
     }
 }

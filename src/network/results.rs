@@ -7,19 +7,23 @@ use ndarray::{ArrayD, ArrayView2, ArrayViewD};
 use super::feeds::Port;
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::graph::{Values, Wiring};
-use crate::kernels::argmax;
-use crate::loss::Link;
-use crate::memory::{as_array, as_matrix, collect, lengthen, reserve};
+use crate::graph::{Meaning, Plan, Values, Wiring};
+use crate::layer::Blob;
+use crate::loss::{Link, OutputShape};
+use crate::memory::{as_array, as_matrix, lengthen, reserve};
 
 /// The values of one wanted node.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodeResult {
-    name: String,
+    pub name: String,
     port: Port,
-    link: Option<Link>,
+    pub link: Option<Link>,
+    pub meaning: Meaning,
     pub shape: Shape,
     pub values: Vec<f32>,
+    /// The shape with the padding of the longest row, if chunks come with less.
+    kept_shape: Option<Shape>,
+    last_chunk_start: usize,
 }
 
 impl NodeResult {
@@ -29,28 +33,30 @@ impl NodeResult {
         as_matrix(&self.values, self.shape.examples())
     }
 
-    /// Iterates over the class of each set of logits. A single logit gives class 1 where it is above 0.
-    pub fn classes(&self) -> Result<impl ExactSizeIterator<Item = usize>> {
-        if self.shape.examples().1 == 0 {
-            return Err(Error::shape(
-                format_args!("output `{}`", self.name),
-                "at least one logit",
-                self.shape,
-            ));
-        }
-        Ok(self.values.chunks_exact(self.shape.loss_width()).map(|logits| match logits {
-            [logit] if self.link != Some(Link::Softmax) => usize::from(*logit > 0.0),
-            _ => argmax(logits).expect("the logits were checked"),
-        }))
+    pub fn output_shape(&self) -> OutputShape {
+        OutputShape::new(self.shape, self.meaning.channel_axis)
     }
-}
 
-pub(super) fn check_has_classes(output: impl std::fmt::Display, link: Option<Link>) -> Result<()> {
-    match link {
-        Some(Link::Identity | Link::Exp) => {
-            Err(Error::invalid(format!("{output} was trained for regression and has no classes")))
+    /// Returns the values that were appended last.
+    #[inline]
+    pub fn last_chunk(&self) -> &[f32] {
+        &self.values[self.last_chunk_start..]
+    }
+
+    /// Appends a chunk, with zeros for any steps that it lacks of the result's shape.
+    #[inline]
+    fn push(&mut self, chunk: Blob<'_>) {
+        self.last_chunk_start = self.values.len();
+        let is_short = |&axis: &usize| chunk.shape[axis] != self.shape[axis];
+        let Some(axis) = self.kept_shape.and_then(|shape| (1..shape.len()).find(is_short)) else {
+            return self.values.extend_from_slice(chunk.values);
+        };
+        let real: usize = chunk.shape[axis..].iter().product();
+        let padded: usize = self.shape[axis..].iter().product();
+        for steps in chunk.values.chunks_exact(real) {
+            self.values.extend_from_slice(steps);
+            self.values.resize(self.values.len() + padded - real, 0.0);
         }
-        _ => Ok(()),
     }
 }
 
@@ -92,8 +98,23 @@ impl Results {
         result.port = port;
         result.link =
             if let Port::Output(output) = port { wiring.outputs[output].link } else { None };
+        result.meaning = wiring.nodes[port.node(wiring)].meaning;
+        result.kept_shape = None;
         result.values.clear();
         self.nodes.push(port.node(wiring));
+    }
+
+    /// Makes each result keep the examples' shape that it has in this plan, whatever its chunks have.
+    pub fn keep_shapes_of(&mut self, plan: &Plan) {
+        for (result, &node) in self.results.iter_mut().zip(&self.nodes) {
+            result.kept_shape = Some(*plan.shape(node));
+        }
+    }
+
+    /// Iterates over each node with the shape that its result keeps.
+    pub fn kept_shapes(&self) -> impl Iterator<Item = (usize, &Shape)> {
+        let results = self.nodes.iter().zip(&self.results);
+        results.filter_map(|(&node, result)| Some((node, result.kept_shape.as_ref()?)))
     }
 
     /// Appends the values of a chunk to results that will hold `all_rows`, if there are more chunks.
@@ -105,10 +126,13 @@ impl Results {
         all_rows: Option<usize>,
     ) -> Result<()> {
         for (result, &node) in self.results.iter_mut().zip(&self.nodes) {
-            let (chunk, start) = (values.of(node), result.values.len());
-            result.shape = *chunk.shape;
+            let chunk = values.of(node);
+            result.shape = match result.kept_shape {
+                Some(shape) => shape.with_extent(0, chunk.shape[0])?,
+                None => *chunk.shape,
+            };
             if let Some(rows) = all_rows {
-                result.shape = chunk.shape.with_extent(0, rows)?;
+                result.shape = result.shape.with_extent(0, rows)?;
             }
             let subject = result.port.subject(wiring);
             reserve(
@@ -116,9 +140,9 @@ impl Results {
                 result.shape.elements(),
                 format_args!("the result of {subject}"),
             )?;
-            result.values.extend_from_slice(chunk.values);
+            result.push(chunk);
             if let Some(scaling) = result.port.scaling(wiring) {
-                scaling.undo(&mut result.values[start..]);
+                scaling.undo(&mut result.values[result.last_chunk_start..]);
             }
         }
         Ok(())
@@ -146,17 +170,7 @@ impl<'w> Predictions<'w> {
         self.find(name).map(|result| as_array(&result.values, &result.shape))
     }
 
-    /// Returns the class of each set of logits in the result of this name, so (B, T, classes) gives (B, T).
-    /// It picks them as [`Network::predict_classes`](crate::Network::predict_classes) does.
-    pub fn classes(&self, name: &str) -> Result<ArrayD<usize>> {
-        let result = self.find(name)?;
-        check_has_classes(format_args!("output `{name}`"), result.link)?;
-        let classes = collect(result.classes()?, format_args!("the classes of `{name}`"))?;
-        let axes = result.shape.len() - usize::from(result.shape.len() > 1);
-        Ok(ArrayD::from_shape_vec(&result.shape[..axes], classes).expect("each set has a class"))
-    }
-
-    fn find(&self, name: &str) -> Result<&'w NodeResult> {
+    pub(super) fn find(&self, name: &str) -> Result<&'w NodeResult> {
         let unknown = || Error::unknown_name("result", name, self.0.iter().map(|own| &own.name));
         self.0.iter().find(|result| result.name == name).ok_or_else(unknown)
     }

@@ -8,7 +8,7 @@ use crate::array::Shape;
 use crate::error::{Result, require};
 use crate::graph::{Cost, NamedLayer, place_of};
 use crate::layer::Param;
-use crate::loss::Link;
+use crate::loss::{Link, OutputShape};
 use crate::param::Role;
 
 /// What [`Network::summary`] found. It prints as a table: X is an input, W and b a weight and a bias,
@@ -81,7 +81,9 @@ impl Network {
             let kind = match output.link {
                 Some(Link::Softmax) => "softmax",
                 Some(Link::Sigmoid) => "sigmoid",
-                None if is_dense(output.node) && shape.loss_width() > 1 => "softmax",
+                None if is_dense(output.node) && OutputShape::new(shape, None).classes() > 1 => {
+                    "softmax"
+                }
                 _ => continue,
             };
             lines.push(Line::new(&format!("{} probabilities", output.name), kind, "P", shape));

@@ -45,6 +45,10 @@ impl Optimizer for AdaDelta {
         });
     }
 
+    fn saved_settings(&self) -> String {
+        format!("rho {}, epsilon {}", self.rho, self.epsilon)
+    }
+
     fn check(&self) -> Result<()> {
         require::below_one("rho", self.rho)?;
         require::positive("epsilon", self.epsilon)

@@ -42,6 +42,10 @@ impl Optimizer for AdaGrad {
         });
     }
 
+    fn saved_settings(&self) -> String {
+        format!("epsilon {}", self.epsilon)
+    }
+
     fn check(&self) -> Result<()> {
         require::positive("epsilon", self.epsilon)
     }

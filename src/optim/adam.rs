@@ -76,6 +76,10 @@ impl Optimizer for Adam {
         self.shrink_and_update(1.0, update);
     }
 
+    fn saved_settings(&self) -> String {
+        format!("betas {:?}, epsilon {}", self.betas, self.epsilon)
+    }
+
     fn check(&self) -> Result<()> {
         require::below_one("beta1", self.betas[0])?;
         require::below_one("beta2", self.betas[1])?;
@@ -129,6 +133,10 @@ impl Optimizer for AdamW {
     fn update(&self, update: Update<'_, '_>) {
         let kept = 1.0 - update.learning_rate * self.decay * update.decay_multiplier;
         self.adam.shrink_and_update(kept, update);
+    }
+
+    fn saved_settings(&self) -> String {
+        format!("{}, weight decay {}", self.adam.saved_settings(), self.decay)
     }
 
     fn check(&self) -> Result<()> {

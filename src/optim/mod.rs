@@ -73,6 +73,12 @@ pub trait Optimizer: Send + Sync {
         Ok(())
     }
 
+    /// Returns a text that differs whenever the settings beside the [`State`] do, such as a momentum.
+    /// A finished checkpoint and the ranks of a cluster compare it.
+    fn saved_settings(&self) -> String {
+        String::new()
+    }
+
     /// Tells whether the rule treats each value alone and has at most two moments, so that it can work
     /// tile by tile. The state cannot say so, because a user's optimizer may borrow a built-in's.
     #[doc(hidden)]
@@ -113,6 +119,10 @@ impl Optimizer for Box<dyn Optimizer + '_> {
 
     fn check(&self) -> Result<()> {
         (**self).check()
+    }
+
+    fn saved_settings(&self) -> String {
+        (**self).saved_settings()
     }
 
     fn is_elementwise(&self, sealed: Sealed) -> bool {

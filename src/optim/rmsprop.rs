@@ -47,6 +47,10 @@ impl Optimizer for RmsProp {
         });
     }
 
+    fn saved_settings(&self) -> String {
+        format!("alpha {}, epsilon {}", self.alpha, self.epsilon)
+    }
+
     fn check(&self) -> Result<()> {
         require::below_one("alpha", self.alpha)?;
         require::positive("epsilon", self.epsilon)

@@ -8,11 +8,14 @@ use crate::error::{Result, require};
 
 /// A plateau lowers the rate only by more than this, which is `ReduceLROnPlateau`'s `eps`.
 const LEAST_REDUCTION: f64 = 1e-8;
+/// A factor that has decayed below this has as good as reached 0.
+const NEGLIGIBLE_FACTOR: f32 = 1e-6;
 
 /// A factor on the optimizer's learning rate, as a function of the time `t`.
 ///
 /// `t` counts the steps taken, as Caffe's policies do, or the epochs finished after
-/// [`per_epoch`](Self::per_epoch). It goes on counting when `fit` is called again.
+/// [`per_epoch`](Self::per_epoch). It goes on counting when `fit` is called again. A call that would
+/// take most of its steps after the factor has fallen to 0 is an error.
 ///
 /// ```
 /// use gemmnet::optim::Schedule;
@@ -91,9 +94,20 @@ impl Schedule {
         Self { policy, ..Self::default() }
     }
 
-    /// Returns the schedule's settings, without the state of a plateau.
-    pub(crate) fn settings(&self) -> impl fmt::Debug {
-        (&self.policy, self.warm_up, self.per_epoch)
+    /// Returns a text that differs whenever the settings do. A function is known by a few of its
+    /// values, within a run of so many steps and epochs.
+    pub(crate) fn saved_settings(&self, steps: u64, epochs: u64) -> String {
+        let end = self.time(steps, epochs);
+        let unit = if self.per_epoch { "epochs" } else { "steps" };
+        let policy = match &self.policy {
+            Policy::Custom(Closure(factor)) => {
+                let times = [0, 1, 3, 10, 30, 100, 300, 1_000, 3_000, 10_000].into_iter();
+                let factors: Vec<_> = times.filter(|&t| t < end).map(&**factor).collect();
+                format!("a function that gives {factors:?}")
+            }
+            policy => format!("{policy:?}"),
+        };
+        format!("{policy} after a warm-up of {} {unit}", self.warm_up)
     }
 
     /// Keeps the factor at 1.
@@ -228,7 +242,39 @@ impl Schedule {
 
     /// Returns the learning rate after this many steps and epochs, given the optimizer's own.
     pub(crate) fn rate_after(&self, base_rate: f32, steps: u64, epochs: usize) -> f32 {
-        base_rate * self.factor_on(base_rate, if self.per_epoch { epochs as u64 } else { steps })
+        base_rate * self.factor_on(base_rate, self.time(steps, epochs as u64))
+    }
+
+    /// Returns `t` after this many steps and epochs.
+    pub(crate) fn time(&self, steps: u64, epochs: u64) -> u64 {
+        if self.per_epoch { epochs } else { steps }
+    }
+
+    /// Tells whether the schedule has run out at time `t`, so that a step no longer learns.
+    pub(crate) fn has_run_out(&self, t: u64) -> bool {
+        let Some(after_warm_up) = t.checked_sub(self.warm_up as u64) else { return false };
+        match self.policy {
+            Policy::Fixed | Policy::OnPlateau { .. } => false,
+            Policy::OneCycle { length } => after_warm_up >= length as u64,
+            Policy::Cosine { length, floor } => {
+                after_warm_up >= length as u64 && floor < NEGLIGIBLE_FACTOR
+            }
+            // A function may give whole learning rates, which are small, as its factors.
+            Policy::Poly { .. } | Policy::Custom(_) => self.factor(t) == 0.0,
+            Policy::Step { .. }
+            | Policy::Exp { .. }
+            | Policy::Inv { .. }
+            | Policy::MultiStep { .. }
+            | Policy::Sigmoid { .. } => self.factor(t) < NEGLIGIBLE_FACTOR,
+        }
+    }
+
+    pub(crate) fn is_per_epoch(&self) -> bool {
+        self.per_epoch
+    }
+
+    pub(crate) fn watches_plateaus(&self) -> bool {
+        matches!(self.policy, Policy::OnPlateau { .. })
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -49,6 +49,10 @@ impl Optimizer for Sgd {
         });
     }
 
+    fn saved_settings(&self) -> String {
+        format!("momentum {}, Nesterov {}", self.momentum, self.nesterov)
+    }
+
     fn check(&self) -> Result<()> {
         if self.nesterov {
             require::positive("Nesterov momentum", self.momentum)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{CallOfFit, Identity, Start, fingerprint};
+use super::checkpoint::{CallOfFit, Fingerprint, Identity, Recipe, Start};
 use super::cluster::start_together;
 use super::epochs::EpochLoop;
 use super::problem::Problem;
@@ -10,6 +10,7 @@ use super::report::{Evaluation, History};
 use super::standardize::standardize;
 use super::step::Stepper;
 use super::trainer::{Trainer, Validation};
+use crate::array::ByteMeaning;
 use crate::data::Dataset;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
@@ -56,6 +57,7 @@ impl Trainer<'_> {
         *fitted = Arc::clone(names);
         learner.schedule.check()?;
         optim::check_settings(&*learner.optimizer)?;
+        let all_rows = data;
         let split;
         let (data, held_out) = match validation {
             Some(Validation::Given(held_out)) => (data, Some(&*held_out)),
@@ -88,10 +90,14 @@ impl Trainer<'_> {
 
         let (mut training, mut validation) = problems(&network.graph)?;
         let saves = checkpoints.path().is_some() && cluster.ranks.rank() == 0;
+        let is_compared = saves || cluster.ranks.count() > 1;
+        let fingerprint = saves.then(|| Fingerprint::of(all_rows, &training.feed)).transpose()?;
+        let recipe = is_compared.then(|| Recipe::of(learner, settings, &training));
         let call = CallOfFit {
             settings,
             identity: Identity::new(settings, &training, validation.as_ref()),
-            data: if saves { fingerprint(&training.feed)? } else { None },
+            data: fingerprint.unwrap_or_default(),
+            recipe: recipe.unwrap_or_default(),
         };
         let mut notices = Vec::new();
         let start = start_together(
@@ -103,8 +109,8 @@ impl Trainer<'_> {
         )?;
         match start {
             Start::Skipped => return Ok(checkpoints.skip_call(&learner.progress, notices)),
-            Start::Resumed => learner.progress.resume_call(call.data, settings.patience),
-            Start::New => learner.progress.begin_call(call.data),
+            Start::Resumed => learner.progress.resume_call(call),
+            Start::New => learner.progress.begin_call(call),
         }
         learner.progress.average.take_if(|_| settings.average_decay.is_none());
         if start == Start::Resumed || cluster.ranks.count() > 1 {
@@ -115,7 +121,11 @@ impl Trainer<'_> {
         optim::prepare(&mut *learner.optimizer, network)?;
         let (wiring, steps) = (Arc::clone(&network.graph.wiring), learner.progress.steps);
         let run = || {
-            if settings.standardize {
+            if training.record_byte_meanings(&mut network.graph) {
+                (training, validation) = problems(&network.graph)?;
+            }
+            // The weights of a resumed run were trained with its scaling, and with no other.
+            if settings.standardize && start == Start::New {
                 standardize(&mut network.graph, &training, settings, cluster.ranks, &mut notices)?;
                 (training, validation) = problems(&network.graph)?;
             }
@@ -165,17 +175,30 @@ impl Problem<'_> {
         let labels = &self.feed.fields[self.feed.target_field(0)];
         labels.array.is_some()
             && labels.lengths().is_none()
-            && match self.objectives[0].loss.link() {
+            && match self.feed.links[0] {
                 Some(Link::Softmax) => true,
                 Some(Link::Sigmoid) => labels.example.elements() == 1,
                 _ => false,
             }
     }
 
+    /// Lets the network remember how the bytes of its inputs are read, and tells whether that is new.
+    fn record_byte_meanings(&self, graph: &mut Graph) -> bool {
+        let mut is_new = false;
+        for (index, field) in self.feed.fields[..graph.wiring.inputs.len()].iter().enumerate() {
+            let input = &graph.wiring.inputs[index];
+            let meaning = field.array.and_then(ByteMeaning::of).filter(|_| input.bytes.is_none());
+            if let Some(meaning) = meaning.filter(|meaning| input.check_fit(meaning).is_ok()) {
+                Arc::make_mut(&mut graph.wiring).inputs[index].bytes = Some(meaning);
+                is_new = true;
+            }
+        }
+        is_new
+    }
+
     /// Lets the network remember what its outputs mean.
     fn record_links(&self, graph: &mut Graph) {
-        for (&output, objective) in self.feed.outputs.iter().zip(&self.objectives) {
-            let link = objective.loss.link();
+        for (&output, &link) in self.feed.outputs.iter().zip(&self.feed.links) {
             if link.is_some() && graph.wiring.outputs[output].link != link {
                 Arc::make_mut(&mut graph.wiring).outputs[output].link = link;
             }

@@ -1,13 +1,15 @@
-//! The loss of each output, and running totals of it.
+//! The losses of each output, and running totals of them.
 
 use ndarray::ArrayView2;
 
+use super::feed::Feed;
 use super::trainer::Trainer;
-use crate::array::Shape;
-use crate::error::{Error, Result};
+use crate::data::Dataset;
+use crate::error::{Error, Result, require};
+use crate::graph::{Output, Wiring};
 use crate::kernels::argmax;
 use crate::loss::{Link, Loss, Penalty, Targets, reciprocal};
-use crate::memory::as_matrix;
+use crate::optim::Schedule;
 
 /// A loss and its weight in the total.
 pub(super) struct Objective<'a> {
@@ -15,13 +17,136 @@ pub(super) struct Objective<'a> {
     pub output: Option<String>,
     pub loss: Box<dyn Loss + 'a>,
     pub weight: f32,
+    /// The factor on the weight over the run, if it changes.
+    pub annealing: Option<Schedule>,
 }
 
-impl Trainer<'_> {
+impl<'a> Trainer<'a> {
+    /// Adds a loss to an output, with a weight in the total. An output may have several, which add
+    /// up. One that has none keeps the loss of [`new`](Self::new), with weight 1.
+    pub fn output_loss(mut self, output: &str, loss: impl Loss + 'a, weight: f32) -> Self {
+        self.objectives.push(Objective {
+            output: Some(output.to_owned()),
+            loss: Box::new(loss),
+            weight,
+            annealing: None,
+        });
+        self
+    }
+
     /// Adds the mean of an output's values, times `weight`, to the loss. The output needs no target, and
     /// its first axis must be the batch. A variational autoencoder's KL divergence is such an output.
     pub fn penalty(self, output: &str, weight: f32) -> Self {
         self.output_loss(output, Penalty, weight)
+    }
+
+    /// Multiplies the weight of the loss or penalty that was added last by a schedule's factor, at each
+    /// step. Validation and [`evaluate`](Self::evaluate) use the weight itself, so that epochs compare.
+    ///
+    /// ```
+    /// use gemmnet::{Trainer, loss::Mse, optim::{Adam, Schedule}};
+    ///
+    /// // The penalty's weight climbs to 0.5 over the first ten epochs.
+    /// let trainer = Trainer::new(Mse::new(), Adam::new(1e-3))
+    ///     .penalty("kl", 0.5)
+    ///     .anneal(Schedule::fixed().warm_up(10).per_epoch());
+    /// ```
+    pub fn anneal(mut self, schedule: Schedule) -> Self {
+        let last = self.objectives.last_mut().expect("a trainer starts with a loss");
+        last.annealing = Some(schedule);
+        self
+    }
+}
+
+impl Objective<'_> {
+    /// Returns the factor on the weight after this many steps and epochs.
+    pub fn factor_after(&self, steps: u64, epochs: usize) -> Result<f64> {
+        let Some(schedule) = &self.annealing else { return Ok(1.0) };
+        let factor = schedule.rate_after(1.0, steps, epochs);
+        require::non_negative("the annealed weight of a loss", factor)?;
+        Ok(factor.into())
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some(name) = &self.output {
+            require::non_negative(&format!("the weight of the loss of `{name}`"), self.weight)?;
+        }
+        let Some(schedule) = &self.annealing else { return Ok(()) };
+        if schedule.watches_plateaus() {
+            return Err(Error::invalid("`anneal` needs a schedule of time, not one of plateaus"));
+        }
+        schedule.check().map_err(|error| error.within("`anneal`"))
+    }
+}
+
+/// One part of the total loss: an objective on one target.
+#[derive(Clone, Copy)]
+pub(super) struct Term<'t> {
+    pub objective: &'t Objective<'t>,
+    pub target: usize,
+}
+
+/// The objectives, matched to the targets of a data set and the outputs of a network.
+pub(super) struct Matching<'t> {
+    /// The terms stand in the order of their targets.
+    pub terms: Vec<Term<'t>>,
+    /// The output that each target is for. After the data set's own, each penalty has an empty one.
+    pub outputs: Vec<usize>,
+    /// What the losses of each target take its output for.
+    pub links: Vec<Option<Link>>,
+}
+
+impl<'t> Matching<'t> {
+    /// The first of the `objectives` is for every target that no other is for.
+    pub fn new(
+        objectives: &'t [Objective<'t>],
+        data: &Dataset<'_>,
+        wiring: &Wiring,
+    ) -> Result<Self> {
+        let mut outputs = Feed::targeted_outputs(data, wiring)?;
+        let mut terms = Vec::new();
+        for objective in objectives {
+            objective.check()?;
+            let Some(name) = &objective.output else { continue };
+            let output = wiring.output(name)?;
+            let target = if objective.loss.needs_targets() {
+                outputs[..data.targets.len()].iter().position(|&other| other == output)
+            } else {
+                outputs.push(output);
+                Some(outputs.len() - 1)
+            };
+            let Some(target) = target else {
+                return Err(Error::invalid(format!(
+                    "output `{name}` has a loss, but the data set has no target for it"
+                )));
+            };
+            terms.push(Term { objective, target });
+        }
+        for target in 0..data.targets.len() {
+            if terms.iter().all(|term| term.target != target) {
+                terms.push(Term { objective: &objectives[0], target });
+            }
+        }
+        terms.sort_by_key(|term| term.target);
+
+        let mut links = vec![None; outputs.len()];
+        for term in &terms {
+            let output = &wiring.outputs[outputs[term.target]];
+            let link = term.objective.loss.link();
+            wiring.check_link(output, link)?;
+            links[term.target] = shared_link(output, links[term.target], link)?;
+        }
+        Ok(Self { terms, outputs, links })
+    }
+}
+
+fn shared_link(output: &Output, first: Option<Link>, second: Option<Link>) -> Result<Option<Link>> {
+    match first.zip(second) {
+        Some((first, second)) if first != second => Err(Error::invalid(format!(
+            "the losses of {output} disagree on what it means: one has the link {first:?}, and \
+             another {second:?}"
+        ))),
+        _ => Ok(first.or(second)),
     }
 }
 
@@ -43,32 +168,13 @@ impl Ratio {
     }
 }
 
-/// Returns the weighted sum of each objective's mean.
-pub(super) fn total_loss(objectives: &[&Objective<'_>], losses: &[Ratio]) -> f64 {
-    objectives
+/// Returns the weighted sum of each term's mean.
+pub(super) fn total_loss(terms: &[Term<'_>], losses: &[Ratio]) -> f64 {
+    terms
         .iter()
         .zip(losses)
-        .map(|(objective, loss)| f64::from(objective.weight) * loss.mean())
+        .map(|(term, loss)| f64::from(term.objective.weight) * loss.mean())
         .sum()
-}
-
-/// Lays the targets of `rows` examples out for an output of this shape.
-pub(super) fn targets_for<'a>(
-    output: Shape,
-    rows: usize,
-    values: &'a [f32],
-    weights: Option<&'a [f32]>,
-) -> Result<Targets<'a>> {
-    if output.first() != Some(&rows) {
-        return Err(Error::shape("shape", format!("a first axis of {rows}, the batch's"), output));
-    }
-    let width = output.loss_width();
-    Targets::new(
-        as_matrix(values, (rows, values.len() / rows)),
-        weights,
-        output.examples().1 / width,
-        width,
-    )
 }
 
 /// Returns the weight of the rows that were classified rightly, and of all that the loss counts. Under a sigmoid each

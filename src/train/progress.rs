@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::{CallOfFit, Fingerprint, Recipe};
 use super::objective::Ratio;
 use super::report::Epoch;
-use super::weights::WeightCopy;
+use super::weights::{Average, WeightCopy};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::optim::{Optimizer, Schedule};
@@ -32,7 +33,7 @@ pub(crate) struct Progress {
     /// The last epoch's callbacks have not all returned.
     pub epoch_is_unreported: bool,
     /// The moving average of the weights, if the trainer keeps one and has taken a step.
-    pub average: Option<WeightCopy>,
+    pub average: Option<Average>,
 }
 
 /// The finished epochs, which each call's `History` shares instead of copying them.
@@ -77,7 +78,7 @@ pub(crate) struct PartialEpoch {
     pub rows_done: usize,
     /// The rows of the data set that it runs over.
     pub rows: usize,
-    /// The loss of each target so far.
+    /// The loss of each term so far.
     pub losses: Vec<Ratio>,
     pub learning_rate: f32,
     pub seconds: f64,
@@ -97,8 +98,9 @@ pub(crate) struct Call {
     /// The number of epochs that were finished before it.
     pub first_epoch: usize,
     pub best: Option<Best>,
-    /// The fingerprint of the training data, if the run has a checkpoint.
-    pub data: Option<u32>,
+    /// What it trains on and how, if the run has a checkpoint.
+    pub data: Fingerprint,
+    pub recipe: Recipe,
     /// A callback has said that the goal is reached.
     pub is_finished: bool,
     /// What a later call will remember of this one, once it has ended.
@@ -111,7 +113,10 @@ pub(crate) struct Call {
 pub(crate) struct EndedCall {
     /// The number of epochs that the trainer was set to.
     pub epochs: usize,
+    /// The two parts of the data's [`Fingerprint`].
     pub data: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_data: Option<u32>,
     /// The number of epochs that were finished by its end, over all calls.
     pub last_epoch: usize,
     pub best_epoch: Option<usize>,
@@ -129,16 +134,32 @@ pub(crate) struct Best {
 }
 
 impl Progress {
-    /// Begins a call on data with this fingerprint.
-    pub fn begin_call(&mut self, data: Option<u32>) {
+    pub(super) fn begin_call(&mut self, call: CallOfFit<'_>) {
         self.earlier_calls.extend(self.call.ended);
-        self.call = Call { first_epoch: self.epochs.len(), data, ..Call::default() };
+        self.call = Call {
+            first_epoch: self.epochs.len(),
+            data: call.data,
+            recipe: call.recipe,
+            ..Call::default()
+        };
     }
 
     /// Goes on with the call that a checkpoint was written in.
-    pub fn resume_call(&mut self, data: Option<u32>, patience: Option<usize>) {
-        self.call.data = data;
-        self.call.best.take_if(|_| patience.is_none());
+    pub(super) fn resume_call(&mut self, call: CallOfFit<'_>) {
+        self.call.data = call.data;
+        self.call.recipe = call.recipe;
+        self.call.best.take_if(|_| call.settings.patience.is_none());
+    }
+
+    /// Notes that the call has ended, for a program that is run again to find its place by.
+    pub fn end_call(&mut self, epochs: usize, best_epoch: Option<usize>) {
+        self.call.ended = Some(EndedCall {
+            epochs,
+            data: self.call.data.sample,
+            whole_data: self.call.data.whole,
+            last_epoch: self.epochs.len(),
+            best_epoch,
+        });
     }
 
     /// Keeps the weights if the epoch just finished is the best of this call.
@@ -165,7 +186,7 @@ impl Progress {
     pub fn update_average(&mut self, graph: &Graph, decay: f32) -> Result<()> {
         match &mut self.average {
             Some(average) => average.follow(graph, decay),
-            None => self.average = Some(WeightCopy::of(graph)?),
+            None => self.average = Some(Average::starting_at(graph, decay)?),
         }
         Ok(())
     }
@@ -173,7 +194,8 @@ impl Progress {
     /// Gives the graph the weights that a call ends with, and returns their epoch if they are the best.
     pub fn hand_over_weights(&self, graph: &mut Graph) -> Option<usize> {
         let best = self.call.best.as_ref();
-        best.map(|best| &best.weights).or(self.average.as_ref())?.copy_to(graph);
+        let average = self.average.as_ref().map(|average| &average.weights);
+        best.map(|best| &best.weights).or(average)?.copy_to(graph);
         best.map(|best| best.epoch)
     }
 }

@@ -16,7 +16,11 @@ pub(super) struct Settings {
     pub standardize: bool,
     /// The inputs that the user chose to standardise, instead of leaving that to the trainer.
     pub standardized_inputs: Option<Vec<String>>,
+    /// The outputs whose targets the user chose to standardise.
+    pub standardized_targets: Option<Vec<String>>,
+    pub resumes_on_other_data: bool,
     pub fused_update: bool,
+    pub has_step_callback: bool,
     pub has_epoch_callback: bool,
     pub has_metric: bool,
 }
@@ -35,7 +39,10 @@ impl Default for Settings {
             average_decay: None,
             standardize: false,
             standardized_inputs: None,
+            standardized_targets: None,
+            resumes_on_other_data: false,
             fused_update: true,
+            has_step_callback: false,
             has_epoch_callback: false,
             has_metric: false,
         }
@@ -46,6 +53,11 @@ impl Settings {
     /// Returns the rows of one step.
     pub fn step_rows(&self) -> usize {
         self.batch_size.saturating_mul(self.accumulation)
+    }
+
+    /// Tells whether anything can end a call before it has run all its epochs.
+    pub fn may_end_early(&self) -> bool {
+        self.patience.is_some() || self.has_step_callback || self.has_epoch_callback
     }
 
     pub fn check(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use super::batching::Batching;
 use super::cluster::Cluster;
 use super::feed::BatchRows;
 use super::problem::{Problem, StepMemory};
-use super::progress::Learner;
+use super::progress::{Learner, Progress};
 use super::settings::Settings;
 use crate::array::Rows;
 use crate::error::{Error, Result};
@@ -93,13 +93,12 @@ impl<'r> Stepper<'r> {
         learning_rate: f32,
     ) -> Result<f64> {
         let progress = &learner.progress;
-        let (step, epoch) = (progress.steps, progress.epochs.len());
-        self.compute_gradients(graph, rows, step, epoch)?;
+        self.compute_gradients(graph, rows, progress)?;
         let loss = self.problem.loss(&self.memory.losses);
         if let Some(quantity) = self.first_non_finite(loss) {
             return Err(Error::Diverged {
-                step: step + 1,
-                epoch: epoch + 1,
+                step: progress.steps + 1,
+                epoch: progress.epochs.len() + 1,
                 quantity,
                 checkpoint: None,
             });
@@ -116,13 +115,13 @@ impl<'r> Stepper<'r> {
         &mut self,
         graph: &Graph,
         rows: &[u32],
-        step: u64,
-        epoch: usize,
+        progress: &Progress,
     ) -> Result<()> {
         let Self { problem, memory, cluster, settings, passes, .. } = self;
         let share = cluster.ranks.share(rows.len(), passes.min_rows);
         let (mut first_row, own) = (share.start, Rows::List(&rows[share]));
-        let examples = Key::new(settings.seed, Purpose::Examples).child(epoch as u64);
+        let examples =
+            Key::new(settings.seed, Purpose::Examples).child(progress.epochs.len() as u64);
         problem.plan(graph, memory, self.keep)?;
         // Every rank pads to the longest row of the whole step, as one process would.
         problem.feed.fit_shapes(&mut memory.batch, &Rows::List(rows))?;
@@ -134,13 +133,13 @@ impl<'r> Stepper<'r> {
         }
 
         graph.start_gradients(&mut memory.gradients, |index| self.streamed[index].is_none())?;
-        let key = Key::new(settings.seed, Purpose::Layers).child(step);
+        let key = Key::new(settings.seed, Purpose::Layers).child(progress.steps);
         let mode = Mode { training: true, key, first_row, ..Mode::evaluation(problem.threads) };
         // A step with no rows left must not stream the gradients of the one before.
         memory.executor.gradients.clear();
         // Where no target counts, even decay and momentum must leave the weights alone.
         if memory.losses.iter().any(|loss| loss.denominator != 0.0) {
-            problem.learn(graph, memory, *passes, mode)?;
+            problem.learn(graph, memory, *passes, mode, progress)?;
         }
         cluster.sum_step(memory)
     }

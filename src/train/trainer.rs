@@ -60,7 +60,12 @@ impl<'a> Trainer<'a> {
     pub fn new(loss: impl Loss + 'a, optimizer: impl Optimizer + 'a) -> Self {
         let (schedule, progress) = (Schedule::fixed(), Progress::default());
         Self {
-            objectives: vec![Objective { output: None, loss: Box::new(loss), weight: 1.0 }],
+            objectives: vec![Objective {
+                output: None,
+                loss: Box::new(loss),
+                weight: 1.0,
+                annealing: None,
+            }],
             settings: Settings::default(),
             validation: None,
             metric: None,
@@ -112,7 +117,9 @@ impl<'a> Trainer<'a> {
         self
     }
 
-    /// Sets how the learning rate changes.
+    /// Sets how the learning rate changes. A call that would take most of its steps after the rate has
+    /// fallen to 0 is an error: before the first step or, where a callback or early stopping may end
+    /// the call sooner, once most of the steps that it has taken were such.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.learner.schedule = schedule;
         self
@@ -121,17 +128,6 @@ impl<'a> Trainer<'a> {
     /// Scales each step's gradients down to this global norm if theirs is larger.
     pub fn clip_norm(mut self, max_norm: f32) -> Self {
         self.settings.max_norm = Some(max_norm);
-        self
-    }
-
-    /// Gives an output a loss of its own, and a weight in the total. Other outputs keep the loss of
-    /// [`new`](Self::new), with weight 1.
-    pub fn output_loss(mut self, output: &str, loss: impl Loss + 'a, weight: f32) -> Self {
-        self.objectives.push(Objective {
-            output: Some(output.to_owned()),
-            loss: Box::new(loss),
-            weight,
-        });
         self
     }
 
@@ -178,8 +174,9 @@ impl<'a> Trainer<'a> {
         self.measured_by(Metric { measure: Box::new(measure), higher_is_better: false })
     }
 
-    /// Keeps an exponential average of the weights and running statistics. It starts as those after
-    /// the first step, and then keeps the share `decay` of itself at each step.
+    /// Keeps an exponential average of the weights and running statistics: each step counts `decay`
+    /// times as much as the next. The shares are divided by their sum, as Adam's moments are, so the
+    /// first weights count no more than any others, however short the run.
     ///
     /// Validation, early stopping and [`on_epoch`](Self::on_epoch) see the average, and checkpoints
     /// hold it. A call that runs to its end leaves it in the network, so a later call trains on from it.
@@ -193,8 +190,13 @@ impl<'a> Trainer<'a> {
     /// and predicts the user's units. A network that has a scaling is not given a new one. All steps
     /// along a free axis share one scaling, and padding is left alone.
     ///
-    /// An input counts as a mask if it holds 0 and one other value, and is added to or multiplied
-    /// with another node. The [`History`](super::History) then carries a notice.
+    /// What reads an input decides whether it is a mask, never its values. It is one if a layer takes
+    /// it as a mask, if it multiplies, divides or weighs features that come from elsewhere, or if it is
+    /// added to them on their way into a softmax. The [`History`](super::History) then carries a notice.
+    ///
+    /// A target is one of regression if its [`Loss::link`] says so. A loss without a link is an error,
+    /// unless the network knows the output's, or [`standardize_targets`](Self::standardize_targets)
+    /// settles it.
     pub fn standardize(mut self) -> Self {
         self.settings.standardize = true;
         self
@@ -208,6 +210,14 @@ impl<'a> Trainer<'a> {
         self.standardize()
     }
 
+    /// Standardises as [`standardize`](Self::standardize) does, but of the targets only those of these
+    /// outputs, which may be none. Naming an output that holds logits or logarithms is an error.
+    pub fn standardize_targets(mut self, outputs: &[&str]) -> Self {
+        self.settings.standardized_targets =
+            Some(outputs.iter().map(|&name| name.to_owned()).collect());
+        self.standardize()
+    }
+
     /// Saves the run to this file at the end of each epoch, and when a callback stops it.
     ///
     /// If the file is there, the next [`fit`](Self::fit) takes the network and the whole state of the
@@ -215,12 +225,19 @@ impl<'a> Trainer<'a> {
     /// had ended, it trains no further. Later calls run their epochs as usual, and a program that
     /// calls `fit` several times skips the calls that had ended before that one.
     ///
-    /// A file that is damaged, or of another network, kind of optimizer, seed, batch size or number of
-    /// rows, is an error and stays as it is. So is a run that was finished on other data, and a file
-    /// that another run is using. The threads, epochs, learning rate, schedule, frozen flags and
-    /// multipliers may differ, and are then those of this program.
+    /// A file that is damaged, in use, or of another network, kind of optimizer, seed, batch size or
+    /// data set is an error, and stays as it is. A run with epochs left takes the learning rate, loss,
+    /// schedule, frozen flags and other settings of this program. For a run that has finished they
+    /// could change nothing, so a difference in them is an error too.
     pub fn checkpoint(mut self, path: impl AsRef<Path>) -> Self {
         self.checkpoints.set_path(path.as_ref());
+        self
+    }
+
+    /// Lets an unfinished run go on from its [`checkpoint`](Self::checkpoint) although values in the
+    /// data have changed, as after correcting labels. The number of rows must be the same.
+    pub fn resume_on_other_data(mut self) -> Self {
+        self.settings.resumes_on_other_data = true;
         self
     }
 
@@ -251,9 +268,10 @@ impl<'a> Trainer<'a> {
 
     /// Calls `callback` after each step.
     pub fn on_step(
-        self,
+        mut self,
         mut callback: impl FnMut(&Step, &Network) -> Result<Control> + Send + 'a,
     ) -> Self {
+        self.settings.has_step_callback = true;
         self.watched_by(Box::new(move |event, network| match event {
             Event::Step(step) => callback(step, network),
             _ => Ok(Control::Continue),

@@ -25,11 +25,28 @@ impl WeightCopy {
             Zip::from(param.value_mut()).and(own).for_each(std::mem::swap);
         }
     }
+}
 
-    /// Moves each value to `decay · own + (1 − decay) · the graph's`. Counters are copied.
+/// An exponential average of a graph's parameters, whose shares add up to 1 from the first step on.
+#[derive(Clone, Debug)]
+pub(crate) struct Average {
+    pub weights: WeightCopy,
+    /// What the shares would add up to without that correction: `1 − decay^steps`.
+    pub mass: f64,
+}
+
+impl Average {
+    pub fn starting_at(graph: &Graph, decay: f32) -> Result<Self> {
+        Ok(Self { weights: WeightCopy::of(graph)?, mass: 1.0 - f64::from(decay) })
+    }
+
+    /// Takes the graph's values into the average. Counters are copied.
     pub fn follow(&mut self, graph: &Graph, decay: f32) {
-        for (param, own) in graph.params().zip(&mut self.0) {
-            let share = if param.role == Role::StepCounter { 1.0 } else { 1.0 - decay };
+        let added = 1.0 - f64::from(decay);
+        self.mass = (f64::from(decay) * self.mass + added).min(1.0);
+        let newest_share = (added / self.mass) as f32;
+        for (param, own) in graph.params().zip(&mut self.weights.0) {
+            let share = if param.role == Role::StepCounter { 1.0 } else { newest_share };
             own.zip_mut_with(&param.value(), |own, new| *own += share * (new - *own));
         }
     }

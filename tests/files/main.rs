@@ -17,4 +17,5 @@ mod models;
 mod mutations;
 mod networks;
 mod raw;
+mod release_checkpoints;
 mod state_dicts;

@@ -3,9 +3,11 @@
 use std::sync::mpsc::channel;
 
 use gemmnet::check::GradientCheck;
+use gemmnet::data::{ImageAugmentation, Pixels};
 use gemmnet::layer::*;
+use gemmnet::ndarray::Array3;
 use gemmnet::train::Control;
-use gemmnet::{Network, Workspace};
+use gemmnet::{Dataset, Network, Workspace};
 
 use crate::common::{assert_same_bits, random};
 use crate::counter::allocations;
@@ -101,4 +103,33 @@ fn warm_predictions_allocate_nothing() {
             assert_eq!(allocations() == before, round > 0);
         }
     }
+}
+
+#[test]
+fn a_segmenter_repeats_its_bits_and_allocates_nothing_once_warm() {
+    let bytes = random((36, 2, 24, 24), 1).mapv(|value| (128.0 * value + 128.0) as u8);
+    let labels = Array3::from_shape_fn((36, 24, 24), |(image, y, x)| (image + y / 4 + x / 8) % 3);
+    let data = Dataset::new(Pixels::new(bytes.view()), labels).unwrap();
+    let data = data.augment_images(ImageAugmentation::new().rotate(15.0)).unwrap();
+    let start = Network::sequential(&[2, 24, 24]).layer(Conv2d::new(2, 3, 3).padding(1));
+    let mut alone = start.build().unwrap();
+    let mut threaded = alone.clone();
+
+    let (sender, counts) = channel();
+    let mut before = allocations();
+    let mut counting = trainer().threads(1).on_step(move |_, _| {
+        sender.send(allocations() - before).unwrap();
+        before = allocations();
+        Ok(Control::Continue)
+    });
+    counting.fit(&mut alone, &data).unwrap();
+    assert_eq!(counts.try_iter().skip(1).collect::<Vec<_>>(), [0, 0]);
+    trainer().threads(3).fit(&mut threaded, &data).unwrap();
+    assert_same_bits("threads", &threaded, &alone);
+
+    let mut workspace = Workspace::new().threads(1);
+    alone.predict_with(&mut workspace, &bytes).unwrap();
+    let before = allocations();
+    alone.predict_with(&mut workspace, &bytes).unwrap();
+    assert_eq!(allocations(), before);
 }

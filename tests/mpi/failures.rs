@@ -1,6 +1,7 @@
 //! Whatever goes wrong on one rank ends the call on all, and never hangs.
 
 use gemmnet::layer::Activation;
+use gemmnet::loss::CrossEntropy;
 use gemmnet::optim::{Adam, Schedule, Sgd};
 use gemmnet::train::Control;
 use gemmnet::{Error, Network, mpi};
@@ -17,12 +18,16 @@ fn ranks_that_disagree_all_say_how() {
         ("seed", "seed is 4 on rank 1, but 3 on rank 0"),
         ("rate", "learning rate is 0.5 on rank 1"),
         ("schedule", "schedule is"),
+        ("betas", "configuration is betas [0.5, 0.9]"),
+        ("loss", "with smoothing 0.25"),
+        ("values", "checksum of the data"),
         ("setting", "batch size must be at least 1"),
     ];
     let jobs = Jobs::of(|rank| {
         let mut report = String::new();
         for (case, _) in cases {
             let (mut net, mut rows, mut own) = (mlp(), ROWS, trainer(adam()));
+            let mut data_seed = 0;
             match case {
                 _ if rank.number != 1 => {}
                 "width" => net = Network::mlp(&[FEATURES, 9, 227, 3]).dropout(0.2),
@@ -31,9 +36,14 @@ fn ranks_that_disagree_all_say_how() {
                 "seed" => own = own.seed(4),
                 "rate" => own = trainer(Adam::new(0.5)),
                 "schedule" => own = own.schedule(Schedule::exp(0.9)),
+                "betas" => own = trainer(adam().betas(0.5, 0.9)),
+                "loss" => {
+                    own = own.output_loss("output", CrossEntropy::new().label_smoothing(0.25), 1.0);
+                }
+                "values" => data_seed = 1,
                 _ => own = own.batch_size(0),
             }
-            let error = fitted(own.mpi(), net.build()?, &classes(rows, 0)?).unwrap_err();
+            let error = fitted(own.mpi(), net.build()?, &classes(rows, data_seed)?).unwrap_err();
             assert_eq!(matches!(error, Error::Rank { rank: 1, .. }), rank.number != 1);
             report += &format!("{error}\n");
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use gemmnet::layer::{Embedding, Flatten, Linear, MatMul};
+use gemmnet::data::{ImageAugmentation, Pixels};
+use gemmnet::layer::{Conv2d, Embedding, Flatten, Linear, MatMul};
 use gemmnet::loss::{CrossEntropy, Mse};
 use gemmnet::ndarray::{Array1, s};
 use gemmnet::network::Normalization;
@@ -42,6 +43,26 @@ fn fifty_steps_with_dropout_and_ranks_without_rows() {
         assert_eq!(together.1.last().unwrap().steps, 50);
         assert_close(&together, &fitted(trainer(adam()), mlp().build()?, &data)?);
         Ok(fingerprint(&together.0))
+    }));
+}
+
+#[test]
+fn a_segmenter_with_two_losses_moving_masks_and_an_average() {
+    on_two_and_three(Jobs::of(|_| {
+        let images = features(ROWS, 0).into_shape_with_order((ROWS, 1, 3, 4)).unwrap();
+        let labels = images.slice(s![.., 0, .., ..]).mapv(|value| usize::from(value > 0.0));
+        let bytes = images.mapv(|value| (128.0 * value + 128.0) as u8);
+        let data = Dataset::new(Pixels::new(bytes), labels)?;
+        let data = data.augment_images(ImageAugmentation::new().flip())?;
+        let net = Network::sequential(&[1, 3, 4]).layer(Conv2d::new(1, 2, 3).padding(1)).build()?;
+        let new = || {
+            trainer(adam())
+                .output_loss("output", CrossEntropy::new(), 1.0)
+                .output_loss("output", CrossEntropy::new().label_smoothing(0.5), 2.0)
+                .anneal(Schedule::fixed().warm_up(20))
+                .average_weights(0.99)
+        };
+        both_ways(new, net, &data)
     }));
 }
 

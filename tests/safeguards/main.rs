@@ -1,9 +1,16 @@
 //! What could go wrong without a word must be right, an error or a notice.
 
+mod changes;
+mod class_axis;
 #[path = "../common/mod.rs"]
 mod common;
 mod edited_files;
+mod losses;
 mod numbers;
+mod padding;
+mod pictures;
 mod resuming;
+mod roles;
+mod schedules;
 mod units;
 mod weights;

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::common::{assert_refused, assert_same_bits, random};
 
-fn checkpoint() -> (TempDir, PathBuf) {
+pub fn checkpoint() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.safetensors");
     (folder, path)
@@ -42,7 +42,7 @@ fn assert_notice(history: &History, part: &str) {
 }
 
 #[test]
-fn other_data_is_an_error_after_the_end_and_a_notice_before_it() {
+fn other_data_is_an_error_unless_the_caller_asks_to_go_on_with_it() {
     let source = |shift: f32| {
         let fill = move |example: &mut gemmnet::data::Example<'_>| {
             example.target(0)[0] = shift + example.row() as f32 / 40.0;
@@ -60,7 +60,10 @@ fn other_data_is_an_error_after_the_end_and_a_notice_before_it() {
         assert_refused(trainer(2).fit(&mut untouched, &second), &["finished on other data"]);
         assert_same_bits("refused", &untouched, &net());
 
-        let history = trainer(3).fit(&mut net(), &second).unwrap();
+        let asking = |epochs| trainer(epochs).resume_on_other_data();
+        assert_refused(asking(2).fit(&mut net(), &second), &["finished on other data"]);
+        assert_refused(trainer(3).fit(&mut net(), &second), &["`resume_on_other_data`"]);
+        let history = asking(3).fit(&mut net(), &second).unwrap();
         assert_notice(&history, "other data");
         assert_eq!(history.epochs().len(), 3);
     }
@@ -92,7 +95,9 @@ fn the_best_loss_is_measured_again_when_its_meaning_changes() {
 
     let same = stopping(trainer(7, &path), 0.0).fit(&mut net(), &data(1, 0.0)).unwrap();
     assert!(same.notices().is_empty());
-    let history = stopping(trainer(12, &path), 3.0).fit(&mut net(), &data(1, 3.0)).unwrap();
+    let history = stopping(trainer(12, &path).resume_on_other_data(), 3.0)
+        .fit(&mut net(), &data(1, 3.0))
+        .unwrap();
     assert!(history.best_epoch().unwrap().epoch > 7);
 }
 
@@ -101,6 +106,7 @@ fn a_plateau_forgets_the_best_of_other_validation_data() {
     let (_folder, path) = checkpoint();
     let run = |epochs, offset| {
         let trainer = trainer(epochs, &path).schedule(Schedule::reduce_on_plateau(0.5, 0));
+        let trainer = trainer.resume_on_other_data();
         trainer.validation(&data(2, offset)).fit(&mut net(), &data(1, offset)).unwrap()
     };
     let before = run(2, 0.0).last().unwrap().learning_rate;

@@ -56,6 +56,13 @@ fn warm_steps_and_predictions_allocate_nothing() {
     let before = allocations();
     net.predict_with(&mut workspace, &tokens).unwrap();
     assert_eq!(allocations(), before);
+
+    let lengths = (0..300).map(|row| if row == 100 { POSITIONS } else { 1 });
+    let uneven = Ragged::new(lengths.map(|length| vec![1; length])).unwrap();
+    net.predict_with(&mut workspace, &uneven).unwrap();
+    let before = allocations();
+    net.predict_with(&mut workspace, &uneven).unwrap();
+    assert_eq!(allocations(), before);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The exponential average of the weights.
 
-use gemmnet::ndarray::Array1;
 use gemmnet::train::Control;
 
 use crate::common::{assert_refused, assert_same_bits, weights};
@@ -8,10 +7,11 @@ use crate::{data, network, trained, trainer};
 
 #[test]
 fn the_network_ends_as_the_average_of_an_unchanged_run() {
-    let mut expected: Option<Array1<f64>> = None;
+    let mut sum = weights(&network()).mapv(|_| 0.0);
+    let mut total_share = 0.0;
     let plain = trainer().epochs(3).on_step(|_, network| {
-        let now = weights(network).mapv(f64::from);
-        expected = Some(expected.take().map_or(now.clone(), |old| 0.75 * old + 0.25 * now));
+        sum = 0.75 * &sum + weights(network).mapv(f64::from);
+        total_share = 0.75 * total_share + 1.0;
         Ok(Control::Continue)
     });
     trained(plain, &data(20));
@@ -19,10 +19,18 @@ fn the_network_ends_as_the_average_of_an_unchanged_run() {
     let (held_out, mut network) = (data(30), network());
     let mut averaging = trainer().epochs(3).average_weights(0.75).validation(&held_out);
     let history = averaging.fit(&mut network, &data(20)).unwrap();
-    let errors = weights(&network).mapv(f64::from) - expected.unwrap();
+    let errors = weights(&network).mapv(f64::from) - sum / total_share;
     assert!(errors.iter().all(|error| error.abs() < 1e-6), "{errors}");
     let evaluation = averaging.evaluate(&network, &held_out).unwrap();
     assert_eq!(history.last().unwrap().validation, Some(evaluation));
+}
+
+#[test]
+fn a_slow_average_of_a_short_run_does_not_stay_at_the_first_weights() {
+    let data = data(320);
+    let averaged = trained(trainer().epochs(4).average_weights(0.999), &data);
+    let accuracy = trainer().evaluate(&averaged, &data).unwrap().accuracy.unwrap();
+    assert!(accuracy > 0.93, "{accuracy}");
 }
 
 #[test]

@@ -1,7 +1,12 @@
-//! A cheap fingerprint of a data set, which tells a resumed run that its data has changed.
+//! The fingerprint of a data set, which tells a resumed run that its data has changed.
 
-use crate::array::Rows;
+use crc32fast::Hasher;
+
+use crate::array::{AnyArray, Rows};
+use crate::data::{Dataset, Field};
 use crate::error::Result;
+use crate::kernels::simd;
+use crate::memory::filled;
 use crate::threads::Threads;
 use crate::train::feed::{Batch, Feed};
 
@@ -10,10 +15,101 @@ const SAMPLED_VALUES: usize = 1 << 18;
 /// The sample has at least this many rows. That of a user's source, which may be slow, has no more.
 const MIN_SAMPLED_ROWS: usize = 16;
 
-/// Returns the CRC-32 of evenly spaced rows, in the user's units. A source that gives other values
-/// each time it is asked has no fingerprint.
-pub(in crate::train) fn fingerprint(feed: &Feed<'_>) -> Result<Option<u32>> {
-    let (feed, all) = (feed.unscaled(), feed.data.own_rows());
+/// Two CRC-32s of a data set. A checkpoint may lack either.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fingerprint {
+    /// That of evenly spaced training rows, unless a source gives other values each time it is asked.
+    pub sample: Option<u32>,
+    /// That of every value, unless they come from a source.
+    pub whole: Option<u32>,
+}
+
+impl Fingerprint {
+    /// `data` has all the rows that `fit` was given, and `training` those that are not held out.
+    pub(in crate::train) fn of(data: &Dataset<'_>, training: &Feed<'_>) -> Result<Self> {
+        let whole = data.source.is_none().then(|| hash_arrays(data, |_| true)).transpose()?;
+        Ok(Self { sample: hash_sample(training)?, whole })
+    }
+
+    /// Tells whether the data is known to differ, by the best checksum that both have.
+    pub fn differs_from(self, other: Self) -> bool {
+        let checksums = self.whole.zip(other.whole).or(self.sample.zip(other.sample));
+        checksums.is_some_and(|(own, other)| own != other)
+    }
+}
+
+/// Returns the CRC-32 of all rows of the arrays that are `chosen`. It depends on their values alone,
+/// and not on their number types or their order in memory.
+pub(in crate::train) fn hash_arrays(
+    data: &Dataset<'_>,
+    chosen: impl Fn(&dyn AnyArray) -> bool,
+) -> Result<u32> {
+    let weights = data.weights.as_deref().map(|weights| weights as &dyn AnyArray);
+    let arrays = by_name(&data.inputs).chain(by_name(&data.targets)).chain(weights);
+    let mut crc = Hasher::new();
+    for array in arrays.filter(|&array| chosen(array)) {
+        hash_array(&mut crc, array, &data.own_rows())?;
+    }
+    Ok(crc.finalize())
+}
+
+fn by_name<'a>(fields: &'a [Field<'_>]) -> impl Iterator<Item = &'a dyn AnyArray> {
+    let mut arrays: Vec<_> = fields.iter().map(|field| (&field.name, field.array())).collect();
+    arrays.sort_by_key(|&(name, _)| name);
+    arrays.into_iter().filter_map(|(_, array)| array)
+}
+
+fn hash_array(crc: &mut Hasher, array: &dyn AnyArray, rows: &Rows<'_>) -> Result<()> {
+    if let Some(pixels) = array.as_pixels() {
+        let moments = pixels.scaling.mean().iter().chain(pixels.scaling.deviation());
+        moments.for_each(|moment| crc.update(&moment.to_le_bytes()));
+        return hash_array(crc, pixels.bytes, rows);
+    }
+    let width: usize = array.extents()[1..].iter().product();
+    let mut values = filled(0.0, width, "a row of the data")?;
+    let mut encoded = filled(0, width.saturating_mul(size_of::<f64>()), "a row of the data")?;
+    for row in rows.iter() {
+        let len = array.lengths().map_or(width, |lengths| lengths.real_len(row));
+        let bytes = match array.bytes_in_place(row) {
+            Some(bytes) => bytes,
+            None => {
+                array.read_exact(row, &mut values[..len])?;
+                encode_narrowly(&values[..len], &mut encoded)
+            }
+        };
+        crc.update(&(bytes.len() as u64).to_le_bytes());
+        crc.update(bytes);
+    }
+    Ok(())
+}
+
+/// Returns the values as bytes, as `f32` or as `f64`: the first of these that holds them all exactly.
+fn encode_narrowly<'a>(values: &[f64], room: &'a mut [u8]) -> &'a [u8] {
+    if values.iter().all(|&value| f64::from(value as u8) == value) {
+        return encode(values, room, |value| [value as u8]);
+    }
+    // Without an early exit the loop vectorises.
+    let is_exact = |value: &f64| f64::from(*value as f32) == *value;
+    match simd!(values.iter().fold(true, |all, value| all & is_exact(value))) {
+        true => encode(values, room, |value| (value as f32).to_le_bytes()),
+        false => encode(values, room, f64::to_le_bytes),
+    }
+}
+
+fn encode<'a, const SIZE: usize>(
+    values: &[f64],
+    room: &'a mut [u8],
+    bytes_of: impl Fn(f64) -> [u8; SIZE],
+) -> &'a [u8] {
+    let encoded = &mut room[..values.len() * SIZE];
+    let pairs = encoded.as_chunks_mut().0.iter_mut().zip(values);
+    simd!(pairs.for_each(|(to, &value)| *to = bytes_of(value)));
+    encoded
+}
+
+fn hash_sample(feed: &Feed<'_>) -> Result<Option<u32>> {
+    let feed = feed.as_given();
+    let all = feed.data.own_rows();
     let width =
         feed.fields.iter().map(|field| field.example.elements()).fold(0, usize::saturating_add);
     let wanted = if feed.data.source.is_some() { 0 } else { SAMPLED_VALUES / width };
@@ -24,7 +120,7 @@ pub(in crate::train) fn fingerprint(feed: &Feed<'_>) -> Result<Option<u32>> {
     let fields = feed.target_field(feed.outputs.len()) + usize::from(feed.data.weights.is_some());
     let mut batch = Batch::default();
     let mut hash = || {
-        let mut crc = crc32fast::Hasher::new();
+        let mut crc = Hasher::new();
         for rows in sample.chunks(wanted.max(1)).map(Rows::List) {
             feed.fit_shapes(&mut batch, &rows)?;
             feed.gather(&mut batch, &rows, None, Threads::ONE)?;

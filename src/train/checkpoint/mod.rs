@@ -2,21 +2,23 @@
 
 mod fingerprint;
 mod lock;
+mod recipe;
 mod record;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use fingerprint::fingerprint;
+pub(super) use fingerprint::{Fingerprint, hash_arrays};
 use lock::Lock;
+pub(super) use recipe::Recipe;
 pub(super) use record::Identity;
-use record::{AVERAGE_GROUP, BEST_GROUP, RESUME_KEY, ResumeRecord, TRAINER_KEY, TrainerRecord};
+use record::{AVERAGE_GROUP, BEST_GROUP, ResumeRecord, TRAINER_KEY, TrainerRecord};
 
 use super::progress::{EndedCall, EpochLog, Learner, Progress};
 use super::report::History;
 use super::settings::Settings;
 use super::weights::WeightCopy;
 use crate::error::{Error, Result, require};
-use crate::io::{Snapshot, TensorFile, TensorFileWriter, check_writable};
+use crate::io::{RESUME_KEY, Snapshot, TensorFile, TensorFileWriter, check_writable};
 use crate::network::Network;
 use crate::optim::Plateau;
 
@@ -35,17 +37,14 @@ pub(super) enum Start {
 pub(super) struct CallOfFit<'a> {
     pub settings: &'a Settings,
     pub identity: Identity,
-    /// The fingerprint of the training data.
-    pub data: Option<u32>,
+    pub data: Fingerprint,
+    pub recipe: Recipe,
 }
 
 impl CallOfFit<'_> {
-    fn has_other_data(&self, saved: Option<u32>) -> bool {
-        self.data.zip(saved).is_some_and(|(own, saved)| own != saved)
-    }
-
     fn repeats(&self, call: &EndedCall) -> bool {
-        call.epochs == self.settings.epochs && !self.has_other_data(call.data)
+        let data = Fingerprint { sample: call.data, whole: call.whole_data };
+        call.epochs == self.settings.epochs && !self.data.differs_from(data)
     }
 }
 
@@ -156,9 +155,14 @@ impl Checkpoints {
 
     /// Does nothing for a trainer without a checkpoint. Of several ranks, only the first has looked
     /// for the file, and so only it writes.
-    pub fn write(&self, network: &Network, learner: &Learner<'_>) -> Result<()> {
+    pub fn write(
+        &self,
+        network: &Network,
+        learner: &Learner<'_>,
+        settings: &Settings,
+    ) -> Result<()> {
         match self.path.as_ref().zip(self.identity) {
-            Some((path, identity)) => contents(network, learner, identity)?.save(path),
+            Some((path, identity)) => contents(network, learner, settings, identity)?.save(path),
             None => Ok(()),
         }
     }
@@ -201,22 +205,51 @@ impl SavedRun {
         if let Some(difference) = self.identity.difference(&call.identity) {
             return Err(file.of_another_run(&difference));
         }
-        if call.has_other_data(self.progress.call.data) {
-            if self.progress.call_is_over(call.settings.epochs, call.settings.patience) {
+        let Settings { epochs, patience, resumes_on_other_data, .. } = *call.settings;
+        let is_over = self.progress.call_is_over(epochs, patience);
+        if call.data.differs_from(self.progress.call.data) {
+            if is_over {
                 return Err(file.of_another_run("it was finished on other data of the same size"));
+            }
+            if !resumes_on_other_data {
+                return Err(file.wrong(
+                    "this checkpoint was trained on other data of the same size: use that data or \
+                     another file, or call `resume_on_other_data`",
+                ));
             }
             notices.push(
                 "the checkpoint was trained on other data, and the run goes on from its weights"
                     .to_owned(),
             );
         }
-        if let Some(name) = self.snapshot.first_retuned(network) {
-            notices.push(format!(
-                "the checkpoint has other frozen flags or multipliers, first for `{name}`, and the \
-                 run goes on with this network's"
-            ));
+        match self.other_setting(network, call) {
+            Some(difference) if is_over => Err(file.of_another_run(&format!(
+                "it has finished, so nothing is left to train, and {difference}"
+            ))),
+            Some(difference) => {
+                notices.push(format!(
+                    "the run goes on with this program's settings, which are not the checkpoint's: \
+                     {difference}"
+                ));
+                Ok(())
+            }
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Returns the first setting with which the call would not have reached these weights, in words.
+    fn other_setting(&self, network: &Network, call: &CallOfFit<'_>) -> Option<String> {
+        let saved = &self.progress.call;
+        let epochs_run = self.progress.epochs.len() - saved.first_epoch;
+        let epochs = call.settings.epochs;
+        if epochs_run > epochs && !saved.is_finished {
+            return Some(format!("its number of epochs is {epochs_run}, not {epochs}"));
+        }
+        if let Some(name) = self.snapshot.first_retuned(network) {
+            return Some(format!("it has other frozen flags or multipliers, first for `{name}`"));
+        }
+        let recipe = saved.recipe.clone().with_learning_rate(self.snapshot.learning_rate);
+        recipe.difference(&call.recipe)
     }
 
     pub fn apply(self, network: &mut Network, learner: &mut Learner<'_>) {
@@ -229,17 +262,19 @@ impl SavedRun {
 pub(super) fn contents<'a>(
     network: &'a Network,
     learner: &'a Learner<'_>,
+    settings: &Settings,
     identity: Identity,
 ) -> Result<TensorFileWriter<'a>> {
     let Learner { optimizer, schedule, progress } = learner;
     let mut writer = TensorFileWriter::of_training(network, optimizer.state())?;
     let best = progress.call.best.as_ref().map(|best| &best.weights);
-    for (group, copy) in [(BEST_GROUP, best), (AVERAGE_GROUP, progress.average.as_ref())] {
+    let average = progress.average.as_ref().map(|average| &average.weights);
+    for (group, copy) in [(BEST_GROUP, best), (AVERAGE_GROUP, average)] {
         for (param, values) in network.params().zip(copy.iter().flat_map(|copy| &copy.0)) {
             writer.add_to_group(group, param, values.view())?;
         }
     }
     writer.add_record(TRAINER_KEY, &TrainerRecord::new(identity, progress, &schedule.plateau))?;
-    writer.add_record(RESUME_KEY, &ResumeRecord::new(progress))?;
+    writer.add_record(RESUME_KEY, &ResumeRecord::new(progress, settings))?;
     Ok(writer)
 }

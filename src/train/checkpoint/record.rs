@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Fingerprint, Recipe};
 use crate::error::Result;
 use crate::io::MAX_COUNT;
 use crate::optim;
@@ -13,10 +14,9 @@ use crate::train::problem::Problem;
 use crate::train::progress::{self, Call, EndedCall, EpochLog, PartialEpoch, Progress};
 use crate::train::report::{self, Evaluation};
 use crate::train::settings::Settings;
-use crate::train::weights::WeightCopy;
+use crate::train::weights::{Average, WeightCopy};
 
 pub(super) const TRAINER_KEY: &str = "gemmnet.trainer";
-pub(super) const RESUME_KEY: &str = "gemmnet.resume";
 /// The tensors that early stopping will restore.
 pub(super) const BEST_GROUP: &str = "best";
 /// The tensors of the moving average.
@@ -44,17 +44,35 @@ pub(super) struct ResumeRecord {
     epoch_is_unreported: bool,
     waits_from: Option<usize>,
     has_average: bool,
+    /// With `data`, this makes the data's [`Fingerprint`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    whole_data: Option<u32>,
+    #[serde(default)]
+    recipe: Recipe,
+    /// An average without this needs no correction, as if it were 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    average_mass: Option<f64>,
+    /// The group of tensors that a finished run leaves in its network, which `Network::load` reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    final_weights: Option<String>,
 }
 
 impl ResumeRecord {
-    pub fn new(progress: &Progress) -> Self {
+    pub fn new(progress: &Progress, settings: &Settings) -> Self {
+        let best = progress.call.best.as_ref().map(|_| BEST_GROUP);
+        let average = progress.average.as_ref().map(|_| AVERAGE_GROUP);
+        let is_over = progress.call_is_over(settings.epochs, settings.patience);
         Self {
-            data: progress.call.data,
+            data: progress.call.data.sample,
             earlier_calls: progress.earlier_calls.clone(),
             is_finished: progress.call.is_finished,
             epoch_is_unreported: progress.epoch_is_unreported,
             waits_from: progress.call.best.as_ref().map(|best| best.waits_from),
             has_average: progress.average.is_some(),
+            whole_data: progress.call.data.whole,
+            recipe: progress.call.recipe.clone(),
+            average_mass: progress.average.as_ref().map(|average| average.mass),
+            final_weights: best.or(average).filter(|_| is_over).map(str::to_owned),
         }
     }
 }
@@ -94,7 +112,7 @@ struct Epoch {
 #[serde(deny_unknown_fields)]
 struct Current {
     rows_done: usize,
-    /// A sum and its denominator for each target.
+    /// A sum and its denominator for each term of the loss.
     losses: Vec<[f64; 2]>,
     learning_rate: f32,
     seconds: f64,
@@ -123,7 +141,7 @@ impl Identity {
         validation: Option<&Problem<'_>>,
     ) -> Self {
         let Settings { seed, batch_size, accumulation, shuffle, standardize, .. } = *settings;
-        let (rows, targets) = (training.feed.data.rows(), training.objectives.len());
+        let (rows, targets) = (training.feed.data.rows(), training.terms.len());
         let validation_rows = validation.map_or(0, |task| task.feed.data.rows());
         Self {
             seed,
@@ -183,6 +201,7 @@ impl TrainerRecord {
             && self.plateau.reductions < u32::MAX / 2
             && last_epochs.chain([self.epochs_before_call]).is_sorted()
             && resume.waits_from.is_none_or(|epoch| epoch <= self.epochs.len())
+            && resume.average_mass.is_none_or(|mass| mass > 0.0 && mass <= 1.0)
             && self.epochs_before_call <= self.epochs.len()
             && self.best.iter().all(|best| (1..=self.epochs.len()).contains(&best.epoch))
             && self.current.iter().all(|now| now.rows_done < rows && now.losses.len() == targets)
@@ -205,6 +224,8 @@ impl TrainerRecord {
             }
             None => None,
         };
+        let average = resume.has_average.then(|| read_group(AVERAGE_GROUP)).transpose()?;
+        let mass = resume.average_mass.unwrap_or(1.0);
         let progress = Progress {
             steps: self.steps,
             epochs: EpochLog::new(
@@ -214,13 +235,14 @@ impl TrainerRecord {
             call: Call {
                 first_epoch: self.epochs_before_call,
                 best,
-                data: resume.data,
+                data: Fingerprint { sample: resume.data, whole: resume.whole_data },
+                recipe: resume.recipe,
                 is_finished: resume.is_finished,
                 ended: None,
             },
             earlier_calls: resume.earlier_calls,
             epoch_is_unreported: resume.epoch_is_unreported,
-            average: resume.has_average.then(|| read_group(AVERAGE_GROUP)).transpose()?,
+            average: average.map(|weights| Average { weights, mass }),
         };
         let Plateau { best, waited, reductions } = self.plateau;
         Ok((progress, optim::Plateau { best, waited, reductions }))

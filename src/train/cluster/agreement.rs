@@ -5,10 +5,9 @@ use crate::error::{Error, Result};
 use crate::io::{TensorFile, outline};
 use crate::network::Network;
 use crate::optim::Sealed;
-use crate::train::checkpoint::{CallOfFit, Checkpoints, Identity, SavedRun, Start, contents};
+use crate::train::checkpoint::{CallOfFit, Checkpoints, SavedRun, Start, contents, hash_arrays};
 use crate::train::problem::Problem;
 use crate::train::progress::{Learner, PartialEpoch};
-use crate::train::settings::Settings;
 
 /// Something that all ranks must agree on, and its value on this one.
 type Fact = (String, String);
@@ -30,7 +29,7 @@ pub(in crate::train) fn start_together(
         world.broadcast(0, &mut bytes);
         Ok::<_, Error>(bytes)
     };
-    let own = facts(network, learner, checkpoints, settings, training, &identity);
+    let own = facts(network, learner, checkpoints, call, training)?;
     let first = from_first(serde_json::to_vec(&own).map_err(Error::other)?)?;
     compare(world.rank(), &own, &serde_json::from_slice::<Vec<_>>(&first).map_err(Error::other)?)?;
     world.roll_call(None)?;
@@ -42,10 +41,10 @@ pub(in crate::train) fn start_together(
         place = STARTS.iter().take_while(|&&other| other != start).count() as f64;
         // A partial epoch of other data is about to be dropped, and a checkpoint cannot hold one.
         let current = &mut learner.progress.current;
-        if !current.is_of(training.feed.data.rows(), training.objectives.len()) {
+        if !current.is_of(training.feed.data.rows(), training.terms.len()) {
             *current = PartialEpoch::default();
         }
-        from_first(contents(network, learner, identity)?.to_bytes()?)?;
+        from_first(contents(network, learner, settings, identity)?.to_bytes()?)?;
     } else {
         let saved =
             SavedRun::read(&TensorFile::from_bytes(&from_first(Vec::new())?)?, network, learner)?;
@@ -61,44 +60,36 @@ fn facts(
     network: &Network,
     learner: &Learner<'_>,
     checkpoints: &Checkpoints,
-    settings: &Settings,
+    call: &CallOfFit<'_>,
     training: &Problem<'_>,
-    identity: &Identity,
-) -> Vec<Fact> {
+) -> Result<Vec<Fact>> {
     let (nodes, outputs) = outline(&network.graph);
     let mut facts = vec![fact("number of nodes", nodes.len())];
     facts.extend(nodes.iter().enumerate().map(|(at, node)| fact(format!("node {at}"), node)));
     facts.push(fact("list of outputs", outputs));
     facts.push(fact("number of parameters", network.params().count()));
     facts.extend(network.params().map(|(name, own)| fact(format!("`{name}`"), own.shape())));
-    facts.extend(identity.settings().map(|(name, value)| (name.to_owned(), value)));
+    facts.extend(call.identity.settings().map(|(name, value)| (name.to_owned(), value)));
 
     let (optimizer, elementwise) =
         (learner.optimizer.state(), learner.optimizer.is_elementwise(Sealed));
     let widths = training.feed.fields.iter().map(|field| field.example.elements());
-    let losses = training.objectives.iter().map(|own| (own.loss.link(), own.weight));
+    // A rank reads only its own share of a mapped file, so that cannot be compared.
+    let checksum = hash_arrays(training.feed.data, |array| array.is_in_memory())?;
     facts.extend([
         fact("list of an example's widths", widths.collect::<Vec<_>>()),
         fact("list of outputs with targets", &training.feed.outputs),
-        fact("list of losses", losses.collect::<Vec<_>>()),
+        fact("list of links", &training.feed.links),
+        fact("checksum of the data", checksum),
         fact("optimizer", (optimizer.name, optimizer.moment_count, elementwise)),
-        fact("learning rate", optimizer.learning_rate),
-        fact("L1 and L2 decay", (optimizer.l1_decay, optimizer.l2_decay)),
-        fact("decay of vectors", optimizer.decays_vectors),
-        fact("treatment of a table's other rows", optimizer.idle_rows),
-        fact("schedule", learner.schedule.settings()),
-        fact("number of epochs", settings.epochs),
-        fact("patience", settings.patience),
-        fact("use of a metric", settings.has_metric),
-        fact("decay of the average", settings.average_decay),
-        fact("list of inputs to standardise", &settings.standardized_inputs),
-        fact("norm to clip at", settings.max_norm),
+        fact("number of epochs", call.settings.epochs),
         fact(
             "use of `checkpoint` and `checkpoint_every`",
             (checkpoints.path().is_some(), checkpoints.every_steps),
         ),
     ]);
-    facts
+    facts.extend(call.recipe.entries());
+    Ok(facts)
 }
 
 fn fact(name: impl Into<String>, value: impl std::fmt::Debug) -> Fact {

@@ -1,20 +1,20 @@
 //! Fitting the mean and deviation of inputs and regression targets.
 
+mod choice;
 mod roles;
 mod statistics;
 
 use std::sync::Arc;
 
-use roles::uses_of_nodes;
+use choice::{input_columns, target_columns};
 use statistics::ColumnStatistics;
 
 use super::cluster::Ranks;
-use super::feed::{Batch, BatchField};
+use super::feed::Batch;
 use super::problem::Problem;
 use super::settings::Settings;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::{Graph, MAX_CHUNK_ROWS};
-use crate::loss::Link;
 use crate::memory::reserve;
 
 /// The rows that are read at once hold about this many values at most.
@@ -29,43 +29,35 @@ pub(super) fn standardize(
     ranks: Ranks,
     notices: &mut Vec<String>,
 ) -> Result<()> {
-    let (Problem { feed, objectives, threads, .. }, uses) = (problem, uses_of_nodes(graph));
-    let holds_amounts = |input: usize| {
-        let is_mask = feed.fields[input].lengths().is_some_and(|lengths| lengths.is_mask);
-        let input = &graph.wiring.inputs[input];
-        !is_mask && input.default.is_none() && !uses[input.node].as_indices
-    };
-    let named = settings.standardized_inputs.as_ref();
-    for name in named.into_iter().flatten() {
-        if !holds_amounts(graph.wiring.input(name)?) {
-            return Err(Error::invalid(format!(
-                "input `{name}` holds indices or a mask, and cannot be standardised"
-            )));
-        }
-    }
-    let inputs = graph.wiring.inputs.iter().enumerate().map(|(index, input)| {
-        let is_chosen = named.map_or(holds_amounts(index), |names| names.contains(&input.name));
-        (input.scaling.is_none() && is_chosen).then_some(input.node)
-    });
-    let targets = objectives.iter().enumerate().map(|(target, objective)| {
-        let output = problem.output(target);
-        let regression =
-            objective.loss.link() == Some(Link::Identity) && !feed.is_own_place(target);
-        (output.scaling.is_none() && regression).then_some(output.node)
-    });
-    let start = |(node, field): (Option<usize>, &BatchField<'_>)| {
-        let width = |node| match graph.wiring.has_free_axes() {
-            true => graph.wiring.scaled_extents(node).iter().product(),
-            false => field.example.elements(),
-        };
-        node.map(|node| ColumnStatistics::new(width(node))).transpose()
-    };
-    let mut moments =
-        inputs.chain(targets).zip(&feed.fields).map(start).collect::<Result<Vec<_>>>()?;
-    if moments.iter().all(Option::is_none) {
+    let mut columns = input_columns(graph, problem, settings, notices)?;
+    columns.extend(target_columns(problem, settings)?);
+    let start = |columns: Option<usize>| columns.map(ColumnStatistics::new).transpose();
+    let mut statistics = columns.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+    if statistics.iter().all(Option::is_none) {
         return Ok(());
     }
+    measure(problem, &mut statistics, ranks)?;
 
+    let wiring = Arc::make_mut(&mut graph.wiring);
+    let mut scalings = statistics.into_iter().map(|own| own.map(ColumnStatistics::scaling));
+    for (input, scaling) in wiring.inputs.iter_mut().zip(&mut scalings) {
+        input.scaling = input.scaling.take().or(scaling);
+    }
+    for (&output, scaling) in problem.feed.outputs.iter().zip(scalings) {
+        let Some(scaling) = scaling else { continue };
+        let columns: usize = wiring.scaled_extents(wiring.outputs[output].node).iter().product();
+        wiring.outputs[output].scaling = Some(scaling.repeated(columns / scaling.mean.len()));
+    }
+    Ok(())
+}
+
+/// Adds the rows of all ranks to the statistics of each field that has some.
+fn measure(
+    problem: &Problem<'_>,
+    moments: &mut [Option<ColumnStatistics>],
+    ranks: Ranks,
+) -> Result<()> {
+    let Problem { feed, threads, .. } = problem;
     let own = feed.data.own_rows().part(ranks.share(feed.data.rows(), 1));
     let widest = feed.fields.iter().map(|field| field.example.elements()).fold(1, usize::max);
     let chunk = VALUES_PER_CHUNK.div_ceil(widest).min(MAX_CHUNK_ROWS);
@@ -84,37 +76,12 @@ pub(super) fn standardize(
                 example.clear();
                 reserve(&mut example, values.len(), "an example")?;
                 example.extend(values.iter().map(|&value| f64::from(value)));
-                if let Some(array) = field.array {
-                    array.read_exact(row, &mut example)?;
-                }
+                field.read_exact(row, &mut example)?;
                 let weight = feed.weights(&batch).map_or(1.0, |weights| weights[place].into());
                 moments.add_row(&example, weight);
             }
         }
     }
 
-    moments.iter_mut().flatten().try_for_each(|moments| moments.merge(ranks))?;
-
-    let wiring = Arc::make_mut(&mut graph.wiring);
-    for (field, statistics) in
-        moments.into_iter().enumerate().filter_map(|(at, own)| Some((at, own?)))
-    {
-        let inputs = wiring.inputs.len();
-        match wiring.inputs.get_mut(field) {
-            Some(input)
-                if named.is_none()
-                    && uses[input.node].as_operand
-                    && statistics.holds_zero_and_one_value() =>
-            {
-                notices.push(format!(
-                    "{input} is taken for a mask and is not standardised; `standardize_inputs` overrules that"
-                ));
-            }
-            Some(input) => input.scaling = Some(statistics.scaling()),
-            None => {
-                wiring.outputs[feed.outputs[field - inputs]].scaling = Some(statistics.scaling())
-            }
-        }
-    }
-    Ok(())
+    moments.iter_mut().flatten().try_for_each(|moments| moments.merge(ranks))
 }

@@ -1,35 +1,141 @@
-//! What a graph does with the values of each node, as far as that decides whether to scale them.
+//! What a graph does with the values of each input, as far as that decides whether to scale them.
+//!
+//! The decision rests on the layers alone, so the same network is treated alike on any data.
 
-use crate::graph::Graph;
+use std::collections::BTreeSet;
 
-/// The uses of a node's values, directly or after layers that only pass them on.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Uses {
-    /// A layer takes them as indices, or as a padding mask.
-    pub as_indices: bool,
-    /// They are added to or multiplied with another node, as a mask is.
-    pub as_operand: bool,
+use crate::graph::{Graph, NamedLayer};
+use crate::layer::{ValueEffect, ValueRange};
+
+/// What the values of a node are for. Of several roles, the last in this list counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// They are amounts that features are computed from.
+    Amounts,
+    /// They weigh other values, or shift their logits, so their 0 and their scale have a meaning.
+    Mask,
+    /// A layer declares that it takes them as indices, or as a padding mask.
+    Exact,
 }
 
-pub(super) fn uses_of_nodes(graph: &Graph) -> Vec<Uses> {
+/// Where the values of a node come from.
+#[derive(Clone, Default)]
+struct Origin {
+    /// The inputs that they depend on.
+    inputs: BTreeSet<usize>,
+    /// Whether they are the inputs' own values, at most moved, rescaled or combined.
+    is_direct: bool,
+}
+
+/// Returns the role of each node. `logits` are the nodes that a loss takes as logits or logarithms.
+pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>) -> Vec<Role> {
     let nodes = &graph.wiring.nodes;
-    let size = |node: usize| nodes[node].pattern.sample.elements();
-    let mut uses = vec![Uses::default(); nodes.len()];
+    let effects: Vec<_> = nodes.iter().map(|node| graph.layer_of(node).map(effect_of)).collect();
+    let flow = Flow { graph, origins: origins_of_nodes(graph, &effects) };
+    let mut roles = vec![Role::Amounts; nodes.len()];
+    let mut are_logits = vec![false; nodes.len()];
+    logits.for_each(|node| are_logits[node] = true);
+
     for (index, node) in nodes.iter().enumerate().rev() {
-        let Some(named) = graph.layer_of(node) else { continue };
-        let is_plain = named.built_in().is_some() && named.layer.params().is_empty();
-        // A layer that reshapes, rescales or joins its inputs gives as many values as it takes.
-        let passes_on =
-            is_plain && node.inputs.iter().map(|&input| size(input)).sum::<usize>() == size(index);
+        let (Some(named), Some(effect)) = (graph.layer_of(node), effects[index]) else { continue };
         let takes_indices = named.built_in().is_some_and(|layer| layer.index_count().is_some());
-        let later = uses[index];
-        let mask = graph.mask_of(index);
-        for &input in &node.inputs {
-            uses[input].as_indices |=
-                takes_indices || mask == Some(input) || is_plain && later.as_indices;
-            uses[input].as_operand |=
-                if passes_on { later.as_operand } else { node.inputs.len() > 1 };
+        let passes_on_indices = roles[index] == Role::Exact && named.layer.params().is_empty();
+        let passes_on_mask = roles[index] == Role::Mask && flow.origins[index].is_direct;
+        let declared_mask = graph.mask_of(index);
+        for (place, &input) in node.inputs.iter().enumerate() {
+            let is_mask = || match named.built_in() {
+                Some(_) => flow.acts_as_mask(&node.inputs, place, effect, are_logits[index]),
+                // A user's layer declares nothing, and a mask follows the values by convention.
+                None => place > 0 && flow.origins[input].is_direct,
+            };
+            let role = if takes_indices || passes_on_indices || declared_mask == Some(input) {
+                Role::Exact
+            } else if passes_on_mask || is_mask() {
+                Role::Mask
+            } else {
+                Role::Amounts
+            };
+            roles[input] = roles[input].max(role);
+            are_logits[input] |= match effect {
+                ValueEffect::Squashes(ValueRange::Distribution | ValueRange::LogDistribution) => {
+                    true
+                }
+                ValueEffect::Keeps | ValueEffect::Rescales | ValueEffect::Adds => are_logits[index],
+                _ => false,
+            };
         }
     }
-    uses
+    roles
+}
+
+/// A user's layer without parameters is taken to pass its input on.
+fn effect_of(named: &NamedLayer) -> ValueEffect {
+    match named.built_in() {
+        Some(layer) => layer.record().value_effect(),
+        None if named.layer.params().is_empty() => ValueEffect::Rescales,
+        None => ValueEffect::Transforms,
+    }
+}
+
+fn origins_of_nodes(graph: &Graph, effects: &[Option<ValueEffect>]) -> Vec<Origin> {
+    let mut origins: Vec<Origin> = Vec::new();
+    for (index, node) in graph.wiring.nodes.iter().enumerate() {
+        let operands = || node.inputs.iter().map(|&input| &origins[input]);
+        let origin = match effects[index] {
+            None => Origin { inputs: [index].into(), is_direct: true },
+            Some(effect) => Origin {
+                inputs: operands().flat_map(|operand| &operand.inputs).copied().collect(),
+                is_direct: !matches!(effect, ValueEffect::Transforms | ValueEffect::Squashes(_))
+                    && operands().all(|operand| operand.is_direct),
+            },
+        };
+        origins.push(origin);
+    }
+    origins
+}
+
+struct Flow<'a> {
+    graph: &'a Graph,
+    origins: Vec<Origin>,
+}
+
+impl Flow<'_> {
+    /// Tells whether the operand at `place` only weighs or shifts the other operand of a layer.
+    fn acts_as_mask(
+        &self,
+        operands: &[usize],
+        place: usize,
+        effect: ValueEffect,
+        gives_logits: bool,
+    ) -> bool {
+        let &[left, right] = operands else { return false };
+        let (own, other) = if place == 0 { (left, right) } else { (right, left) };
+        let own_inputs = &self.origins[own].inputs;
+        let other_origin = &self.origins[other];
+        // An input that meets a weight, or features of itself alone, is the subject and not the mask.
+        if !self.origins[own].is_direct || other_origin.inputs.is_subset(own_inputs) {
+            return false;
+        }
+        let is_gated = self.graph.wiring.nodes[other].meaning.holds_probabilities();
+        match effect {
+            ValueEffect::Divides => place == 1,
+            ValueEffect::Multiplies if other_origin.is_direct => self.is_lesser(own, other),
+            ValueEffect::MultipliesMatrices if other_origin.is_direct => place == 0,
+            ValueEffect::Multiplies | ValueEffect::MultipliesMatrices => !is_gated,
+            ValueEffect::Adds => {
+                gives_logits
+                    && !other_origin.is_direct
+                    && other_origin.inputs.is_disjoint(own_inputs)
+            }
+            _ => false,
+        }
+    }
+
+    /// Of two inputs that are multiplied, the mask is the one that broadcasts, or else the one that was
+    /// added to the graph later.
+    fn is_lesser(&self, own: usize, other: usize) -> bool {
+        let size = |node: usize| self.graph.wiring.nodes[node].pattern.sample.elements();
+        let is_later = self.origins[own].inputs.first() > self.origins[other].inputs.first();
+        size(own) < size(other) || size(own) == size(other) && is_later
+    }
 }

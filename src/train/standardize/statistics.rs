@@ -10,38 +10,17 @@ pub(super) struct ColumnStatistics {
     weight: f64,
     mean: Vec<f64>,
     squares: Vec<f64>,
-    /// The least and the greatest value that is not 0, in any column.
-    nonzero: [f64; 2],
 }
 
 impl ColumnStatistics {
     pub fn new(width: usize) -> Result<Self> {
         let zeros = || filled(0.0, width, "the statistics to standardise by");
-        Ok(Self {
-            weight: 0.0,
-            mean: zeros()?,
-            squares: zeros()?,
-            nonzero: [f64::INFINITY, f64::NEG_INFINITY],
-        })
+        Ok(Self { weight: 0.0, mean: zeros()?, squares: zeros()? })
     }
 
     /// Adds a row of one or several steps.
     pub fn add_row(&mut self, row: &[f64], weight: f64) {
         row.chunks(self.mean.len()).for_each(|step| self.add(step, weight));
-        if weight != 0.0 && self.holds_zero_and_one_value() {
-            self.note_values(row.iter().copied().filter(|&value| value != 0.0));
-        }
-    }
-
-    fn note_values(&mut self, values: impl Iterator<Item = f64>) {
-        let widen =
-            |[least, greatest]: [f64; 2], value: f64| [least.min(value), greatest.max(value)];
-        self.nonzero = values.fold(self.nonzero, widen);
-    }
-
-    /// Tells whether all values but 0 are the same, as they are in a mask.
-    pub fn holds_zero_and_one_value(&self) -> bool {
-        self.nonzero[0] >= self.nonzero[1]
     }
 
     fn add(&mut self, example: &[f64], weight: f64) {
@@ -61,9 +40,7 @@ impl ColumnStatistics {
     pub fn merge(&mut self, ranks: Ranks) -> Result<()> {
         let width = self.mean.len();
         let all = ranks.concatenate(&[&[self.weight], &self.mean[..], &self.squares].concat())?;
-        let nonzero = ranks.concatenate(&self.nonzero)?;
         *self = Self::new(width)?;
-        self.note_values(nonzero.into_iter().filter(|value| value.is_finite()));
         for part in all.chunks_exact(1 + 2 * width) {
             let (mean, squares) = part[1..].split_at(width);
             self.add(mean, part[0]);

@@ -1,14 +1,18 @@
 //! A data set matched to a network, and the batches gathered from it.
 
+mod field;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::array::{AnyArray, Lengths, Rows, Scaling, Shape, check_finite};
+pub(super) use field::BatchField;
+
+use crate::array::{AnyArray, Rows, Shape, check_finite};
 use crate::data::{Dataset, Example, Field, Values};
 use crate::error::{Error, Result};
-use crate::graph::{Input, Output, Supply, Wiring};
-use crate::loss::check_weights;
-use crate::memory::{Buffer, lengthen, reserve};
+use crate::graph::{Supply, Wiring};
+use crate::loss::{Link, check_weights};
+use crate::memory::{Buffer, lengthen};
 use crate::random::Key;
 use crate::threads::Threads;
 
@@ -16,121 +20,6 @@ use crate::threads::Threads;
 const GATHER_WORK: usize = 32;
 /// A user's code is assumed to take this long for each value of an example.
 const FILL_WORK: usize = 256;
-
-/// One input, one target or the weights, as a batch takes it.
-#[derive(Clone)]
-pub(super) struct BatchField<'d> {
-    subject: String,
-    pub array: Option<&'d dyn AnyArray>,
-    /// The shape of the largest example.
-    pub example: Shape,
-    /// The lengths of the examples, if each batch is padded only to its own longest.
-    pub trimmed: Option<Lengths<'d>>,
-    scaling: Option<Scaling>,
-    /// The value everywhere, if there is no array and no source writes another.
-    default: f32,
-}
-
-impl<'d> BatchField<'d> {
-    fn of_input(
-        input: &Input,
-        data: &Dataset<'_>,
-        array: Option<&'d dyn AnyArray>,
-    ) -> Result<Self> {
-        let problem = match array {
-            _ if !input.batched => {
-                Some(format!("{input} has no batch axis, so only a custom loop can feed it"))
-            }
-            None if data.source.is_none() => Some(format!("the data set has nothing for {input}")),
-            None if input.example.has_free_axes() => Some(format!(
-                "{input} has a free axis, so it needs an array or `Ragged`, not `from_fn`"
-            )),
-            _ => None,
-        };
-        problem.map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
-        let example = match array {
-            Some(array) => Shape::new(&input.shape_for(&array.extents())?[1..])?,
-            None => input.example.sample,
-        };
-        let trimmed = array.and_then(|array| array.lengths()).filter(|_| input.example.is_free(0));
-        Ok(Self {
-            subject: input.to_string(),
-            array,
-            example,
-            trimmed,
-            scaling: input.scaling.clone(),
-            default: 0.0,
-        })
-    }
-
-    /// Makes the field of an optional input that was left out, which follows the first in shape.
-    fn of_default(input: &Input, default: f32, first: &Self) -> Self {
-        Self { subject: input.to_string(), array: None, scaling: None, default, ..*first }
-    }
-
-    /// Makes a field that is neither an input nor a target. Without an array it holds ones.
-    fn plain(subject: &str, array: Option<&'d dyn AnyArray>, example: &[usize]) -> Result<Self> {
-        let (subject, example) = (subject.to_owned(), Shape::new(example)?);
-        Ok(Self { subject, array, example, trimmed: None, scaling: None, default: 1.0 })
-    }
-
-    fn of_target(
-        output: &Output,
-        field: &'d Field<'_>,
-        inputs: &[Self],
-        wiring: &Wiring,
-    ) -> Result<Self> {
-        let (subject, width, array) = (format!("{output}: targets"), field.width(), field.array());
-        if let Some(columns) = output.scaling.as_ref().map(|scaling| scaling.mean.len())
-            && if wiring.has_free_axes() {
-                !width.is_multiple_of(columns)
-            } else {
-                width != columns
-            }
-        {
-            return Err(Error::shape(subject, format!("{columns} columns"), width));
-        }
-        let example = match array {
-            Some(array) => Shape::new(&array.extents()[1..])?,
-            None => Shape::new(&[width])?,
-        };
-        let trimmed =
-            field.lengths().filter(|_| inputs.iter().any(|input| input.trimmed.is_some()));
-        Ok(Self { subject, array, example, trimmed, scaling: output.scaling.clone(), default: 0.0 })
-    }
-
-    pub fn lengths(&self) -> Option<Lengths<'d>> {
-        self.array?.lengths()
-    }
-
-    /// Returns the number of values of a row, without any padding.
-    pub fn real_len(&self, row: usize) -> usize {
-        let of_row = |lengths: Lengths<'_>| {
-            let steps = self.array.map_or(1, |array| array.extents()[1]);
-            self.example.elements() / steps * lengths.of(row)
-        };
-        self.lengths().map_or(self.example.elements(), of_row)
-    }
-
-    /// Scales the values of `row` that the user's code saw. Those that it left alone are scaled before
-    /// they are rounded, as they are without it.
-    fn scale_staged(&self, row: usize, values: &mut [f32], exact: &mut Vec<f64>) -> Result<()> {
-        let Some(scaling) = &self.scaling else { return Ok(()) };
-        let Some(array) = self.array else {
-            scaling.apply(values);
-            return Ok(());
-        };
-        reserve(exact, self.real_len(row), &self.subject)?;
-        exact.resize(self.real_len(row), 0.0);
-        array.read_exact(row, exact)?;
-        let moments = scaling.mean.iter().zip(&scaling.deviation).cycle();
-        for ((value, &exact), (mean, deviation)) in values.iter_mut().zip(&*exact).zip(moments) {
-            let x = if *value == exact as f32 { exact } else { f64::from(*value) };
-            *value = ((x - mean) / deviation) as f32;
-        }
-        Ok(())
-    }
-}
 
 /// The values of one step's rows.
 #[derive(Debug, Default)]
@@ -153,6 +42,8 @@ pub(super) struct Gathered {
     pub values: Buffer,
     /// For targets of different lengths, the weight of each step, which is 0 for padding.
     pub step_weights: Buffer,
+    /// The number of those weights in each example.
+    pub steps: usize,
 }
 
 impl Gathered {
@@ -181,6 +72,8 @@ pub(super) struct Feed<'d> {
     pub fields: Vec<BatchField<'d>>,
     /// The output that each target is for. Those after the data set's own have no values.
     pub outputs: Vec<usize>,
+    /// What the losses of each target take its output for.
+    pub links: Vec<Option<Link>>,
     /// The places of the two kinds of weights among the fields.
     step_weights: Option<usize>,
     pub row_weights: Option<usize>,
@@ -193,7 +86,12 @@ impl<'d> Feed<'d> {
     }
 
     /// Matches a data set to a network. `outputs` starts with the targeted ones.
-    pub fn new(data: &'d Dataset<'d>, wiring: &Arc<Wiring>, outputs: Vec<usize>) -> Result<Self> {
+    pub fn new(
+        data: &'d Dataset<'d>,
+        wiring: &Arc<Wiring>,
+        outputs: Vec<usize>,
+        links: Vec<Option<Link>>,
+    ) -> Result<Self> {
         let mut fields = Vec::new();
         let inputs =
             places("inputs", &data.inputs, wiring.required_inputs(), |name| wiring.input(name))?;
@@ -214,29 +112,40 @@ impl<'d> Feed<'d> {
         let weights = data.weights.as_deref().map(|weights| weights as &dyn AnyArray);
         let (mut step_weights, mut row_weights) = (None, None);
         if let Some(array) =
-            weights.filter(|array| array.extents().get(1).is_some_and(|&steps| steps > 1))
+            weights.filter(|array| array.extents()[1..].iter().product::<usize>() > 1)
         {
             let trimmed =
                 array.lengths().filter(|_| fields.iter().any(|field| field.trimmed.is_some()));
             step_weights = Some(fields.len());
-            fields.push(BatchField {
-                trimmed,
-                ..BatchField::plain("weights", weights, &array.extents()[1..])?
-            });
+            let mut field = BatchField::plain("weights", weights, &array.extents()[1..])?;
+            field.trimmed = trimmed;
+            fields.push(field);
         }
         let weights = weights.filter(|_| step_weights.is_none());
         if weights.is_some() || data.source.is_some() || !data.augmentations.is_empty() {
             row_weights = Some(fields.len());
             fields.push(BatchField::plain("weights", weights, &[])?);
         }
-        Ok(Self { data, wiring: Arc::clone(wiring), fields, outputs, step_weights, row_weights })
+        Ok(Self {
+            data,
+            wiring: Arc::clone(wiring),
+            fields,
+            outputs,
+            links,
+            step_weights,
+            row_weights,
+        })
     }
 
-    /// Returns the same feed in the user's units.
-    pub fn unscaled(&self) -> Self {
-        let fields = self.fields.iter().map(|field| BatchField { scaling: None, ..field.clone() });
-        let (wiring, outputs) = (Arc::clone(&self.wiring), self.outputs.clone());
-        Self { wiring, fields: fields.collect(), outputs, ..*self }
+    /// Returns a feed of the values as the data set holds them, whatever the network has learned.
+    pub fn as_given(&self) -> Self {
+        Self {
+            wiring: Arc::clone(&self.wiring),
+            fields: self.fields.iter().map(BatchField::as_given).collect(),
+            outputs: self.outputs.clone(),
+            links: self.links.clone(),
+            ..*self
+        }
     }
 
     /// Returns the place of target number `target` among the fields.
@@ -301,15 +210,15 @@ impl<'d> Feed<'d> {
                         field.scale_staged(row, to, &mut batch.exact)?;
                     }
                 }
-                Some(array) => {
+                Some(_) => {
                     threads.try_for_rows(
                         rows.len(),
                         span.len() * GATHER_WORK,
                         &mut *values,
-                        |part, to| array.read(rows.part(part), field.scaling.as_ref(), to),
+                        |part, to| field.read(rows.part(part), field.scaling.as_ref(), to),
                     )?;
                 }
-                None => values.fill(field.default),
+                None => field.read(rows.clone(), None, values)?,
             }
             if staged || field.array.is_some_and(|array| !array.is_in_memory()) {
                 check_finite(&field.subject, rows, values)?;
@@ -345,7 +254,10 @@ impl<'d> Feed<'d> {
     pub fn weigh_steps(&self, batch: &mut Batch, rows: &Rows<'_>) -> Result<()> {
         for target in (0..self.outputs.len()).filter(|&target| self.weighs_steps(target)) {
             let index = self.target_field(target);
-            let (field, steps) = (&self.fields[index], batch.fields[index].example.examples().0);
+            let field = &self.fields[index];
+            let steps_of = |example: Shape| field.lengths().map_or(field.steps, |_| example[0]);
+            let steps = steps_of(batch.fields[index].example);
+            batch.fields[index].steps = steps;
             let mut buffer = std::mem::take(&mut batch.fields[index].step_weights);
             let step_weights = buffer.resize(rows.len() * steps, "the weights of a batch")?;
             for (place, weights) in step_weights.chunks_exact_mut(steps).enumerate() {
@@ -357,7 +269,7 @@ impl<'d> Feed<'d> {
                 if let Some(given) = self.step_weights {
                     let own = batch.fields[given].rows(&(place..place + 1));
                     let count = self.fields[given].real_len(rows.get(place));
-                    if count != real_steps && count != field.example.examples().0 {
+                    if count != real_steps && count != steps_of(field.example) {
                         let expected = format!(
                             "one for each of the {real_steps} steps of row {}",
                             rows.get(place)
@@ -401,15 +313,19 @@ impl<'d> Feed<'d> {
         epoch: Option<Key>,
     ) -> Result<()> {
         for (field, span) in self.fields.iter().zip(spans) {
-            let values = &mut values[span.clone()];
-            match field.array {
-                Some(array) => array.read(Rows::Span(row..row + 1), None, values)?,
-                None => values.fill(field.default),
-            }
+            field.read(Rows::Span(row..row + 1), None, &mut values[span.clone()])?;
         }
         let (inputs, targets) = spans[..spans.len() - 1].split_at(self.wiring.inputs.len());
-        let mut example =
-            Example { row, seed: 0, training: epoch.is_some(), values, inputs, targets };
+        let mut example = Example {
+            row,
+            seed: 0,
+            training: epoch.is_some(),
+            values,
+            inputs,
+            targets,
+            step_weights: self.step_weights.map(|field| spans[field].clone()),
+            links: &self.links,
+        };
         let augmentations = self.data.augmentations.iter().filter(|_| epoch.is_some());
         for (fill, index) in self.data.source.iter().chain(augmentations).zip(0..) {
             example.seed = epoch.unwrap_or_default().child(row as u64).child(index).bits();

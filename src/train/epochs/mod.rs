@@ -1,12 +1,16 @@
 //! The training loop: epochs of steps.
 
+mod timetable;
+
 use std::time::Instant;
+
+use timetable::Timetable;
 
 use super::checkpoint::{Checkpoints, Start};
 use super::metric::{Metric, score};
 use super::objective::Ratio;
 use super::problem::Problem;
-use super::progress::{EndedCall, Learner, PartialEpoch};
+use super::progress::{Learner, PartialEpoch};
 use super::report::{Callback, Control, Epoch, Evaluation, Event, History, Step};
 use super::settings::Settings;
 use super::step::Stepper;
@@ -37,6 +41,11 @@ pub(super) struct EpochLoop<'r, 'a> {
 
 impl EpochLoop<'_, '_> {
     pub fn finish_call(mut self, start: Start) -> Result<History> {
+        if !self.settings.may_end_early()
+            && !self.learner.progress.call_is_over(self.settings.epochs, None)
+        {
+            self.timetable().check_plan()?;
+        }
         if start == Start::Resumed {
             self.measure_again()?;
         }
@@ -44,6 +53,11 @@ impl EpochLoop<'_, '_> {
         let history = self.epochs();
         self.tell(&Event::End)?;
         history
+    }
+
+    fn timetable(&self) -> Timetable<'_> {
+        let Learner { schedule, progress, .. } = &*self.learner;
+        Timetable::new(schedule, progress, self.settings, self.stepper.problem.feed.data.rows())
     }
 
     fn epochs(&mut self) -> Result<History> {
@@ -60,8 +74,7 @@ impl EpochLoop<'_, '_> {
         let best_epoch =
             if interrupted { None } else { progress.hand_over_weights(&mut self.network.graph) };
         if !interrupted && self.checkpoints.path().is_some() {
-            let (data, last_epoch) = (progress.call.data, progress.epochs.len());
-            progress.call.ended = Some(EndedCall { epochs, data, last_epoch, best_epoch });
+            progress.end_call(epochs, best_epoch);
         }
         if let lone @ 1.. = self.stepper.memory.lone_rows {
             notices.push(format!(
@@ -162,7 +175,7 @@ impl EpochLoop<'_, '_> {
             self.settings.step_rows(),
         )?;
         let (current, targets) =
-            (&mut self.learner.progress.current, self.stepper.problem.objectives.len());
+            (&mut self.learner.progress.current, self.stepper.problem.terms.len());
         if !current.is_of(self.order.len(), targets) {
             let losses = vec![Ratio::default(); targets];
             *current = PartialEpoch { rows: self.order.len(), losses, ..PartialEpoch::default() };
@@ -176,6 +189,9 @@ impl EpochLoop<'_, '_> {
         let learning_rate =
             self.learner.schedule.rate_after(self.learner.optimizer.learning_rate(), steps, epochs);
         require::non_negative("the scheduled learning rate", learning_rate)?;
+        if self.settings.may_end_early() {
+            self.timetable().check_so_far(steps)?;
+        }
         let span = self.stepper.steps().batch_at(progress.current.rows_done, self.order.len());
         let (graph, rows) = (&mut self.network.graph, &self.order[span.clone()]);
         let loss = self.stepper.step(graph, self.learner, rows, learning_rate)?;
@@ -204,7 +220,7 @@ impl EpochLoop<'_, '_> {
     fn with_average<R>(&mut self, action: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let swap = |this: &mut Self| {
             if let Some(average) = &mut this.learner.progress.average {
-                average.swap_with(&mut this.network.graph);
+                average.weights.swap_with(&mut this.network.graph);
             }
         };
         swap(self);
@@ -274,7 +290,7 @@ impl EpochLoop<'_, '_> {
         if self.checkpoints.path().is_some() {
             self.stepper.cluster.join_moments(&mut *self.learner.optimizer)?;
         }
-        self.checkpoints.write(self.network, self.learner)
+        self.checkpoints.write(self.network, self.learner, self.settings)
     }
 
     /// An overflow in the last update shows in no loss yet.

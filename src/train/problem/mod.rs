@@ -1,22 +1,25 @@
 //! A data set with the losses of its targets, and the passes from its rows to losses and gradients.
 
+mod checks;
+
 use std::ops::Range;
 
 use super::batching::Batching;
 use super::feed::{Batch, BatchRows, Feed};
-use super::objective::{Objective, Ratio, accuracy, targets_for, total_loss};
+use super::objective::{Matching, Objective, Ratio, Term, accuracy, total_loss};
+use super::progress::Progress;
 use super::report::Evaluation;
 use super::settings::Settings;
 use crate::array::{Rows, Shape};
 use crate::blas::check_library;
-use crate::data::{Dataset, for_chunks};
-use crate::error::{Error, Result, require};
+use crate::data::Dataset;
+use crate::error::{Error, Result};
 use crate::graph::{Executor, Graph, Keep, MAX_CHUNK_ROWS, Output, Request};
 use crate::kernels::math::flush;
 use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::Mode;
-use crate::loss::{Targets, reciprocal};
-use crate::memory::{Buffer, as_matrix, as_matrix_mut, reserve};
+use crate::loss::{OutputShape, RowCopies, Targets, reciprocal};
+use crate::memory::{Buffer, reserve};
 use crate::param::Gradients;
 use crate::random::Key;
 use crate::threads::{ThreadChooser, Threads};
@@ -33,19 +36,24 @@ pub(super) struct StepMemory {
     pub lone_rows: usize,
     pub gradients: Gradients,
     loss_gradient: Buffer,
-    /// The loss of each target, over the rows last gathered.
+    /// Room for targets, and for an output and its gradient, whose classes do not lie last.
+    target_rows: Buffer,
+    row_copies: RowCopies,
+    /// The loss of each term, over the rows last gathered.
     pub losses: Vec<Ratio>,
     /// The multiplications of the passes over those rows, forward and backward.
     pub multiplications: u64,
 }
 
-/// What is to be learned or measured: a data set, and the objective of each of its targets.
+/// What is to be learned or measured: a data set, and the losses of its targets.
 pub(super) struct Problem<'t> {
     pub feed: Feed<'t>,
-    pub objectives: Vec<&'t Objective<'t>>,
+    pub terms: Vec<Term<'t>>,
     pub threads: Threads,
     /// Whether rows of weight 0 are taken out of a batch, so that they change nothing.
     pub drops_weightless: bool,
+    /// The shape of each target's output, in a batch of the longest examples.
+    pub output_shapes: Vec<OutputShape>,
     input_nodes: Vec<usize>,
     /// The node of each target's output.
     target_nodes: Vec<usize>,
@@ -61,29 +69,23 @@ impl<'t> Problem<'t> {
     ) -> Result<Self> {
         settings.check()?;
         check_library()?;
-        let (mut chosen, mut untargeted) = (vec![&objectives[0]; data.targets.len()], Vec::new());
-        let targeted = Feed::targeted_outputs(data, &graph.wiring)?;
-        for objective in objectives {
-            let Some(name) = &objective.output else { continue };
-            require::non_negative(
-                &format!("the weight of the loss of `{name}`"),
-                objective.weight,
-            )?;
-            let output = graph.wiring.output(name)?;
-            if !objective.loss.needs_targets() {
-                untargeted.push(output);
-                chosen.push(objective);
-                continue;
-            }
-            let target = targeted.iter().position(|&other| other == output);
-            let missing = || {
-                Error::invalid(format!(
-                    "output `{name}` has a loss, but the data set has no target for it"
-                ))
-            };
-            chosen[target.ok_or_else(missing)?] = objective;
+        let Matching { terms, outputs, links } = Matching::new(objectives, data, &graph.wiring)?;
+        let mut feed = Feed::new(data, &graph.wiring, outputs, links)?;
+        let target_nodes: Vec<_> =
+            feed.outputs.iter().map(|&output| graph.wiring.outputs[output].node).collect();
+
+        let rows = settings.batch_size.min(data.rows());
+        let shapes =
+            graph.shapes_from(|input| Shape::joined(&[rows], &feed.fields[input].example))?;
+        let mut output_shapes = Vec::new();
+        for (target, &node) in target_nodes.iter().enumerate() {
+            let shape =
+                OutputShape::new(shapes[node], graph.wiring.nodes[node].meaning.channel_axis);
+            let field = feed.target_field(target);
+            feed.fields[field].steps = shape.rows_per_example();
+            output_shapes.push(shape);
         }
-        let feed = Feed::new(data, &graph.wiring, [targeted, untargeted].concat())?;
+
         // Where rows mix, an array of targets may refer to the places of the others in the batch.
         let keeps_meaning = |(target, &output): (usize, &usize)| {
             let node = graph.wiring.outputs[output].node;
@@ -97,67 +99,22 @@ impl<'t> Problem<'t> {
             drops_weightless: feed.row_weights.is_some()
                 && feed.outputs.iter().enumerate().all(keeps_meaning),
             input_nodes: graph.wiring.inputs.iter().map(|input| input.node).collect(),
-            target_nodes: feed
-                .outputs
-                .iter()
-                .map(|&output| graph.wiring.outputs[output].node)
-                .collect(),
+            target_nodes,
+            output_shapes,
             feed,
-            objectives: chosen,
+            terms,
             threads: Threads::or_available(settings.threads)?,
         };
-        problem.check_data(graph, settings.batch_size)?;
+        problem.check_data(graph)?;
         Ok(problem)
     }
 
     pub fn loss(&self, losses: &[Ratio]) -> f64 {
-        total_loss(&self.objectives, losses)
+        total_loss(&self.terms, losses)
     }
 
     pub fn output(&self, target: usize) -> &Output {
         &self.feed.wiring.outputs[self.feed.outputs[target]]
-    }
-
-    /// Checks every target and embedding index that is in memory, so that none fails in mid-epoch.
-    fn check_data(&self, graph: &Graph, batch_size: usize) -> Result<()> {
-        let feed = &self.feed;
-        let visit = |field: usize, check: &dyn Fn(usize, &[f32]) -> Result<()>| {
-            feed.fields[field].array.filter(|array| array.is_in_memory()).map_or(Ok(()), |array| {
-                for_chunks(array, feed.data.own_rows(), |rows, values| {
-                    check(rows.len(), values).map_err(|error| error.map_row(|row| rows.get(row)))
-                })
-            })
-        };
-        let rows = batch_size.min(feed.data.rows());
-        let shapes =
-            graph.shapes_from(|input| Shape::joined(&[rows], &feed.fields[input].example))?;
-        for (target, objective) in self.objectives.iter().enumerate() {
-            let (output, field) = (self.output(target), &feed.fields[feed.target_field(target)]);
-            let check = |rows, values: &[f32]| {
-                let mut shape = shapes[output.node];
-                if !shape.is_empty() {
-                    shape = shape.with_extent(0, rows)?;
-                }
-                // Each chunk of such targets comes padded to its own longest.
-                if field.lengths().is_some() && shape.len() > 1 {
-                    let steps = values.len() / rows / field.example.examples().1;
-                    shape = shape.with_extent(1, steps)?;
-                }
-                objective.loss.check(&targets_for(shape, rows, values, None)?)
-            };
-            if output.scaling.is_none() {
-                visit(feed.target_field(target), &check).map_err(|error| error.within(output))?;
-            }
-        }
-        let index_counts = graph.index_counts();
-        for (field, input) in feed.wiring.inputs.iter().enumerate() {
-            if let Some(count) = index_counts[input.node] {
-                let check =
-                    |rows, values: &[f32]| require::indices(values, values.len() / rows, count);
-                visit(field, &check).map_err(|error| error.within(input))?;
-            }
-        }
-        Ok(())
     }
 
     /// Makes the plan for these passes the executor's current one.
@@ -191,28 +148,27 @@ impl<'t> Problem<'t> {
         }
         self.feed.weigh_steps(&mut memory.batch, &Rows::List(&memory.rows))?;
         memory.losses.clear();
-        memory.losses.resize(self.objectives.len(), Ratio::default());
+        memory.losses.resize(self.terms.len(), Ratio::default());
         memory.multiplications = 0;
         for pass in batching.batches(memory.rows.len()) {
             fit_plan(graph, memory, pass.len())?;
-            for (target, objective) in self.objectives.iter().enumerate() {
-                if self.feed.is_own_place(target) {
-                    let places =
-                        memory.batch.fields[self.feed.target_field(target)].values.values_mut();
-                    each!(&mut places[pass.clone()], place, [] => place as f32);
+            for (index, term) in self.terms.iter().enumerate() {
+                if self.feed.is_own_place(term.target) {
+                    let field = &mut memory.batch.fields[self.feed.target_field(term.target)];
+                    each!(&mut field.values.values_mut()[pass.clone()], place, [] => place as f32);
                 }
-                let checked = self
-                    .targets(&memory.executor, &memory.batch, target, &pass)
-                    .and_then(|targets| {
-                        objective.loss.check(&targets)?;
-                        Ok(objective.loss.denominator(&targets))
+                let StepMemory { executor, batch, target_rows, .. } = memory;
+                let checked =
+                    self.targets(executor, batch, term, &pass, target_rows).and_then(|targets| {
+                        term.objective.loss.check(&targets)?;
+                        Ok(term.objective.loss.denominator(&targets))
                     });
                 let locate = |error: Error| {
                     error
-                        .within(self.output(target))
+                        .within(self.output(term.target))
                         .map_row(|row| memory.rows[pass.start + row] as usize)
                 };
-                memory.losses[target].denominator += checked.map_err(locate)?;
+                memory.losses[index].denominator += checked.map_err(locate)?;
             }
         }
         Ok(())
@@ -223,9 +179,9 @@ impl<'t> Problem<'t> {
         &self,
         graph: &Graph,
         memory: &mut StepMemory,
-
         batching: Batching,
         mode: Mode,
+        progress: &Progress,
     ) -> Result<()> {
         for pass in batching.batches(memory.rows.len()) {
             let mode = Mode { first_row: mode.first_row + pass.start, ..mode };
@@ -233,12 +189,14 @@ impl<'t> Problem<'t> {
             memory.executor.start_backward(graph, false);
             memory.multiplications =
                 memory.multiplications.saturating_add(memory.executor.step_cost(graph).step());
-            for (target, objective) in self.objectives.iter().enumerate() {
-                self.add_loss(graph, memory, target, &pass)?;
-                let share = reciprocal(memory.losses[target].denominator);
-                let (scale, slope) =
-                    ((f64::from(objective.weight) * share) as f32, memory.loss_gradient.values());
-                let Some(sink) = memory.executor.seed(graph, self.target_nodes[target])? else {
+            for (index, term) in self.terms.iter().enumerate() {
+                let factor = term.objective.factor_after(progress.steps, progress.epochs.len())?;
+                memory.losses[index].sum += factor * self.loss_sum(graph, memory, term, &pass)?;
+                let share = reciprocal(memory.losses[index].denominator);
+                let scale = (f64::from(term.objective.weight) * factor * share) as f32;
+                let slope = memory.loss_gradient.values();
+                let Some(sink) = memory.executor.seed(graph, self.target_nodes[term.target])?
+                else {
                     continue;
                 };
                 self.threads.for_rows(slope.len(), ELEMENT_WORK, sink, |span, sink| {
@@ -272,7 +230,7 @@ impl<'t> Problem<'t> {
         Ok(memory.executor.current_plan().rows_per_chunk(rows))
     }
 
-    /// Returns the sums of each target's loss over `all` and, last, those of the accuracy.
+    /// Returns the sums of each term's loss over `all` and, last, those of the accuracy.
     pub fn measure(
         &self,
         graph: &Graph,
@@ -281,7 +239,7 @@ impl<'t> Problem<'t> {
         size: usize,
     ) -> Result<Vec<Ratio>> {
         let (batching, mode) = (Batching { size, min_rows: 1 }, Mode::evaluation(self.threads));
-        let mut totals = vec![Ratio::default(); self.objectives.len() + 1];
+        let mut totals = vec![Ratio::default(); self.terms.len() + 1];
         self.plan(graph, memory, Keep::Wanted)?;
         for rows in batching.batches(all.len()).map(|batch| all.part(batch)) {
             self.feed.fit_shapes(&mut memory.batch, &rows)?;
@@ -292,24 +250,14 @@ impl<'t> Problem<'t> {
             }
             forward(graph, memory, &pass, &mode)?;
             let mut right = Ratio::default();
-            for (target, objective) in self.objectives.iter().enumerate() {
-                self.add_loss(graph, memory, target, &pass)?;
-                totals[target].add(memory.losses[target]);
+            for (index, term) in self.terms.iter().enumerate() {
+                let sum = self.loss_sum(graph, memory, term, &pass)?;
+                totals[index].add(Ratio { sum, ..memory.losses[index] });
                 if right.denominator == 0.0 {
-                    let inputs = BatchRows { batch: &memory.batch, rows: pass.clone() };
-                    let output = memory
-                        .executor
-                        .values(&graph.layers, &inputs)
-                        .of(self.target_nodes[target]);
-                    let targets = self.targets(&memory.executor, &memory.batch, target, &pass)?;
-                    right = accuracy(
-                        &*objective.loss,
-                        as_matrix(output.values, targets.output_dim()),
-                        &targets,
-                    );
+                    right = self.right_answers(graph, memory, term, &pass)?;
                 }
             }
-            totals[self.objectives.len()].add(right);
+            totals[self.terms.len()].add(right);
         }
         Ok(totals)
     }
@@ -325,60 +273,71 @@ impl<'t> Problem<'t> {
         })
     }
 
-    /// Finds out now, and not after the first epoch, that no row in memory has a weight.
-    pub fn check_some_weight(&self) -> Result<()> {
-        let data = self.feed.data;
-        let Some(weights) = data.weights.as_deref().filter(|_| data.source.is_none()) else {
-            return Ok(());
-        };
-        let mut has_weight = false;
-        for_chunks(weights, data.own_rows(), |_, weights| {
-            has_weight |= weights.iter().any(|&weight| weight != 0.0);
-            Ok(())
-        })?;
-        if has_weight { Ok(()) } else { Err(no_weight()) }
-    }
-
-    /// Adds a pass's loss to the sum, and leaves its gradient in the memory.
-    fn add_loss(
+    /// Returns the sum of a term over a pass, and leaves its gradient in the memory.
+    fn loss_sum(
         &self,
         graph: &Graph,
         memory: &mut StepMemory,
-        target: usize,
+        term: &Term<'_>,
         pass: &Range<usize>,
-    ) -> Result<()> {
-        let inputs = BatchRows { batch: &memory.batch, rows: pass.clone() };
-        let output =
-            memory.executor.values(&graph.layers, &inputs).of(self.target_nodes[target]).values;
-        let targets = self.targets(&memory.executor, &memory.batch, target, pass)?;
-        let subject = format_args!("the gradient of {}", self.output(target));
-        let (dim, gradient) =
-            (targets.output_dim(), memory.loss_gradient.resize(output.len(), subject)?);
-        let loss = &self.objectives[target].loss;
-        memory.losses[target].sum +=
-            loss.sum(as_matrix(output, dim), &targets, as_matrix_mut(gradient, dim));
-        Ok(())
+    ) -> Result<f64> {
+        let StepMemory { executor, batch, target_rows, row_copies, loss_gradient, .. } = memory;
+        let inputs = BatchRows { batch, rows: pass.clone() };
+        let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
+        let targets = self.targets(executor, batch, term, pass, target_rows)?;
+        let subject = format_args!("the gradient of {}", self.output(term.target));
+        let gradient = loss_gradient.resize(output.values.len(), subject)?;
+        row_copies.sum(&*term.objective.loss, output.values, &targets, gradient)
     }
 
+    /// Returns the sums of the accuracy of a term over a pass.
+    fn right_answers(
+        &self,
+        graph: &Graph,
+        memory: &mut StepMemory,
+        term: &Term<'_>,
+        pass: &Range<usize>,
+    ) -> Result<Ratio> {
+        let StepMemory { executor, batch, target_rows, row_copies, .. } = memory;
+        let inputs = BatchRows { batch, rows: pass.clone() };
+        let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
+        let targets = self.targets(executor, batch, term, pass, target_rows)?;
+        let logits = row_copies.output_rows(output.values, &targets)?;
+        Ok(accuracy(&*term.objective.loss, logits, &targets))
+    }
+
+    /// Returns the targets of a term in one pass, with their weights.
     fn targets<'b>(
         &self,
         executor: &Executor,
         batch: &'b Batch,
-        target: usize,
+        term: &Term<'_>,
         pass: &Range<usize>,
+        copy: &'b mut Buffer,
     ) -> Result<Targets<'b>> {
-        let (field, output) =
-            (self.feed.target_field(target), *executor.shape(self.target_nodes[target]));
-        let (gathered, weights) =
-            (&batch.fields[field], self.feed.weights(batch).map(|all| &all[pass.clone()]));
-        let targets =
-            targets_for(output, pass.len(), gathered.rows(pass), weights)?.on(self.threads);
-        if !self.feed.weighs_steps(target) {
+        let gathered = &batch.fields[self.feed.target_field(term.target)];
+        let shape = *executor.shape(self.target_nodes[term.target]);
+        let output = self.seen_output(term, shape, pass.len())?;
+        let weights = self.feed.weights(batch).map(|all| &all[pass.clone()]);
+        let targets = Targets::new(output, gathered.rows(pass), weights, copy, self.threads)?;
+        if !self.feed.weighs_steps(term.target) {
             return Ok(targets);
         }
-        let steps = gathered.example.examples().0;
-        targets
-            .with_row_weights(&gathered.step_weights.values()[pass.start * steps..pass.end * steps])
+        let steps = pass.start * gathered.steps..pass.end * gathered.steps;
+        targets.with_row_weights(&gathered.step_weights.values()[steps])
+    }
+
+    /// Returns how the loss of a term sees its output, which has this shape for so many rows.
+    pub fn seen_output(&self, term: &Term<'_>, shape: Shape, rows: usize) -> Result<OutputShape> {
+        if shape.first() != Some(&rows) {
+            return Err(Error::shape(
+                "shape",
+                format!("a first axis of {rows}, the batch's"),
+                shape,
+            ));
+        }
+        let output = OutputShape { shape, ..self.output_shapes[term.target] };
+        Ok(output.seen_by(&*term.objective.loss, self.feed.weighs_steps(term.target)))
     }
 }
 
