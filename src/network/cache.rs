@@ -42,6 +42,19 @@ impl Workspace {
     }
 }
 
+/// Refuses ragged rows, because the last step of a shorter one would be padding.
+fn check_equal_lengths(x: &dyn AnyArray) -> Result<()> {
+    let Some(lengths) = x.lengths() else { return Ok(()) };
+    let steps = x.extents()[1];
+    match (0..x.extents()[0]).find(|&row| lengths.of(row) != steps) {
+        Some(row) => {
+            let expected = format!("{steps} steps, as the longest row has");
+            Err(Error::shape(format_args!("input, row {row}"), expected, lengths.of(row)))
+        }
+        None => Ok(()),
+    }
+}
+
 impl Network {
     /// Appends the steps of `x`, which is (B, T, …), to the sequences in the workspace's cache, and returns
     /// the output at the last step: a language model's (B, V) logits for the next token.
@@ -50,8 +63,9 @@ impl Network {
     /// computed again. The layers at the end that treat steps alone, such as the head, see only the last.
     ///
     /// The network needs one output, and one input whose first extent is [`Shape::ANY`](crate::Shape::ANY). A layer that can
-    /// see later steps is an error. So are more steps than it has positions, and a cache that holds
-    /// steps of other weights or of another number of rows. After an error the cache is empty.
+    /// see later steps is an error. So are rows of different lengths, more steps than it has positions,
+    /// and a cache that holds steps of other weights or of another number of rows. After an error the
+    /// cache is empty.
     pub fn predict_next<'w>(
         &self,
         workspace: &'w mut Workspace,
@@ -89,6 +103,7 @@ impl Network {
         check_library()?;
         let (Route { trunk, .. }, threads) = (self.route(workspace)?, workspace.thread_limit()?);
         self.bind_sole_input(workspace, x)?;
+        check_equal_lengths(x)?;
         let Workspace { executor, feeds, results, run, .. } = workspace;
         let (rows, steps) = (feeds.feeds[0].shape[0], feeds.feeds[0].shape[1]);
         self.check_run(run, rows)?;

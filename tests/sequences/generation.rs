@@ -1,5 +1,6 @@
 //! The cache, and the sampler.
 
+use gemmnet::data::Ragged;
 use gemmnet::layer::*;
 use gemmnet::ndarray::{Array1, Axis, Ix3, array, aview1, s};
 use gemmnet::network::Sampler;
@@ -143,6 +144,17 @@ fn classes_are_drawn_as_often_as_their_settings_say() {
             assert!((share - expected).abs() <= 0.03 * expected.sqrt(), "{sampler:?}: {shares}");
         }
     }
+}
+
+#[test]
+fn sequences_of_different_lengths_have_no_last_step_in_common() {
+    let net = model(8);
+    let next = |second: &[usize]| {
+        let rows = Ragged::new([aview1(&[1, 2, 3]), aview1(second)]).unwrap();
+        net.predict_next(&mut Workspace::new(), &rows).map(|logits| logits.nrows())
+    };
+    assert_eq!(next(&[4, 5, 6]).unwrap(), 2);
+    assert_refused(next(&[4]), &["row 1", "3 steps", "found 1"]);
 }
 
 #[test]
