@@ -9,7 +9,7 @@ use super::family::{Family, Task, family_of};
 use super::folder::{self, CONFIG, Folder, WEIGHTS};
 use super::head::{Classes, Pooling};
 use super::side_files::{EMBEDDER_CONFIG, SideFiles};
-use super::{length, link, metadata, modules, transformers};
+use super::{length, link, metadata, modules, pixels, transformers};
 use crate::error::{Error, Result, require};
 use crate::network::Network;
 
@@ -122,6 +122,7 @@ impl Loader {
         let mut network = model.finish(self.seed)?;
 
         link::restore(&config, &mut network)?;
+        pixels::restore(&config, &mut network)?;
         metadata::restore(&config, &mut network)?;
         if family.task(&config)? == Task::NextToken {
             network.set_end_tokens(&transformers::end_tokens(&config, &files)?);

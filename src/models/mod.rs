@@ -11,7 +11,8 @@
 //! ```
 //!
 //! A [`Loader`] makes embeddings or puts another head on a model, and [`save`] writes a tuned model
-//! back. A network carries its tokenizer, length, pooling, link and labels into every file that it is
+//! back. A network carries its tokenizer, length, pooling, scaling of pixels, link and
+//! labels into every file that it is
 //! saved in. Three features, which are off by default, add what surrounds a model:
 //!
 //! | feature | adds |
@@ -37,6 +38,7 @@ mod link;
 mod loader;
 mod metadata;
 mod modules;
+mod pixels;
 mod prefix;
 mod replacement;
 mod resnet;

@@ -6,6 +6,7 @@ use super::embedding;
 use super::family::{Family, Task};
 use super::head::{Body, Classes, Pooling};
 use super::link::LOGITS;
+use super::pixels;
 use super::prefix::is_under;
 use crate::array::Shape;
 use crate::error::{Error, Result};
@@ -162,7 +163,7 @@ impl Family for ResNet {
     fn add_body(&self, config: &Config, model: &mut Assembly) -> Result<Body> {
         let layout = Layout::of(config)?;
         let colours = config.section("model_args")?.count("in_chans", 3, MAX_CHANNELS)?;
-        let x = model.graph.input("pixel_values", &[colours, Shape::ANY, Shape::ANY]);
+        let x = model.graph.input(pixels::INPUT, &[colours, Shape::ANY, Shape::ANY]);
         let stem = Conv2d::new(colours, STEM_CHANNELS, 7).stride(2).padding(3).no_bias();
         let x = model.add("conv1", stem, &[x]);
         let x = model.add("bn1", BatchNorm::new(STEM_CHANNELS), &[x]);

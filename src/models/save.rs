@@ -8,7 +8,7 @@ use super::family::family_of;
 use super::folder::{self, CONFIG, WEIGHTS};
 use super::replacement::Replacement;
 use super::side_files::SideFiles;
-use super::{embedding, link, metadata};
+use super::{embedding, link, metadata, pixels};
 use crate::error::{Error, Result};
 use crate::io::TensorFileWriter;
 use crate::network::Network;
@@ -28,6 +28,7 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     let family = family_of(&config)?;
     check_expressible(network)?;
     link::describe(network, &mut config)?;
+    pixels::describe(network, &mut config)?;
     metadata::describe(network, &mut config);
     if network.output_names().eq([embedding::OUTPUT]) {
         embedding::describe(network, &mut config, &mut files)?;

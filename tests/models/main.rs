@@ -19,6 +19,7 @@ mod hub;
 mod long_texts;
 #[cfg(feature = "image")]
 mod pictures;
+mod pixels;
 #[cfg(all(feature = "hf-hub", feature = "image", feature = "tokenizers"))]
 mod real;
 mod refusals;
