@@ -28,7 +28,7 @@ pub(crate) use steps::Route;
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};
 
 use crate::error::{Error, Result};
-use crate::layer::{BuiltIn, Param, StoredLayer, View};
+use crate::layer::{BuiltIn, Operand, Param, StoredLayer, View};
 
 pub(crate) struct NamedLayer {
     pub name: String,
@@ -124,8 +124,21 @@ impl Graph {
         Ok(())
     }
 
+    /// Iterates over the nodes that a node reads, each with what its layer takes it for.
+    pub fn operands(&self, node: usize) -> impl Iterator<Item = (usize, Operand)> {
+        let node = &self.wiring.nodes[node];
+        let declared =
+            self.layer_of(node).map_or(&[][..], |named| named.layer.operands(node.inputs.len()));
+        let undeclared = std::iter::repeat(Operand::Real("input"));
+        node.inputs.iter().copied().zip(declared.iter().copied().chain(undeclared))
+    }
+
     /// Returns the node that this node's layer takes as a padding mask, if it takes one.
     pub fn mask_of(&self, node: usize) -> Option<usize> {
+        let declared = self.operands(node).find(|(_, operand)| matches!(operand, Operand::Mask(_)));
+        if let Some((mask, _)) = declared {
+            return Some(mask);
+        }
         let (nodes, layer) = (&self.wiring.nodes, self.built_in(node)?);
         let shapes: Vec<_> =
             nodes[node].inputs.iter().map(|&input| nodes[input].pattern.sample).collect();

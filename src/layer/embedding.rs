@@ -1,6 +1,8 @@
 //! A table of learned vectors.
 
-use super::{Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in,
+};
 use crate::array::Shape;
 use crate::error::{Error, Result, require};
 use crate::kernels::each;
@@ -68,6 +70,10 @@ impl Layer for Embedding {
             [indices] => Shape::joined(indices, &[self.width]),
             _ => Err(Error::shape("number of inputs", 1, inputs.len())),
         }
+    }
+
+    fn operands(&self, _count: usize) -> &[Operand] {
+        &[Operand::Index("indices")]
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {

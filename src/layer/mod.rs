@@ -33,6 +33,7 @@ mod max;
 mod max_pool;
 mod mean;
 mod noise;
+mod operand;
 mod pad;
 mod pairwise;
 mod permute;
@@ -85,6 +86,7 @@ pub use max::Max;
 pub use max_pool::{MaxPool1d, MaxPool2d};
 pub use mean::{Mean, Sum};
 pub use noise::GaussianNoise;
+pub use operand::Operand;
 pub use pad::Pad;
 pub use permute::Permute;
 pub use positions::Positions;
@@ -167,6 +169,12 @@ pub trait Layer: Any + Send + Sync {
     /// Borrows the parameters that [`params`](Self::params) returns, to change them.
     fn params_mut(&mut self) -> &mut [Param] {
         &mut []
+    }
+
+    /// Names the inputs of the layer when it is given `count` of them, and says what each stands for.
+    /// Inputs beyond the end of the list are real numbers, and entries beyond `count` are ignored.
+    fn operands(&self, _count: usize) -> &[Operand] {
+        &[]
     }
 
     /// Counts the multiplications in the matrix products of one forward pass.
