@@ -10,13 +10,14 @@ mod measure;
 mod memory;
 mod overhead;
 mod plain;
+mod stages;
 mod threads;
 
 use gemmnet::{Result, blas};
 
 type Check = fn() -> Result<()>;
 
-const CHECKS: [(&str, &str, Check); 20] = [
+const CHECKS: [(&str, &str, Check); 22] = [
     ("plain-step", "a training step over its products as plain calls", plain::step),
     ("plain-serve", "a prediction over its products as plain calls", plain::serve),
     ("plain-shapes", "blas::gemm over one plain call", plain::shapes),
@@ -38,6 +39,8 @@ const CHECKS: [(&str, &str, Check); 20] = [
     ("memory-needed", "peak heap memory over what is needed", memory::peaks),
     ("memory-validation", "training's peak with validation over without", memory::validation),
     ("memory-tokens", "the peak of training a transformer layer", memory::long_sequences),
+    ("memory-frozen", "the peak of tuning a head on a frozen ResNet-18", stages::frozen_resnet),
+    ("memory-logits", "the peak of a language model's step", stages::logits),
     ("memory-depth", "the peak of predicting, beside the weights", memory::depth),
     ("memory-classes", "the peak of predict_classes", memory::classes),
     ("memory-loading", "the peak of loading a model over the size of its file", memory::loading),

@@ -16,7 +16,7 @@ use crate::measure::Target;
 static HEAP: PeakAlloc = PeakAlloc;
 
 /// The most bytes that `work` adds to the heap at any time.
-fn peak<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+pub fn peak<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
     let before = HEAP.current_usage();
     HEAP.reset_peak_usage();
     let result = work()?;

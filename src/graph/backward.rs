@@ -16,7 +16,7 @@ use crate::param::{Gradients, ParamGradient, Storage};
 /// ended, because its operands stay in the executor.
 #[derive(Clone, Copy)]
 pub(crate) struct StreamedGradient {
-    node: usize,
+    pub node: usize,
     input: usize,
     /// The place of the layer's bias among all parameters.
     bias: Option<usize>,

@@ -116,6 +116,10 @@ impl Loss for CrossEntropy {
         )
     }
 
+    fn keeps_rows_apart(&self) -> bool {
+        true
+    }
+
     fn denominator(&self, targets: &Targets<'_>) -> f64 {
         if self.class_weights.is_none() && self.ignored.is_none() || targets.values().ncols() > 1 {
             return targets.total_weight();

@@ -87,6 +87,13 @@ pub trait Loss: Send + Sync {
         false
     }
 
+    /// Promises that the loss and the gradient of a row depend on that row alone, and are 0 for one
+    /// that has no weight or does not [count](Self::counts). The trainer may then show it a wide output
+    /// a block of rows at a time. By default that holds for an elementwise loss.
+    fn keeps_rows_apart(&self) -> bool {
+        self.is_elementwise()
+    }
+
     /// Returns a text that differs whenever the loss does, by which a finished checkpoint and the ranks
     /// of a cluster recognise it. Without one, they compare its value on made-up outputs and targets.
     fn saved_settings(&self) -> String {
@@ -155,6 +162,10 @@ impl Loss for Box<dyn Loss + '_> {
 
     fn is_elementwise(&self) -> bool {
         (**self).is_elementwise()
+    }
+
+    fn keeps_rows_apart(&self) -> bool {
+        (**self).keeps_rows_apart()
     }
 
     fn saved_settings(&self) -> String {

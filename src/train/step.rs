@@ -2,7 +2,6 @@
 
 use super::batching::Batching;
 use super::cluster::Cluster;
-use super::feed::BatchRows;
 use super::problem::{Problem, StepMemory};
 use super::progress::{Learner, Progress};
 use super::settings::Settings;
@@ -28,7 +27,7 @@ pub(super) struct Stepper<'r> {
 impl<'r> Stepper<'r> {
     pub fn new(
         (graph, optimizer): (&Graph, &dyn Optimizer),
-        problem: Problem<'r>,
+        mut problem: Problem<'r>,
         settings: &'r Settings,
         memory: &'r mut StepMemory,
         cluster: &'r mut Cluster,
@@ -43,9 +42,11 @@ impl<'r> Stepper<'r> {
             && settings.max_norm.is_none()
             && cluster.ranks.count() == 1
             && optimizer.is_elementwise(Sealed);
+        problem.plan_stages(graph, settings.batch_size)?;
         let mut streamed = graph.streamable_gradients();
-        if !streams {
-            streamed.fill(None);
+        for gradient in &mut streamed {
+            // A head adds up its weight's gradient over several blocks.
+            gradient.take_if(|gradient| !streams || problem.stages.is_head(gradient.node));
         }
         cluster.plan_exchange(graph, optimizer);
         let passes = Batching { size: settings.batch_size, min_rows: graph.min_training_rows() };
@@ -162,8 +163,8 @@ impl<'r> Stepper<'r> {
         optimizer: &mut dyn Optimizer,
         learning_rate: f32,
     ) -> Result<()> {
-        let StepMemory { executor, batch, rows, gradients, .. } = &*self.memory;
-        let inputs = BatchRows { batch, rows: 0..rows.len() };
+        let StepMemory { executor, batch, stem, rows, gradients, .. } = &*self.memory;
+        let inputs = self.problem.body_inputs(batch, stem, &(0..rows.len()));
         for (index, param) in graph.params_mut().enumerate() {
             let product =
                 self.streamed[index].and_then(|own| executor.streamed_product(own, &inputs));

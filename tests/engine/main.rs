@@ -11,3 +11,4 @@ mod out_of_memory;
 mod parts;
 mod ragged;
 mod slots;
+mod stages;

@@ -255,7 +255,7 @@ fn chunk_bytes(graph: &Graph, steps: &[Step]) -> usize {
 /// Walks back from the wanted nodes to the supplied ones, whose slots it fills in.
 fn select_steps(graph: &Graph, request: Request<'_>) -> Result<(Vec<Step>, Vec<Slot>)> {
     let nodes = &graph.wiring.nodes;
-    let mut needed = vec![request.keep != Keep::Wanted; nodes.len()];
+    let mut needed = vec![request.keep == Keep::Everything; nodes.len()];
     request.wanted.iter().for_each(|&node| needed[node] = true);
     let (mut steps, mut slots) = (Vec::new(), vec![Slot::Unused; nodes.len()]);
     for (array, &node) in request.supplied.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! A data set with the losses of its targets, and the passes from its rows to losses and gradients.
 
 mod checks;
+mod stages;
 
 use std::ops::Range;
 
@@ -19,15 +20,23 @@ use crate::kernels::math::flush;
 use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::Mode;
 use crate::loss::{OutputShape, RowCopies, Targets, reciprocal};
-use crate::memory::{Buffer, reserve};
+use crate::memory::{Buffer, Sink, reserve};
 use crate::param::Gradients;
 use crate::random::Key;
 use crate::threads::{ThreadChooser, Threads};
+use stages::Stages;
+use stages::head::{Head, HeadLoss, HeadMemory};
+use stages::stem::{BodyInputs, StemMemory};
 
 /// The memory of a trainer's passes, kept from one call to the next.
 #[derive(Debug, Default)]
 pub(super) struct StepMemory {
+    /// It runs the body of a pass, which is all of it unless there are other [`stages`].
     pub executor: Executor,
+    pub stem: StemMemory,
+    head: HeadMemory,
+    /// The gradient of a head's input.
+    head_gradient: Buffer,
     pub batch: Batch,
     pub chooser: ThreadChooser,
     /// The rows that the batch holds.
@@ -54,9 +63,19 @@ pub(super) struct Problem<'t> {
     pub drops_weightless: bool,
     /// The shape of each target's output, in a batch of the longest examples.
     pub output_shapes: Vec<OutputShape>,
-    input_nodes: Vec<usize>,
+    pub stages: Stages,
     /// The node of each target's output.
     target_nodes: Vec<usize>,
+}
+
+/// One term of the loss, in one pass.
+#[derive(Clone, Copy)]
+struct TermPass<'a> {
+    term: &'a Term<'a>,
+    rows: &'a Range<usize>,
+    mode: &'a Mode,
+    /// The factor on the gradient of the term's sum.
+    scale: f32,
 }
 
 impl<'t> Problem<'t> {
@@ -98,7 +117,7 @@ impl<'t> Problem<'t> {
         let problem = Self {
             drops_weightless: feed.row_weights.is_some()
                 && feed.outputs.iter().enumerate().all(keeps_meaning),
-            input_nodes: graph.wiring.inputs.iter().map(|input| input.node).collect(),
+            stages: Stages::whole(graph, &target_nodes),
             target_nodes,
             output_shapes,
             feed,
@@ -119,7 +138,7 @@ impl<'t> Problem<'t> {
 
     /// Makes the plan for these passes the executor's current one.
     pub fn plan(&self, graph: &Graph, memory: &mut StepMemory, keep: Keep) -> Result<()> {
-        let (supplied, wanted) = (&self.input_nodes[..], &self.target_nodes[..]);
+        let Stages { supplied, wanted, .. } = &self.stages;
         let request = Request { keep, training: keep != Keep::Wanted, supplied, wanted };
         memory.executor.plan(graph, request).map(drop)
     }
@@ -151,7 +170,7 @@ impl<'t> Problem<'t> {
         memory.losses.resize(self.terms.len(), Ratio::default());
         memory.multiplications = 0;
         for pass in batching.batches(memory.rows.len()) {
-            fit_plan(graph, memory, pass.len())?;
+            self.fit_plan(graph, memory, pass.len())?;
             for (index, term) in self.terms.iter().enumerate() {
                 if self.feed.is_own_place(term.target) {
                     let field = &mut memory.batch.fields[self.feed.target_field(term.target)];
@@ -185,30 +204,69 @@ impl<'t> Problem<'t> {
     ) -> Result<()> {
         for pass in batching.batches(memory.rows.len()) {
             let mode = Mode { first_row: mode.first_row + pass.start, ..mode };
-            forward(graph, memory, &pass, &mode)?;
+            self.forward(graph, memory, &pass, &mode)?;
             memory.executor.start_backward(graph, false);
             memory.multiplications =
                 memory.multiplications.saturating_add(memory.executor.step_cost(graph).step());
             for (index, term) in self.terms.iter().enumerate() {
                 let factor = term.objective.factor_after(progress.steps, progress.epochs.len())?;
-                memory.losses[index].sum += factor * self.loss_sum(graph, memory, term, &pass)?;
                 let share = reciprocal(memory.losses[index].denominator);
                 let scale = (f64::from(term.objective.weight) * factor * share) as f32;
-                let slope = memory.loss_gradient.values();
-                let Some(sink) = memory.executor.seed(graph, self.target_nodes[term.target])?
-                else {
-                    continue;
+                let pass = TermPass { term, rows: &pass, mode: &mode, scale };
+                let sum = match self.stages.heads[term.target] {
+                    Some(head) => self.seed_through_head(graph, memory, head, pass)?,
+                    None => self.seed_output(graph, memory, pass)?,
                 };
-                self.threads.for_rows(slope.len(), ELEMENT_WORK, sink, |span, sink| {
-                    // A confident network's gradients would turn subnormal, and slow every product.
-                    let slope = &slope[span];
-                    each!(sink, [slope] => flush(slope * scale));
-                });
+                memory.losses[index].sum += factor * sum;
             }
-            let inputs = BatchRows { batch: &memory.batch, rows: pass };
+            let inputs = self.body_inputs(&memory.batch, &memory.stem, &pass);
             memory.executor.backward(graph, &inputs, &mode, &mut memory.gradients.params)?;
         }
         Ok(())
+    }
+
+    /// Returns the sum of a term, and adds its gradient to that of the output.
+    fn seed_output(
+        &self,
+        graph: &Graph,
+        memory: &mut StepMemory,
+        pass: TermPass<'_>,
+    ) -> Result<f64> {
+        let sum = self.loss_sum(graph, memory, pass.term, pass.rows)?;
+        if let Some(sink) = memory.executor.seed(graph, self.target_nodes[pass.term.target])? {
+            seed(self.threads, sink, memory.loss_gradient.values(), pass.scale);
+        }
+        Ok(sum)
+    }
+
+    /// Returns the sum of a term whose output is a head's, and adds its gradient to those of the
+    /// head's parameters and input.
+    fn seed_through_head(
+        &self,
+        graph: &Graph,
+        memory: &mut StepMemory,
+        head: Head,
+        pass: TermPass<'_>,
+    ) -> Result<f64> {
+        let StepMemory { executor, batch, stem, target_rows, head_gradient, .. } = memory;
+        let inputs = self.body_inputs(batch, stem, pass.rows);
+        let features = executor.values(&graph.layers, &inputs).of(head.input);
+        let loss = HeadLoss {
+            loss: &*pass.term.objective.loss,
+            targets: self.targets(executor, batch, pass.term, pass.rows, target_rows)?,
+            scale: pass.scale,
+            features,
+        };
+        let slope =
+            head_gradient.resize(features.values.len(), "the gradient of a head's input")?;
+        slope.fill(0.0);
+        let params = &mut memory.gradients.params;
+        let outcome = head.learn(graph, &mut memory.head, &loss, pass.mode, params, slope)?;
+        memory.multiplications = memory.multiplications.saturating_add(outcome.multiplications);
+        if let Some(sink) = executor.seed(graph, head.input)? {
+            seed(self.threads, sink, slope, 1.0);
+        }
+        Ok(outcome.sum)
     }
 
     /// Returns the rows of each pass of an evaluation. The batch size only shows where rows affect
@@ -226,7 +284,7 @@ impl<'t> Problem<'t> {
         let rows = all.len().min(MAX_CHUNK_ROWS);
         self.plan(graph, memory, Keep::Wanted)?;
         self.feed.fit_shapes(&mut memory.batch, &all)?;
-        fit_plan(graph, memory, rows)?;
+        self.fit_plan(graph, memory, rows)?;
         Ok(memory.executor.current_plan().rows_per_chunk(rows))
     }
 
@@ -248,7 +306,7 @@ impl<'t> Problem<'t> {
             if pass.is_empty() {
                 continue;
             }
-            forward(graph, memory, &pass, &mode)?;
+            self.forward(graph, memory, &pass, &mode)?;
             let mut right = Ratio::default();
             for (index, term) in self.terms.iter().enumerate() {
                 let sum = self.loss_sum(graph, memory, term, &pass)?;
@@ -281,8 +339,9 @@ impl<'t> Problem<'t> {
         term: &Term<'_>,
         pass: &Range<usize>,
     ) -> Result<f64> {
-        let StepMemory { executor, batch, target_rows, row_copies, loss_gradient, .. } = memory;
-        let inputs = BatchRows { batch, rows: pass.clone() };
+        let StepMemory { executor, batch, stem, target_rows, row_copies, loss_gradient, .. } =
+            memory;
+        let inputs = self.body_inputs(batch, stem, pass);
         let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
         let targets = self.targets(executor, batch, term, pass, target_rows)?;
         let subject = format_args!("the gradient of {}", self.output(term.target));
@@ -298,8 +357,8 @@ impl<'t> Problem<'t> {
         term: &Term<'_>,
         pass: &Range<usize>,
     ) -> Result<Ratio> {
-        let StepMemory { executor, batch, target_rows, row_copies, .. } = memory;
-        let inputs = BatchRows { batch, rows: pass.clone() };
+        let StepMemory { executor, batch, stem, target_rows, row_copies, .. } = memory;
+        let inputs = self.body_inputs(batch, stem, pass);
         let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
         let targets = self.targets(executor, batch, term, pass, target_rows)?;
         let logits = row_copies.output_rows(output.values, &targets)?;
@@ -316,7 +375,10 @@ impl<'t> Problem<'t> {
         copy: &'b mut Buffer,
     ) -> Result<Targets<'b>> {
         let gathered = &batch.fields[self.feed.target_field(term.target)];
-        let shape = *executor.shape(self.target_nodes[term.target]);
+        let mut shape = *executor.shape(self.stages.wanted[term.target]);
+        if let Some(head) = self.stages.heads[term.target] {
+            shape = shape.with_extent(shape.len() - 1, head.classes)?;
+        }
         let output = self.seen_output(term, shape, pass.len())?;
         let weights = self.feed.weights(batch).map(|all| &all[pass.clone()]);
         let targets = Targets::new(output, gathered.rows(pass), weights, copy, self.threads)?;
@@ -339,24 +401,58 @@ impl<'t> Problem<'t> {
         let output = OutputShape { shape, ..self.output_shapes[term.target] };
         Ok(output.seen_by(&*term.objective.loss, self.feed.weighs_steps(term.target)))
     }
+
+    /// Fits the current plan to this many rows of the batch.
+    fn fit_plan(&self, graph: &Graph, memory: &mut StepMemory, rows: usize) -> Result<()> {
+        let StepMemory { executor, stem, batch, .. } = memory;
+        if let Some(stage) = &self.stages.stem {
+            stage.fit(graph, &mut stem.executor, batch, rows)?;
+        }
+        executor.current_plan().fit_shapes(graph, |array| match array < graph.wiring.inputs.len() {
+            true => Shape::joined(&[rows], &batch.fields[array].example),
+            false => Ok(*stem.executor.shape(self.stages.supplied[array])),
+        })
+    }
+
+    /// Runs any stem and the current plan on the part of the gathered rows that is one pass.
+    fn forward(
+        &self,
+        graph: &Graph,
+        memory: &mut StepMemory,
+        pass: &Range<usize>,
+        mode: &Mode,
+    ) -> Result<()> {
+        self.fit_plan(graph, memory, pass.len())?;
+        let StepMemory { executor, stem, batch, rows, .. } = memory;
+        let locate =
+            |error: Error| error.map_row(|row| rows[(pass.start + row).min(pass.end - 1)] as usize);
+        if let Some(stage) = &self.stages.stem {
+            stage.run(graph, stem, batch, pass, mode).map_err(locate)?;
+        }
+        executor.forward(graph, &self.body_inputs(batch, stem, pass), mode).map_err(locate)
+    }
+
+    /// Returns the arrays that the current plan starts from, in one pass.
+    pub fn body_inputs<'a>(
+        &self,
+        batch: &'a Batch,
+        stem: &'a StemMemory,
+        pass: &Range<usize>,
+    ) -> BodyInputs<'a> {
+        let batch = BatchRows { batch, rows: pass.clone() };
+        BodyInputs { batch, stem, input_count: self.feed.wiring.inputs.len() }
+    }
 }
 
 fn no_weight() -> Error {
     Error::invalid("no row has a weight above 0, so there is nothing to measure")
 }
 
-/// Fits the current plan to this many rows of the batch.
-fn fit_plan(graph: &Graph, memory: &mut StepMemory, rows: usize) -> Result<()> {
-    let shape_of = |input: usize| Shape::joined(&[rows], &memory.batch.fields[input].example);
-    memory.executor.current_plan().fit_shapes(graph, shape_of)
-}
-
-/// Runs the current plan on the part of the gathered rows that is one pass.
-fn forward(graph: &Graph, memory: &mut StepMemory, pass: &Range<usize>, mode: &Mode) -> Result<()> {
-    fit_plan(graph, memory, pass.len())?;
-    let inputs = BatchRows { batch: &memory.batch, rows: pass.clone() };
-    let outcome = memory.executor.forward(graph, &inputs, mode);
-    outcome.map_err(|error| {
-        error.map_row(|row| memory.rows[(pass.start + row).min(pass.end - 1)] as usize)
-    })
+/// Writes a loss's gradient, times `scale`, to the gradient of a node.
+fn seed(threads: Threads, sink: Sink<'_>, slope: &[f32], scale: f32) {
+    threads.for_rows(slope.len(), ELEMENT_WORK, sink, |span, sink| {
+        // A confident network's gradients would turn subnormal, and slow every product.
+        let slope = &slope[span];
+        each!(sink, [slope] => flush(slope * scale));
+    });
 }
