@@ -126,11 +126,17 @@ impl Graph {
 
     /// Iterates over the nodes that a node reads, each with what its layer takes it for.
     pub fn operands(&self, node: usize) -> impl Iterator<Item = (usize, Operand)> {
-        let node = &self.wiring.nodes[node];
-        let declared =
-            self.layer_of(node).map_or(&[][..], |named| named.layer.operands(node.inputs.len()));
         let undeclared = std::iter::repeat(Operand::Real("input"));
-        node.inputs.iter().copied().zip(declared.iter().copied().chain(undeclared))
+        let operands = self.declared_operands(node).iter().copied().chain(undeclared);
+        self.wiring.nodes[node].inputs.iter().copied().zip(operands)
+    }
+
+    /// Returns what a node's layer says of its operands, which may be nothing.
+    pub fn declared_operands(&self, node: usize) -> &[Operand] {
+        let nodes = &self.wiring.nodes;
+        let shapes: Vec<_> =
+            nodes[node].inputs.iter().map(|&input| nodes[input].pattern.sample).collect();
+        self.layer_of(&nodes[node]).map_or(&[], |named| named.layer.operands(&shapes))
     }
 
     /// Returns the node that this node's layer takes as a padding mask, if it takes one.

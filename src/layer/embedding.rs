@@ -72,7 +72,7 @@ impl Layer for Embedding {
         }
     }
 
-    fn operands(&self, _count: usize) -> &[Operand] {
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
         &[Operand::Index("indices")]
     }
 

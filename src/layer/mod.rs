@@ -171,9 +171,9 @@ pub trait Layer: Any + Send + Sync {
         &mut []
     }
 
-    /// Names the inputs of the layer when it is given `count` of them, and says what each stands for.
-    /// Inputs beyond the end of the list are real numbers, and entries beyond `count` are ignored.
-    fn operands(&self, _count: usize) -> &[Operand] {
+    /// Names the inputs of the layer when they have shapes like these, and says what each stands for.
+    /// Inputs beyond the end of the list are real numbers, and entries beyond the inputs are ignored.
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
         &[]
     }
 
