@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::cell::{Cell, Missing};
+use super::cell::Cell;
 use super::date::DateOrder;
+use super::missing::Missing;
 use super::names::Names;
-use super::number::Marks;
+use super::number::{Marks, Reading};
 use super::read::{Record, Table};
 use super::text::{quoted, trim};
 use super::variable::{Code, Coding, MISSING, UNSEEN, Variable};
@@ -31,10 +32,21 @@ impl Codebook {
         let code = |(feature, place): (&Variable, usize)| {
             let text = trim(&cells[place]);
             let cell = self.missing.read(text, Marks::PointIfAlone, DateOrder::shown_by(text));
-            let code = feature.code(cell.as_ref());
+            let code = feature.code(cell.filter(|cell| self.has_value(feature, cell)).as_ref());
             code.map_err(|problem| error(format!("column {}: {problem}", quoted(&feature.name))))
         };
         self.features.iter().zip(places.map_err(error)?).map(code).collect()
+    }
+
+    /// Tells whether a cell that is no marker has a value for a variable. A unit alone has none.
+    #[inline]
+    fn has_value(&self, variable: &Variable, cell: &Cell<'_>) -> bool {
+        match (&variable.coding, cell.reading) {
+            (Coding::Numeric(scale), Reading::Word) => {
+                !self.missing.lacks_number(cell.text, scale.units())
+            }
+            _ => true,
+        }
     }
 }
 
@@ -79,14 +91,15 @@ impl<'a> Binding<'a> {
         Ok(Self { codebook, table, places })
     }
 
-    fn cell<'r>(&self, record: &'r Record, place: usize) -> Option<Cell<'r>> {
-        self.table.cell(record, place, &self.codebook.missing)
+    fn cell<'r>(&self, record: &'r Record, place: usize, variable: &Variable) -> Option<Cell<'r>> {
+        let cell = self.table.cell(record, place, &self.codebook.missing);
+        cell.filter(|cell| self.codebook.has_value(variable, cell))
     }
 
     /// Appends the codes of a row.
     pub fn push_codes(&self, record: &Record, codes: &mut Vec<Code>) -> Result<()> {
         for (feature, &place) in self.codebook.features.iter().zip(&self.places) {
-            let code = feature.code(self.cell(record, place).as_ref());
+            let code = feature.code(self.cell(record, place, feature).as_ref());
             codes.push(
                 code.map_err(|problem| self.table.cell_error(record.line(), place, problem))?,
             );
@@ -97,7 +110,7 @@ impl<'a> Binding<'a> {
     /// Returns a row's target, unless it is missing.
     pub fn truth(&self, record: &Record) -> Result<Option<Truth>> {
         let (target, place) = (&self.codebook.target, self.target_place());
-        let Some(cell) = self.cell(record, place) else { return Ok(None) };
+        let Some(cell) = self.cell(record, place, target) else { return Ok(None) };
         let truth = match &target.coding {
             Coding::Numeric(scale) => scale.value(&cell).map(|amount| amount.map(Truth::Amount)),
             _ => target.code(Some(&cell)).map(|code| match code {
@@ -110,8 +123,9 @@ impl<'a> Binding<'a> {
 
     /// Returns a row's target as a network learns it, unless it is missing.
     pub fn target_code(&self, record: &Record) -> Result<Option<Code>> {
+        let target = &self.codebook.target;
         let place = self.target_place();
-        let problem = match self.codebook.target.code(self.cell(record, place).as_ref()) {
+        let problem = match target.code(self.cell(record, place, target).as_ref()) {
             Ok(MISSING) => return Ok(None),
             Ok(UNSEEN) => format!("no training row had the class {}", quoted(record.cell(place))),
             Ok(code) => return Ok(Some(code)),

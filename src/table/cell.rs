@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::date::{self, DateOrder};
-use super::number::{Marks, Reading, read, read_bound};
-use super::text::{quoted, trim, truth};
+use super::number::{Marks, Reading, read_bound};
+use super::text::{quoted, truth};
 
 /// A cell holds a value that is not missing, and knows how its column writes values.
 #[derive(Clone, Copy)]
@@ -15,46 +15,6 @@ pub struct Cell<'a> {
     pub reading: Reading<'a>,
     pub marks: Marks,
     pub date_order: Option<DateOrder>,
-}
-
-/// These words and numbers stand for a missing value.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Missing {
-    words: Vec<String>,
-    numbers: Vec<f64>,
-}
-
-impl Missing {
-    pub fn usual() -> Self {
-        let words = ["NA", "N/A", "#N/A", "NaN", "null", "?"].map(String::from).to_vec();
-        Self { words, numbers: Vec::new() }
-    }
-
-    pub fn add(&mut self, marker: &str) {
-        match read(trim(marker), Marks::PointIfAlone) {
-            Reading::Number(value, "") => self.numbers.push(value),
-            _ => self.words.push(trim(marker).to_owned()),
-        }
-    }
-
-    pub fn remove(&mut self, marker: &str) {
-        self.words.retain(|word| !word.eq_ignore_ascii_case(marker));
-    }
-
-    /// Reads a cell, unless its value is missing.
-    pub fn read<'a>(
-        &self,
-        text: &'a str,
-        marks: Marks,
-        date_order: Option<DateOrder>,
-    ) -> Option<Cell<'a>> {
-        let reading = read(text, marks);
-        let is_missing = match reading {
-            Reading::Number(value, "") => self.numbers.contains(&value),
-            _ => text.is_empty() || self.words.iter().any(|word| word.eq_ignore_ascii_case(text)),
-        };
-        (!is_missing).then_some(Cell { text, reading, marks, date_order })
-    }
 }
 
 /// A scale reads the numbers of one unit and standardises them.
@@ -76,6 +36,11 @@ pub struct Scale {
 }
 
 impl Scale {
+    /// Returns every unit of the scale's column.
+    pub fn units(&self) -> impl Iterator<Item = &str> {
+        [&self.unit].into_iter().chain(&self.other_units).map(String::as_str)
+    }
+
     /// Returns the number in a cell, or `None` if it belongs to another of the column's scales.
     pub fn value(&self, cell: &Cell<'_>) -> Result<Option<f64>, String> {
         // A spreadsheet shows one value as `12%` or as `0.12`, so that unit cannot be left off.

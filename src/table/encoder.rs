@@ -51,6 +51,19 @@ impl Encoder {
         self.codebook.target.categories()
     }
 
+    /// Returns the name of the column that is predicted.
+    pub fn target(&self) -> &str {
+        &self.codebook.target.name
+    }
+
+    /// Returns the names of the columns that a row to predict needs.
+    pub fn columns(&self) -> Vec<&str> {
+        let features = self.codebook.features.iter();
+        let mut names: Vec<_> = features.map(|feature| feature.name.as_str()).collect();
+        names.dedup();
+        names
+    }
+
     /// Returns the number of inputs that a network needs.
     pub fn inputs(&self) -> usize {
         self.codebook.features.iter().map(Variable::width).sum()

@@ -4,11 +4,15 @@
 use super::binding::Codebook;
 use super::cell::{Cell, Clock};
 use super::census::{Census, Witness};
+use super::classes::Classes;
 use super::date::DateOrder;
 use super::kind::{self, Content, Objection};
 use super::learner::Learner;
+use super::markers::TargetMarkers;
+use super::missing::Missing;
 use super::names::Names;
-use super::read::{Record, Table};
+use super::number::Reading;
+use super::read::Table;
 use super::report::{Entry, Findings, Kind, describe, in_unit};
 use super::schema::{Order, Schema, Task};
 use super::text::{counted, name_key, natural_order, quoted};
@@ -40,9 +44,7 @@ pub fn fit_codebook(
     many: ManyCategories,
 ) -> Result<(Codebook, Findings)> {
     let mut fitter = Fitter::new(schema, table, many)?;
-    for (at, census) in fitter.take_census()?.iter().enumerate() {
-        fitter.choose_learner(at, census);
-    }
+    fitter.choose_learners()?;
     let rows = fitter.learn()?;
     let mut variables: Vec<_> =
         (0..table.columns().len()).map(|at| fitter.finish(at, rows)).collect();
@@ -63,6 +65,27 @@ pub fn fit_codebook(
     ))
 }
 
+/// Fits the target alone, as classes.
+pub fn fit_classes(schema: &Schema, table: &Table) -> Result<Classes> {
+    let schema = schema.clone().task(Task::Classify);
+    let mut fitter = Fitter::new(&schema, table, ManyCategories::OneHot)?;
+    let target = fitter.target;
+    for (at, column) in fitter.columns.iter_mut().enumerate() {
+        if at != target {
+            column.order = Some(Order::Drop);
+        }
+    }
+    fitter.choose_learners()?;
+    let rows = fitter.learn()?;
+    let variable = fitter.finish(target, rows).pop();
+    // The table has its own notices, which the report lists first.
+    let notices = fitter.findings(rows)?.notices.split_off(table.notices().len());
+    let Some(Variable { name, coding: Coding::Categorical(vocabulary), .. }) = variable else {
+        unreachable!("a target of classes without a problem has categories");
+    };
+    Ok(Classes { column: name, vocabulary, missing: schema.missing, notices })
+}
+
 struct Fitter<'a> {
     schema: &'a Schema,
     table: &'a Table,
@@ -71,12 +94,15 @@ struct Fitter<'a> {
     columns: Vec<ColumnFit>,
     /// A column of dates that does not show its order follows the first in the file that does.
     usual_date_order: DateOrder,
+    target_markers: TargetMarkers,
 }
 
 /// This is what is known of a column while it is being fitted.
 #[derive(Default)]
 struct ColumnFit {
     order: Option<Order>,
+    /// If the column has cells that lack their number, as `kg` does, these are its units.
+    units_of_gaps: Option<Vec<String>>,
     learner: Option<Learner>,
     missing: usize,
     entry: Option<(Kind, String)>,
@@ -86,6 +112,17 @@ struct ColumnFit {
 }
 
 impl ColumnFit {
+    /// Tells whether a cell that is no marker has a value.
+    #[inline]
+    fn has_value(&self, cell: &Cell<'_>, missing: &Missing) -> bool {
+        match (&self.units_of_gaps, cell.reading) {
+            (Some(units), Reading::Word) => {
+                !missing.lacks_number(cell.text, units.iter().map(String::as_str))
+            }
+            _ => true,
+        }
+    }
+
     /// Leaves the column out on a guess, which the user should hear of.
     fn set_aside(&mut self, fault: &str, option: Option<&str>) {
         let cure = option.map(|option| format!("; the option `{option}` keeps it"));
@@ -119,23 +156,43 @@ impl<'a> Fitter<'a> {
         };
         let usual_date_order =
             (0..columns.len()).find_map(|at| table.date_order(at)).unwrap_or_default();
-        Ok(Self { schema, table, many, target, columns, usual_date_order })
+        let target_markers = TargetMarkers::default();
+        Ok(Self { schema, table, many, target, columns, usual_date_order, target_markers })
     }
 
-    fn cell<'r>(&self, record: &'r Record, at: usize) -> Option<Cell<'r>> {
-        self.table.cell(record, at, &self.schema.missing)
+    fn choose_learners(&mut self) -> Result<()> {
+        let not_dropped = |column: &ColumnFit| column.order != Some(Order::Drop);
+        let mut censuses = self.take_census(not_dropped)?;
+        self.recount_without_gaps(&mut censuses)?;
+        for (at, census) in censuses.iter().enumerate() {
+            self.choose_learner(at, census);
+        }
+        Ok(())
     }
 
-    /// Takes a census of each column, over all rows of the file that have a target.
-    fn take_census(&self) -> Result<Vec<Census>> {
+    /// Takes a census of each column, over all rows of the file that have a target. Those of the
+    /// columns that are not wanted stay empty.
+    fn take_census(&mut self, is_wanted: impl Fn(&ColumnFit) -> bool) -> Result<Vec<Census>> {
+        let table = self.table;
+        let missing = &self.schema.missing;
         let start = |(at, name): (usize, &String)| {
             Census::new(kind::numerals_to_tally(name, at == self.target))
         };
-        let mut censuses: Vec<_> = self.table.columns().iter().enumerate().map(start).collect();
-        self.table.scan_file(|record| {
-            if self.cell(record, self.target).is_some() {
-                for (at, census) in censuses.iter_mut().enumerate() {
-                    self.cell(record, at).inspect(|cell| census.add(record.line(), cell));
+        let mut censuses: Vec<_> = table.columns().iter().enumerate().map(start).collect();
+        table.scan_file(|record| {
+            if table.cell(record, self.target, missing).is_none() {
+                let marker = record.cell(self.target);
+                if missing.is_assumed(marker) {
+                    self.target_markers.add(record.line(), marker);
+                }
+                return Ok(());
+            }
+            for (at, column) in self.columns.iter().enumerate() {
+                if is_wanted(column)
+                    && let Some(cell) = table.cell(record, at, missing)
+                    && column.has_value(&cell, missing)
+                {
+                    censuses[at].add(record.line(), &cell);
                 }
             }
             Ok(())
@@ -143,9 +200,40 @@ impl<'a> Fitter<'a> {
         Ok(censuses)
     }
 
+    /// Only a census tells a column's units, so a unit without a number counts as a word at first.
+    /// This takes the census again without such cells, and keeps it if it is one of numbers.
+    fn recount_without_gaps(&mut self, censuses: &mut [Census]) -> Result<()> {
+        for (column, census) in self.columns.iter_mut().zip(&*censuses) {
+            if column.order != Some(Order::Categorical) {
+                column.units_of_gaps = kind::units_of_gaps(census, &self.schema.missing);
+            }
+        }
+        let has_gaps = |column: &ColumnFit| column.units_of_gaps.is_some();
+        if !self.columns.iter().any(has_gaps) {
+            return Ok(());
+        }
+        for (at, recount) in self.take_census(has_gaps)?.into_iter().enumerate() {
+            let column = &mut self.columns[at];
+            let name = &self.table.columns()[at];
+            let content = kind::content(&recount, name, at == self.target, &mut Vec::new());
+            if column.order.is_none() && matches!(content, Ok(Content::Text)) {
+                column.units_of_gaps = None;
+            } else if has_gaps(column) {
+                censuses[at] = recount;
+            }
+        }
+        Ok(())
+    }
+
     fn choose_learner(&mut self, at: usize, census: &Census) {
         let most_categories = self.most_categories(at);
-        match self.content(at, census) {
+        let content = self.content(at, census).and_then(|content| {
+            if at == self.target && matches!(content, Some(Content::Text)) {
+                self.target_markers.check(census)?;
+            }
+            Ok(content)
+        });
+        match content {
             Ok(content) => {
                 self.columns[at].learner =
                     content.map(|content| Learner::new(content, most_categories))
@@ -218,13 +306,17 @@ impl<'a> Fitter<'a> {
     fn learn(&mut self) -> Result<usize> {
         let (table, missing, mut rows) = (self.table, &self.schema.missing, 0);
         table.scan(|record| {
-            if table.cell(record, self.target, missing).is_none() {
+            let cell_of = |at, column: &ColumnFit| {
+                table.cell(record, at, missing).filter(|cell| column.has_value(cell, missing))
+            };
+            if cell_of(self.target, &self.columns[self.target]).is_none() {
                 return Ok(());
             }
             rows += 1;
             for (at, column) in self.columns.iter_mut().enumerate() {
+                let cell = column.learner.as_ref().and_then(|_| cell_of(at, column));
                 let Some(learner) = &mut column.learner else { continue };
-                match table.cell(record, at, missing) {
+                match cell {
                     Some(cell) => learner
                         .add(record.line(), &cell)
                         .map_err(|problem| table.cell_error(record.line(), at, problem))?,
@@ -240,8 +332,14 @@ impl<'a> Fitter<'a> {
             }
             (_, 0) => {}
             (_, unused) => {
-                let notice = format!("training skips {} without a target", counted(unused, "row"));
-                self.columns[self.target].notices.push(notice);
+                let target = &mut self.columns[self.target];
+                let has_classes = matches!(target.learner, Some(Learner::Text(_)));
+                let advice = self.target_markers.advice().filter(|_| has_classes);
+                target.notices.push(format!(
+                    "training skips {} without a target{}",
+                    counted(unused, "row"),
+                    advice.unwrap_or_default()
+                ));
             }
         }
         Ok(rows)
@@ -268,7 +366,8 @@ impl<'a> Fitter<'a> {
                 _ => column.missing > 0,
             };
             let name = self.table.columns()[at].clone();
-            Variable { name, position: at, coding, flags_missing, bins: None }
+            let was_always_filled = column.missing == 0;
+            Variable { name, position: at, coding, flags_missing, was_always_filled, bins: None }
         };
         codings.into_iter().map(variable).collect()
     }

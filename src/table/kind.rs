@@ -3,6 +3,7 @@
 use super::cell::{Clock, ambiguous, stray};
 use super::census::{Census, Tally, Witness, is_alphanumeric};
 use super::date::{DateOrder, days_in_column, days_of_count, with_full_year};
+use super::missing::Missing;
 use super::schema::Task;
 use super::text::{mentions, name_key, quoted};
 
@@ -85,6 +86,20 @@ pub fn numbers(census: &Census, is_target: bool) -> Result<Content, Objection> {
         Some(Witness { line, text }) => Err((*line, stray(text, &units[0], is_target))),
         None => Ok(Content::Numbers { units, has_bounds: census.bounds.count > 0 }),
     }
+}
+
+/// Returns the units of a column whose first word may be a number that was left out, as `kg` is.
+pub fn units_of_gaps(census: &Census, missing: &Missing) -> Option<Vec<String>> {
+    let word = &census.words.first.as_ref()?.text;
+    let units = census.units();
+    // Among a few values such as `2XL` and `3XL`, the word `XL` is one more.
+    let is_one_word = |cell: &Witness| cell.text.chars().all(char::is_alphanumeric);
+    let first_number = units.first()?.1.first.as_ref()?;
+    if is_one_word(first_number) && are_levels(census) {
+        return None;
+    }
+    let units = units.into_iter().map(|(unit, _)| unit);
+    missing.lacks_number(word, units.clone()).then(|| units.map(str::to_owned).collect())
 }
 
 /// Tells whether a column that has these units has one more.

@@ -10,11 +10,12 @@ use ndarray::ArrayView1;
 use super::binding::{Binding, Truth};
 use super::coded_rows::CodedRows;
 use super::encoder::Encoder;
-use super::prediction::{Answer, Prediction, Score, Scorer, StrangeColumns, inert};
+use super::prediction::{Answer, Prediction, Score, Scorer, inert};
 use super::read::{Record, Table};
 use super::recipe;
 use super::schema::{Schema, Task};
-use super::variable::{Code, UNSEEN, Variable};
+use super::strange::StrangeColumns;
+use super::variable::Code;
 use crate::Workspace;
 use crate::error::{Error, Result};
 use crate::graph::MAX_CHUNK_ROWS;
@@ -105,7 +106,17 @@ impl TableModel {
 
     /// Reads the bytes of a file that [`save`](Self::save) wrote, as `include_bytes!` gives them.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::detach(Network::from_bytes(bytes)?, "the model")
+        Self::from_network(Network::from_bytes(bytes)?)
+    }
+
+    /// Tells whether a network is that of a table model, and so takes encoded inputs.
+    pub fn is_in(network: &Network) -> bool {
+        network.attachments.contains_key(ATTACHMENT)
+    }
+
+    /// Takes the model out of a network that [`Network::load`] read from a table model's file.
+    pub fn from_network(network: Network) -> Result<Self> {
+        Self::detach(network, "the model")
     }
 
     fn detach(network: Network, file: impl Display) -> Result<Self> {
@@ -244,21 +255,7 @@ impl TableModel {
     }
 
     fn strange_columns(&self, codes: &[Code]) -> Option<Box<StrangeColumns>> {
-        let columns_where = |is_strange: &dyn Fn(&Variable, Code) -> bool| {
-            let features = self.encoder.codebook.features.iter().zip(codes);
-            let strange = features.filter(|&(feature, &code)| is_strange(feature, code));
-            let mut names: Vec<_> = strange.map(|(feature, _)| feature.name.clone()).collect();
-            names.dedup();
-            names
-        };
-        let unseen = columns_where(&|_, code| code == UNSEEN);
-        let out_of_range = columns_where(&|feature, code| {
-            code.is_finite()
-                && feature
-                    .scale()
-                    .is_some_and(|scale| scale.is_far(code, self.encoder.report.0.rows))
-        });
-        (unseen.len() + out_of_range.len() > 0)
-            .then(|| Box::new(StrangeColumns { unseen, out_of_range }))
+        let features = &self.encoder.codebook.features;
+        StrangeColumns::find(features, codes, self.encoder.report.0.rows)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::binding::Truth;
 use super::number::is_number;
+use super::strange::StrangeColumns;
 use super::text::rounded;
 
 /// A prediction is the answer for one row. It displays as its class or its amount.
@@ -15,13 +16,6 @@ pub struct Prediction {
     pub(super) line: Option<u64>,
     /// Most rows have nothing strange, and then this takes no more room than a pointer.
     pub(super) strange: Option<Box<StrangeColumns>>,
-}
-
-/// These columns of a row hold something unlike the training rows.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct StrangeColumns {
-    pub unseen: Vec<String>,
-    pub out_of_range: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,8 +55,8 @@ impl Prediction {
         self.line
     }
 
-    /// Returns the columns in which the row has a category that no training row had, or other text
-    /// in place of a date. The model takes nothing from those cells.
+    /// Returns the columns in which the row has what no training row had: a new category, a missing
+    /// value, or other text in place of a date. The model takes nothing from those cells.
     pub fn unseen(&self) -> &[String] {
         self.strange.as_ref().map_or(&[], |strange| &strange.unseen)
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::binding::Codebook;
-use super::cell::Missing;
 use super::encoder::Encoder;
+use super::missing::Missing;
 use super::report::{Findings, Report};
 use super::variable::{Coding, Variable};
 use crate::error::{Error, Result};

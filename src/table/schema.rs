@@ -1,6 +1,6 @@
 //! A schema holds what the user says about a table's columns.
 
-use super::cell::Missing;
+use super::missing::Missing;
 
 /// A task says what a model predicts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,12 +69,16 @@ impl Schema {
 
     /// Adds a word or number that stands for a missing value, in any column. An empty cell,
     /// `NA`, `N/A`, `#N/A`, `NaN`, `null` and `?` already do, in any letter case.
+    ///
+    /// Where one of those looks like the target's classes, training asks for this call or for
+    /// [`not_missing`](Self::not_missing).
     pub fn missing(mut self, marker: &str) -> Self {
         self.missing.add(marker);
         self
     }
 
-    /// Makes one of the usual markers an ordinary value, such as `NA` for North America.
+    /// Makes one of the usual markers an ordinary value, such as `NA` for North America. In a
+    /// column of measurements it still stands for a missing value.
     pub fn not_missing(mut self, marker: &str) -> Self {
         self.missing.remove(marker);
         self

@@ -1,14 +1,12 @@
 //! A column's cells as they are written, for models that read whole texts.
 
-use super::names::Names;
 use super::read::Table;
 use crate::error::Result;
 
 impl Table {
     /// Returns the text of each row's cell in a column, without the blanks around it.
     pub fn texts(&self, column: &str) -> Result<Vec<String>> {
-        let column =
-            Names::new(self.columns()).one(column).map_err(|problem| self.error(problem))?;
+        let column = self.column_named(column)?;
         let mut texts = Vec::with_capacity(self.rows());
         self.scan(|record| {
             texts.push(record.cell(column).to_owned());

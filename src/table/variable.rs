@@ -30,6 +30,10 @@ pub struct Variable {
     pub coding: Coding,
     /// A variable that flags missing values has one more input, which is 1 for them.
     pub flags_missing: bool,
+    /// This is set if no training row lacked a value in the column. Models of releases up to 0.2.0
+    /// do not have it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_always_filled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bins: Option<Bins>,
 }
@@ -59,6 +63,12 @@ impl Variable {
             Coding::Cycle(..) => 2,
             _ => 1,
         }
+    }
+
+    /// Tells whether the network has learnt what a missing value in the column means.
+    pub fn knows_missing(&self) -> bool {
+        // A number in one of several units is flagged as missing whenever it has another unit.
+        self.flags_missing && !self.was_always_filled
     }
 
     pub fn categories(&self) -> Option<&[String]> {

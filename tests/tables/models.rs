@@ -56,7 +56,7 @@ fn a_record_may_hold_a_new_category_but_not_lack_a_column() {
     record.extend([("island", "Atlantis"), ("year", ""), ("colour", "black")]);
     let prediction = model.predict_record(&record).unwrap();
     assert_eq!(prediction.class(), Some("Adelie"));
-    assert_eq!(prediction.unseen(), ["island"]);
+    assert_eq!(prediction.unseen(), ["island", "year"]);
     record.insert("year", "1e300");
     assert_fails(model.predict_record(&record), &["column `year`", "too far"]);
     record.remove("year");

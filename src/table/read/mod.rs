@@ -3,6 +3,7 @@
 mod format;
 mod marks;
 mod outline;
+mod quotes;
 mod records;
 mod sample;
 mod split;

@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, RangeInclusive};
 
 use super::format::Format;
+use super::quotes::Dialect;
 use super::records::{Record, Source};
 use super::sample::Sample;
 use super::tidy::BLANKS;
@@ -11,7 +12,7 @@ use crate::table::text::quoted;
 
 #[derive(Debug)]
 pub struct Outline {
-    pub delimiter: u8,
+    pub dialect: Dialect,
     pub skipped: Vec<RangeInclusive<u64>>,
     pub has_header: bool,
     pub names: Vec<String>,
@@ -32,7 +33,7 @@ impl Outline {
         // CSV has a header by custom, but files that are aligned with blanks often have none.
         let lacks_header = !format.no_header
             && delimiter.is_none()
-            && sample.delimiter == BLANKS
+            && sample.dialect.delimiter == BLANKS
             && sample.is_data(sample.top(true));
         let has_header = !format.no_header && !lacks_header;
         let top = sample.top(has_header);
@@ -66,7 +67,7 @@ impl Outline {
             (named(first.cells().take(sample.columns_under(top))), first.width())
         };
         Ok(Self {
-            delimiter: sample.delimiter,
+            dialect: sample.dialect,
             skipped: format.skipped.clone(),
             has_header,
             names,
@@ -80,15 +81,13 @@ impl Outline {
     pub fn scan(
         &self,
         source: &Source,
-        mut visit: impl FnMut(usize, &Record) -> Result<()>,
+        mut visit: impl FnMut(usize, &Record) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut seen = 0;
-        source.scan(self.delimiter, &self.skipped, |record| {
-            if seen >= self.records_above {
-                visit(seen - self.records_above, record)?;
-            }
+        source.scan(self.dialect, &self.skipped, |record| {
+            let row = usize::checked_sub(seen, self.records_above);
             seen += 1;
-            Ok(ControlFlow::Continue(()))
+            row.map_or(Ok(ControlFlow::Continue(())), |row| visit(row, record))
         })
     }
 }

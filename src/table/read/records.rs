@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::quotes::{Dialect, Unquoter};
 use super::tidy::{BLANKS, Tidy};
 use crate::error::{Error, Result};
 use crate::table::text::trim;
@@ -76,7 +77,7 @@ impl Source {
     /// Visits each record that holds something and does not start on a skipped line.
     pub fn scan(
         &self,
-        delimiter: u8,
+        dialect: Dialect,
         skipped: &[RangeInclusive<u64>],
         mut visit: impl FnMut(&Record) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
@@ -87,10 +88,12 @@ impl Source {
             .strip_bom(true)
             .build(self.bytes()?);
         let mut reader = csv::ReaderBuilder::new()
-            .delimiter(delimiter)
+            .delimiter(dialect.delimiter)
+            .quoting(dialect.quotes_enclose)
             .has_headers(false)
             .flexible(true)
-            .from_reader(Tidy::new(BufReader::with_capacity(1 << 16, text), delimiter));
+            .from_reader(Tidy::new(BufReader::with_capacity(1 << 16, text), dialect));
+        let mut unquoter = Unquoter::default();
         let mut record = Record::default();
         loop {
             let outcome = reader.read_record(&mut record.cells);
@@ -101,7 +104,7 @@ impl Source {
             let line_ends = record.cells.as_slice().matches('\n').count();
             record.line = record.last_line - line_ends as u64;
             // Blanks at the end of a line start no cell.
-            if delimiter == BLANKS && record.cells.iter().next_back() == Some("") {
+            if dialect.delimiter == BLANKS && record.cells.iter().next_back() == Some("") {
                 record.cells.truncate(record.len() - 1);
             }
             if record.len() > MAX_COLUMNS {
@@ -109,6 +112,10 @@ impl Source {
                 let problem =
                     format!("line {line} has {cells} columns; the limit is {MAX_COLUMNS}");
                 return Err(self.error(problem));
+            }
+            if !dialect.quotes_enclose {
+                unquoter.unquote(&mut record.cells);
+                record.needs_enclosing_quotes = unquoter.has_cut_a_cell();
             }
             let is_skipped = skipped.iter().any(|lines| lines.contains(&record.line()));
             if !is_skipped && record.filled().next().is_some() && visit(&record)?.is_break() {
@@ -143,6 +150,7 @@ pub struct Record {
     cells: csv::StringRecord,
     line: u64,
     last_line: u64,
+    needs_enclosing_quotes: bool,
 }
 
 impl Record {
@@ -154,6 +162,12 @@ impl Record {
     /// Returns the line on which the record ends, which is later if a quoted cell has line ends.
     pub fn last_line(&self) -> u64 {
         self.last_line
+    }
+
+    /// Tells whether the file has shown, by this record, that its quotes enclose delimiters or line
+    /// ends, though it is being read as if they did not.
+    pub fn needs_enclosing_quotes(&self) -> bool {
+        self.needs_enclosing_quotes
     }
 
     pub fn len(&self) -> usize {

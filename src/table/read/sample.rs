@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::format::Format;
+use super::quotes::Dialect;
 use super::records::{Record, Source};
 use super::tidy::BLANKS;
 use crate::error::Result;
@@ -17,7 +18,7 @@ const SAMPLE_BYTES: usize = 4 << 20;
 
 /// A sample holds the first records of a file, cut at one delimiter.
 pub struct Sample {
-    pub delimiter: u8,
+    pub dialect: Dialect,
     pub records: Vec<Record>,
     /// A wrong delimiter can make a good file look damaged, so a fault only ends the sample.
     pub outcome: Result<()>,
@@ -36,8 +37,17 @@ impl Sample {
     }
 
     pub fn take(source: &Source, delimiter: u8, format: &Format) -> Self {
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        let outcome = source.scan(delimiter, &format.skipped, |record| {
+        let sample = Self::take_in(source, Dialect::usual(delimiter), format);
+        match sample.records.iter().any(Record::needs_enclosing_quotes) {
+            true => Self::take_in(source, sample.dialect.with_enclosing_quotes(), format),
+            false => sample,
+        }
+    }
+
+    fn take_in(source: &Source, dialect: Dialect, format: &Format) -> Self {
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let outcome = source.scan(dialect, &format.skipped, |record| {
             bytes += record.bytes();
             records.push(record.clone());
             Ok(match records.len() < SAMPLE_RECORDS && bytes < SAMPLE_BYTES {
@@ -45,7 +55,7 @@ impl Sample {
                 false => ControlFlow::Break(()),
             })
         });
-        Self { delimiter, records, outcome }
+        Self { dialect, records, outcome }
     }
 
     /// Tells whether this cut at blanks finds columns that the other cut does not. Blanks also
@@ -72,8 +82,8 @@ impl Sample {
                         && !may_be_unit
                         && (new_numbers > 0 || all_line_up)
             }
-            others if other.delimiter == b'\t' && others == lined_up => is_plain,
-            others if other.delimiter == b'\t' => {
+            others if other.dialect.delimiter == b'\t' && others == lined_up => is_plain,
+            others if other.dialect.delimiter == b'\t' => {
                 others < lined_up && numbers(self) >= numbers(other)
             }
             others if others == lined_up => new_numbers > new_cells,

@@ -4,7 +4,6 @@ use super::table::Table;
 use crate::error::{Error, Result};
 use crate::random::{Key, Purpose};
 use crate::table::date::days_in_column;
-use crate::table::names::Names;
 use crate::table::number::{Reading, read};
 use crate::table::text::{counted, quoted};
 
@@ -43,7 +42,7 @@ impl Table {
     /// count as early, with a notice.
     pub fn split_by_time(&self, column: &str, share: f64) -> Result<(Self, Self)> {
         let wanted = self.rows_in(share)?;
-        let at = Names::new(self.columns()).one(column).map_err(|problem| self.error(problem))?;
+        let at = self.column_named(column)?;
         let times = self.times(at)?;
         let mut sorted: Vec<_> = times.iter().flatten().copied().collect();
         sorted.sort_unstable_by(f64::total_cmp);

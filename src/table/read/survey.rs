@@ -1,5 +1,7 @@
 //! The first pass over a file checks that its rows line up, and finds how it writes its values.
 
+use std::ops::ControlFlow;
+
 use super::format::Format;
 use super::marks::{Votes, elect};
 use super::outline::Outline;
@@ -27,13 +29,20 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn take(source: &Source, outline: &Outline, format: &Format) -> Result<Self> {
+    /// Reads the whole file. If it needs enclosing quotes below its sample, the outline learns that,
+    /// and the survey starts again.
+    pub fn take(source: &Source, outline: &mut Outline, format: &Format) -> Result<Self> {
         let marks = format.checked_marks()?;
         let mut date_orders = vec![format.date_order; outline.names.len()];
         let mut notices = Vec::new();
         let mut votes = vec![Votes::default(); outline.names.len()];
         let (mut rows, mut used_columns, mut totals) = (0, 0, None);
+        let mut needs_enclosing_quotes = false;
         outline.scan(source, |_, record| {
+            if record.needs_enclosing_quotes() {
+                needs_enclosing_quotes = true;
+                return Ok(ControlFlow::Break(()));
+            }
             check_row(outline, record).map_err(|problem| source.error(problem))?;
             rows += 1;
             used_columns = used_columns.max(record.width());
@@ -46,11 +55,15 @@ impl Survey {
                 votes.add(cell);
                 *order = order.or_else(|| DateOrder::shown_by(cell));
             }
-            Ok(())
+            Ok(ControlFlow::Continue(()))
         })?;
+        if needs_enclosing_quotes {
+            outline.dialect = outline.dialect.with_enclosing_quotes();
+            return Self::take(source, outline, format);
+        }
         let (marks, notice) = match marks {
             Some(marks) => (vec![marks; votes.len()], None),
-            None => elect(&votes, &outline.names, outline.delimiter),
+            None => elect(&votes, &outline.names, outline.dialect.delimiter),
         };
         notices.extend(notice);
         let mut survey =
@@ -80,7 +93,7 @@ impl Survey {
             if row + 1 < self.rows {
                 sums.iter_mut().enumerate().for_each(|(at, sum)| *sum += number(record, at));
             }
-            Ok(())
+            Ok(ControlFlow::Continue(()))
         })?;
         let matches = |(at, sum): (usize, &f64)| (number(last, at) - sum).abs() < 1e-3 * sum.abs();
         Ok(self.rows > 2 && sums.iter().enumerate().any(matches))
@@ -99,7 +112,8 @@ fn swallowed_rows(outline: &Outline, record: &Record) -> Option<String> {
     let delimiters = line_ends * (outline.names.len() - 1);
     // The half allows for empty lines between the rows.
     let are_rows = line_ends > 0
-        && record.count(outline.delimiter.into()) >= (delimiters / 2).max(outline.names.len() - 1);
+        && record.count(outline.dialect.delimiter.into())
+            >= (delimiters / 2).max(outline.names.len() - 1);
     are_rows.then(|| {
         format!(
             "{}, so these lines are read as one row; if they are several, remove the quotes",
@@ -121,7 +135,7 @@ fn check_row(outline: &Outline, record: &Record) -> Result<(), String> {
              option `skip_lines` or, if {:?} does not separate the cells, `delimiter`",
             counted(cells, "cell"),
             counted(columns, "column"),
-            char::from(outline.delimiter)
+            char::from(outline.dialect.delimiter)
         )
     } else if outline.has_header
         && outline.names.iter().zip(record.cells()).all(|(name, cell)| name == cell)

@@ -1,6 +1,7 @@
 //! A table is a file's rows, or some of them.
 
 use std::fmt::{self, Display};
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,8 +10,10 @@ use super::outline::Outline;
 use super::records::{Record, Source};
 use super::survey::Survey;
 use crate::error::{Error, Result};
-use crate::table::cell::{Cell, Missing};
+use crate::table::cell::Cell;
 use crate::table::date::DateOrder;
+use crate::table::missing::Missing;
+use crate::table::names::Names;
 use crate::table::number::{Marks, is_number};
 use crate::table::text::quoted;
 
@@ -57,8 +60,8 @@ impl Table {
     }
 
     fn new(source: Source, format: &Format) -> Result<Self> {
-        let outline = Outline::find(&source, format)?;
-        let survey = Survey::take(&source, &outline, format)?;
+        let mut outline = Outline::find(&source, format)?;
+        let survey = Survey::take(&source, &mut outline, format)?;
         let notices = outline.notices.iter().chain(&survey.notices).cloned().collect();
         let rows = survey.rows;
         let file = Arc::new(File { source, outline, survey });
@@ -120,7 +123,10 @@ impl Table {
         let mut seen = 0;
         outline.scan(source, |row, record| {
             seen += 1;
-            if row < survey.rows && is_wanted(row) { visit(record) } else { Ok(()) }
+            if row < survey.rows && is_wanted(row) {
+                visit(record)?;
+            }
+            Ok(ControlFlow::Continue(()))
         })?;
         match seen == survey.rows + usize::from(survey.has_totals) {
             true => Ok(()),
@@ -153,6 +159,12 @@ impl Table {
 
     pub(in crate::table) fn date_order(&self, column: usize) -> Option<DateOrder> {
         self.file.survey.date_orders[column]
+    }
+
+    /// Returns the place of the one column with this name.
+    pub(in crate::table) fn column_named(&self, name: &str) -> Result<usize> {
+        let column = Names::new(self.columns()).one(name);
+        column.map_err(|problem| self.error(format!("{problem}{}", self.header_hint())))
     }
 
     /// Returns the option that may explain why a column was not found.

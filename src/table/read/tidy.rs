@@ -3,6 +3,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use super::quotes::Dialect;
+
 /// This delimiter stands for any run of spaces and tabs.
 pub const BLANKS: u8 = b' ';
 /// A row may have at most this many bytes.
@@ -25,7 +27,7 @@ pub struct Tidy<R> {
 }
 
 struct Scanner {
-    delimiter: u8,
+    dialect: Dialect,
     place: Place,
     after_return: bool,
     line: u64,
@@ -34,9 +36,9 @@ struct Scanner {
 }
 
 impl<R> Tidy<R> {
-    pub fn new(text: R, delimiter: u8) -> Self {
+    pub fn new(text: R, dialect: Dialect) -> Self {
         let scanner = Scanner {
-            delimiter,
+            dialect,
             place: Place::CellStart,
             after_return: false,
             line: 1,
@@ -56,7 +58,7 @@ impl Scanner {
         }
         let byte = match byte {
             b'\r' => b'\n',
-            b'\t' if self.delimiter == BLANKS && self.place != Place::Quoted => BLANKS,
+            b'\t' if self.dialect.delimiter == BLANKS && self.place != Place::Quoted => BLANKS,
             _ => byte,
         };
         self.line += u64::from(byte == b'\n');
@@ -69,8 +71,8 @@ impl Scanner {
                 Place::CellStart
             }
             (Place::CellStart, b' ') => return Ok(None),
-            _ if byte == self.delimiter => Place::CellStart,
-            (Place::CellStart, b'"') => {
+            _ if byte == self.dialect.delimiter => Place::CellStart,
+            (Place::CellStart, b'"') if self.dialect.quotes_enclose => {
                 self.quote_line = self.line;
                 Place::Quoted
             }
