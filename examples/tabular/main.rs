@@ -6,18 +6,21 @@
 //! cargo run --release --example tabular -- predict MODEL FILE
 //! ```
 
+mod flags;
+mod outputs;
 mod report;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gemmnet::table::{Format, Schema, Table, TableModel, Task};
 use gemmnet::{Error, Result};
+
+use flags::{Reading, Spelling};
 
 /// These are the Palmer penguins, by Horst, Hill and Gorman (CC0).
 const PENGUINS: &str = include_str!("penguins.csv");
@@ -76,15 +79,8 @@ struct Train {
     /// Reads a column as categories
     #[arg(long, value_name = "COLUMN")]
     categorical: Vec<String>,
-    /// One more word or number that stands for a missing value
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    missing: Vec<String>,
-    /// Makes a word such as NA an ordinary value
-    #[arg(long, value_name = "TEXT")]
-    not_missing: Vec<String>,
-    /// Keeps apart categories such as `a` and `A`
-    #[arg(long, alias = "exact_spelling")]
-    exact_spelling: bool,
+    #[command(flatten)]
+    spelling: Spelling,
     #[command(flatten)]
     reading: Reading,
 }
@@ -99,58 +95,10 @@ struct Predict {
     reading: Reading,
 }
 
-#[derive(Args, Default)]
-struct Reading {
-    /// The first row is data; columns are numbered from 1
-    #[arg(long, alias = "no_header")]
-    no_header: bool,
-    /// The character between cells [default: found from the text]
-    #[arg(long, value_name = "CHARACTER")]
-    delimiter: Option<char>,
-    /// The decimal mark, . or , [default: found from the text]
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<char>,
-    /// The encoding of the text, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "LABEL")]
-    encoding: Option<String>,
-    /// Reads 01/02/2024 as the first of February [default: found from the text]
-    #[arg(long, alias = "day_first")]
-    day_first: bool,
-    /// Reads 01/02/2024 as the second of January
-    #[arg(long, alias = "month_first", conflicts_with = "day_first")]
-    month_first: bool,
-    /// Passes over a line, or over lines such as 1-3
-    #[arg(long, alias = "skip_lines", value_name = "LINES", value_parser = parse_lines)]
-    skip_lines: Vec<RangeInclusive<u64>>,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 enum TaskName {
     Classify,
     Regress,
-}
-
-fn parse_lines(text: &str) -> Result<RangeInclusive<u64>, std::num::ParseIntError> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    Ok(first.parse()?..=last.parse()?)
-}
-
-impl Reading {
-    fn applied_to(&self, mut format: Format) -> Format {
-        if self.no_header {
-            format = format.no_header();
-        }
-        if self.day_first {
-            format = format.day_first();
-        }
-        if self.month_first {
-            format = format.month_first();
-        }
-        format = self.encoding.iter().fold(format, Format::encoding);
-        format = self.delimiter.into_iter().fold(format, Format::delimiter);
-        format = self.decimal.into_iter().fold(format, Format::decimal);
-        self.skip_lines.iter().cloned().fold(format, Format::skip_lines)
-    }
 }
 
 impl Train {
@@ -159,11 +107,7 @@ impl Train {
         schema = self.numeric.iter().fold(schema, Schema::numeric);
         schema = self.categorical.iter().fold(schema, Schema::categorical);
         schema = self.drop.iter().fold(schema, Schema::drop);
-        schema = self.missing.iter().map(String::as_str).fold(schema, Schema::missing);
-        schema = self.not_missing.iter().map(String::as_str).fold(schema, Schema::not_missing);
-        if self.exact_spelling {
-            schema = schema.exact_spelling();
-        }
+        schema = self.spelling.applied_to(schema);
         match self.task {
             Some(TaskName::Classify) => schema.task(Task::Classify),
             Some(TaskName::Regress) => schema.task(Task::Regress),
@@ -175,6 +119,7 @@ impl Train {
         if self.plot.is_some() && !cfg!(feature = "plots") {
             return Err(Error::other("--plot needs the feature `plots`"));
         }
+        outputs::check(self.file.as_deref(), self.save.as_deref(), self.plot.as_deref())?;
         let format = self.reading.applied_to(Format::new());
         let table = match &self.file {
             Some(path) => format.open(path)?,
@@ -231,7 +176,7 @@ impl Train {
         #[cfg(feature = "plots")]
         if let Some(path) = &self.plot {
             let written = std::fs::write(path, model.plot(held_out)?);
-            written.map_err(|cause| Error::other(format!("{}: {cause}", path.display())))?;
+            written.map_err(|cause| outputs::refusal(path, cause))?;
         }
         Ok(format!(
             "{}\n{}",

@@ -52,10 +52,9 @@ pub fn mean_and_deviation(scores: &[Score]) -> String {
 pub fn strange_values(predictions: &[Prediction]) -> Vec<String> {
     let mut found = BTreeMap::new();
     for prediction in predictions {
-        let unseen = prediction
-            .unseen()
-            .iter()
-            .map(|column| (column, "a category or text that training never saw"));
+        let unseen = prediction.unseen().iter().map(|column| {
+            (column, "a category, a text or a missing value that training never saw")
+        });
         let far = prediction
             .out_of_range()
             .iter()

@@ -4,16 +4,27 @@ use std::fs;
 use std::path::Path;
 
 use clap::Parser;
+use gemmnet::Result;
 use tempfile::tempdir;
 
 use crate::Cli;
 
 /// Runs a command in which `@name` stands for a file in `folder`.
-fn run(folder: &Path, command: &str) -> String {
+fn try_to_run(folder: &Path, command: &str) -> Result<String> {
     let word = |word: &str| word.strip_prefix('@').map_or(word.into(), |name| folder.join(name));
     let mut out = Vec::new();
-    Cli::parse_from(command.split(' ').map(word)).run(&mut out).unwrap();
-    String::from_utf8(out).unwrap()
+    Cli::parse_from(command.split(' ').map(word)).run(&mut out)?;
+    Ok(String::from_utf8(out).unwrap())
+}
+
+fn run(folder: &Path, command: &str) -> String {
+    try_to_run(folder, command).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(folder: &Path, command: &str, cause: &str) {
+    let message = try_to_run(folder, command).unwrap_err().to_string();
+    assert!(message.contains(cause), "{command}: {message:?} lacks {cause:?}");
 }
 
 fn number_between(text: &str, before: &str, after: &str) -> f64 {
@@ -79,4 +90,46 @@ fn a_windows_file_is_split_by_time_and_plotted() {
         fs::read_to_string(folder.path().join("plot")).unwrap().matches("<circle").count(),
         2
     );
+}
+
+/// These flags name a file that `train` writes.
+const OUTPUTS: &[&str] = if cfg!(feature = "plots") { &["--save", "--plot"] } else { &["--save"] };
+
+#[cfg(unix)]
+#[test]
+fn an_output_that_is_the_data_under_any_name_is_refused() {
+    let temporary = tempdir().unwrap();
+    let folder = temporary.path();
+    let data = format!("x,y\n{}", "1.5,a\n2.5,b\n".repeat(10));
+    fs::write(folder.join("data"), &data).unwrap();
+    fs::create_dir(folder.join("below")).unwrap();
+    fs::hard_link(folder.join("data"), folder.join("twin")).unwrap();
+    std::os::unix::fs::symlink("data", folder.join("link")).unwrap();
+    for flag in OUTPUTS {
+        for name in ["data", "below/../data", "twin", "link"] {
+            let command = format!("tabular train @data --target y {flag} @{name}");
+            assert_refused(folder, &command, &format!("{flag} names the data"));
+            assert_eq!(fs::read_to_string(folder.join("data")).unwrap(), data);
+        }
+    }
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_training() {
+    let temporary = tempdir().unwrap();
+    let folder = temporary.path();
+    // Training would fail on this table, with another error.
+    fs::write(folder.join("data"), "x,y\n").unwrap();
+    fs::create_dir(folder.join("folder")).unwrap();
+    let train = "tabular train @data --target y";
+    for flag in OUTPUTS {
+        for name in ["absent/output", "folder", "data/output"] {
+            assert_refused(folder, &format!("{train} {flag} @{name}"), name);
+        }
+    }
+    if cfg!(feature = "plots") {
+        let both = format!("{train} --save @output --plot @folder/../output");
+        assert_refused(folder, &both, "--save and --plot name the same file");
+    }
+    assert!(!folder.join("output").exists());
 }
