@@ -108,3 +108,82 @@ fn pictures_are_tuned_on_saved_and_predicted() {
     let printed = run(&folder, "predict --model @tuned @data/red/3.JPG @data/blue/3.JPG").unwrap();
     assert_eq!(column(&printed, 0), ["red", "blue"]);
 }
+
+/// Writes 10 rows for each label, after a header that may be empty.
+fn write_texts(folder: &TempDir, name: &str, header: &str, labels: &[&str]) {
+    let row = |n: usize| format!("where is the cat {n},{}\n", labels[n % labels.len()]);
+    let rows: String = (0..10 * labels.len()).map(row).collect();
+    fs::write(folder.path().join(name), format!("{header}{rows}")).unwrap();
+}
+
+/// Tunes for one epoch, and returns the line that counts the examples and the classes.
+fn counts(folder: &TempDir, arguments: &str) -> String {
+    let printed = run(folder, &format!("tune --model #bert --epochs 1 {arguments}")).unwrap();
+    printed.into_iter().find(|line| line.contains("examples of")).unwrap()
+}
+
+#[test]
+fn labels_that_differ_in_spelling_are_one_class() {
+    let folder = tempdir().unwrap();
+    write_texts(&folder, "data", "text,label\n", &["pet", "Pet", "bank", "BANK."]);
+    write_texts(&folder, "test", "Text,Label\n", &["PET", "Bank"]);
+    assert_eq!(counts(&folder, "@data --test @test"), "40 examples of 2 classes, and 20 held out");
+    assert_eq!(
+        counts(&folder, "@data --exact-spelling"),
+        "32 examples of 4 classes, and 8 held out"
+    );
+}
+
+#[test]
+fn a_file_of_texts_without_a_header_keeps_its_first_row() {
+    let folder = tempdir().unwrap();
+    write_texts(&folder, "data", "", &["pet", "bank"]);
+    for flags in ["", " --no-header", " --no-header --text 1 --label 2"] {
+        assert_eq!(
+            counts(&folder, &format!("@data --test @data{flags}")),
+            "20 examples of 2 classes, and 20 held out"
+        );
+    }
+    write_texts(&folder, "named", "text,spam\n", &["spam", "ham"]);
+    assert_eq!(counts(&folder, "@named --label spam"), "16 examples of 2 classes, and 4 held out");
+}
+
+#[test]
+fn a_missing_label_is_no_class() {
+    let folder = tempdir().unwrap();
+    write_texts(&folder, "data", "text,label\n", &["pet", "bank", "N/A", ""]);
+    assert_eq!(counts(&folder, "@data"), "16 examples of 2 classes, and 4 held out");
+
+    write_texts(&folder, "codes", "text,label\n", &["EU", "NA"]);
+    assert_refused(&folder, "tune @codes --model #bert", "`not_missing`");
+    let printed = counts(&folder, "@codes --not-missing NA");
+    assert_eq!(printed, "16 examples of 2 classes, and 4 held out");
+}
+
+#[test]
+fn a_folder_that_cannot_take_the_model_is_refused_before_training() {
+    let folder = tempdir().unwrap();
+    // Reading this data would fail, with another error.
+    fs::create_dir(folder.path().join("data")).unwrap();
+    fs::create_dir_all(folder.path().join("tuned/model.safetensors")).unwrap();
+    let tune = "tune @data --model #resnet-basic --save";
+    assert_refused(&folder, &format!("{tune} @tuned"), "model.safetensors");
+    assert_refused(&folder, &format!("{tune} @tuned/../data"), "--save names the data");
+}
+
+#[test]
+fn pictures_of_every_format_are_tuned_on_whatever_they_are_called() {
+    let folder = tempdir().unwrap();
+    let picture = RgbImage::from_pixel(20, 30, Rgb([200, 0, 0]));
+    for class in ["first", "second"] {
+        let own = folder.path().join("data").join(class);
+        fs::create_dir_all(&own).unwrap();
+        for extension in ["bmp", "gif", "png", "tiff", "webp"] {
+            let file = own.join("picture").with_extension(extension);
+            picture.save(&file).unwrap();
+            fs::copy(file, own.join(extension).with_extension("jpg")).unwrap();
+        }
+    }
+    let printed = run(&folder, "tune @data --model #resnet-basic --epochs 1").unwrap();
+    assert_eq!(printed[0], "16 examples of 2 classes, and 4 held out");
+}

@@ -1,11 +1,16 @@
 //! Fine-tuning: a new head on a published model, and a few epochs at a low learning rate.
 
-use std::collections::BTreeSet;
+#[path = "../tabular/flags.rs"]
+mod flags;
+mod texts;
+
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use gemmnet::io::check_writable;
 use gemmnet::loss::CrossEntropy;
 use gemmnet::models::{self, ImageProcessor, Loader, Pooling, Tokenizer};
 use gemmnet::ndarray::Array1;
@@ -15,10 +20,13 @@ use gemmnet::{Dataset, Network, Result, Trainer};
 
 use crate::files::{self, Labelled, wrong};
 use crate::{Common, PICTURE_MODEL, TEXT_MODEL, noticed, print};
+use texts::TextFlags;
 
 const HELD_OUT: f64 = 0.2;
 /// A short run warms up for a tenth of its steps instead.
 const WARM_UP_STEPS: usize = 60;
+/// Every saved model has these files.
+const MODEL_FILES: [&str; 2] = ["config.json", "model.safetensors"];
 
 #[derive(Args)]
 pub struct Tune {
@@ -30,12 +38,6 @@ pub struct Tune {
     /// Where to write the tuned model
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
-    /// The column of texts [default: the wordier of two columns, or `text`]
-    #[arg(long, value_name = "COLUMN")]
-    text: Option<String>,
-    /// The column of labels [default: the other of two columns, or `label`]
-    #[arg(long, value_name = "COLUMN")]
-    label: Option<String>,
     /// How many times to go through the data
     #[arg(long, value_name = "N", default_value_t = 3)]
     epochs: usize,
@@ -54,6 +56,8 @@ pub struct Tune {
     /// Chooses the examples held out, the head's first weights, the batches and dropout
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
+    #[command(flatten)]
+    table: Box<TextFlags>,
 }
 
 /// The model to start from, and the data in the form that it takes.
@@ -69,9 +73,8 @@ struct Task {
 
 impl Tune {
     pub fn run(self, common: &Common, out: &mut (impl Write + Send)) -> Result<()> {
-        // A folder that cannot be made should not wait until after the training.
         if let Some(folder) = &self.save {
-            fs::create_dir_all(folder).map_err(|cause| wrong(folder, cause))?;
+            self.prepare(folder)?;
         }
         let task =
             if self.data.is_dir() { self.pictures(common)? } else { self.texts(common, out)? };
@@ -86,6 +89,17 @@ impl Tune {
             task.tokenizer.map_or(Ok(()), |tokenizer| tokenizer.save(folder))?;
         }
         print(out, format!("held-out accuracy: {:.2}%", 100.0 * accuracy))
+    }
+
+    /// Makes the folder for the model, and refuses now what would fail after the training.
+    fn prepare(&self, folder: &Path) -> Result<()> {
+        let resolved = folder.canonicalize().ok();
+        let mut data = self.test.iter().chain([&self.data]);
+        if resolved.is_some() && data.any(|path| path.canonicalize().ok() == resolved) {
+            return Err(wrong(folder, "--save names the data; choose another folder"));
+        }
+        fs::create_dir_all(folder).map_err(|cause| wrong(folder, cause))?;
+        MODEL_FILES.iter().try_for_each(|name| check_writable(folder.join(name)))
     }
 
     /// Returns the accuracy on the examples held out.
@@ -119,12 +133,13 @@ impl Tune {
     }
 
     fn texts(&self, common: &Common, out: &mut impl Write) -> Result<Task> {
-        let table = files::table(&self.data)?;
-        let columns = files::columns(&table, self.text.as_deref(), self.label.as_deref())?;
-        let train = files::texts(&self.data, &table, &columns)?;
-        print(out, format!("texts from `{}`, labels from `{}`", columns[0], columns[1]))?;
-        let read = |path: &Path| files::texts(path, &files::table(path)?, &columns);
-        let (test, classes) = (self.test.as_deref().map(read).transpose()?, self.classes(&train)?);
+        let (layout, train) = self.table.read(&self.data)?;
+        let test = self.test.as_deref().map(|path| layout.read(path)).transpose()?;
+        let classes = layout.classes.names().to_vec();
+        print(
+            out,
+            format!("texts from `{}`, labels from `{}`", layout.text_column, layout.label_column),
+        )?;
 
         let folder = common.folder(TEXT_MODEL)?;
         let tokenizer = Tokenizer::load(&folder)?;
@@ -146,7 +161,7 @@ impl Tune {
     }
 
     /// Returns the distinct labels, in order.
-    fn classes<T>(&self, data: &Labelled<T>) -> Result<Vec<String>> {
+    fn classes(&self, data: &Labelled<PathBuf>) -> Result<Vec<String>> {
         let classes: Vec<_> = BTreeSet::from_iter(&data.labels).into_iter().cloned().collect();
         match classes.len() {
             ..2 => Err(wrong(&self.data, "a classifier needs examples of at least two classes")),
@@ -162,10 +177,11 @@ impl Tune {
         test: Option<Labelled<T>>,
         encode: impl Fn(&[T], Array1<usize>) -> Result<Dataset<'static>>,
     ) -> Result<(Dataset<'static>, Dataset<'static>)> {
+        let places: HashMap<_, _> = classes.iter().zip(0..).collect();
         let dataset = |path: &Path, data: Labelled<T>| {
             let unknown =
                 |label| wrong(path, format!("no training example has the label {label:?}"));
-            let class = |label| classes.binary_search(label).map_err(|_| unknown(label));
+            let class = |label| places.get(label).copied().ok_or_else(|| unknown(label));
             encode(&data.examples, data.labels.iter().map(class).collect::<Result<_>>()?)
         };
         let train = dataset(&self.data, train)?;
