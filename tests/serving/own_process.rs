@@ -19,6 +19,13 @@ pub fn in_own_process(test: impl FnOnce()) {
 
 /// Runs `test` in a process of its own, whose command line starts with `launcher`.
 pub fn launched_by(launcher: &[&str], test: impl FnOnce()) {
+    if let Some(errors) = standard_error_of(launcher, test) {
+        assert!(errors.is_empty(), "{errors}");
+    }
+}
+
+/// Does the same, but `test` may write to standard error. The parent gets that text.
+pub fn standard_error_of(launcher: &[&str], test: impl FnOnce()) -> Option<String> {
     if is_child() {
         // SAFETY: the call touches no memory. Its signal turns a hang into a failure.
         unsafe { libc::alarm(SECONDS_OF_A_HANG) };
@@ -26,7 +33,8 @@ pub fn launched_by(launcher: &[&str], test: impl FnOnce()) {
         test();
         // SAFETY: a null stream stands for all of C's, where OpenBLAS would print.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        return println!(">");
+        println!(">");
+        return None;
     }
     let mut words = launcher.iter().map(OsString::from).chain([env::current_exe().unwrap().into()]);
     let mut command = Command::new(words.next().unwrap());
@@ -40,8 +48,9 @@ pub fn launched_by(launcher: &[&str], test: impl FnOnce()) {
     let printed: String =
         lines.filter(|line| !line.contains("has been running for over")).collect();
     assert!(
-        output.status.success() && errors.is_empty() && printed.contains("<\n>"),
+        output.status.success() && printed.contains("<\n>"),
         "{}\n{printed}{errors}",
         output.status
     );
+    Some(errors)
 }

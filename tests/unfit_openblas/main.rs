@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod fallback;
 #[path = "../serving/own_process.rs"]
 mod own_process;
 mod stand_in;

@@ -26,8 +26,9 @@ type Free = unsafe extern "C" fn(*mut c_void);
 
 /// Maps the buffers, or says why not even one fits. The caller holds a permit.
 pub(super) fn reserve() -> Result<(), String> {
+    let wanted = Threads::available().at_most(max_callers()).count();
     if !is_memory_limited() {
-        map_buffers();
+        map_buffers(wanted);
         return Ok(());
     }
     if !has_room(BUFFER_BYTES) {
@@ -36,14 +37,13 @@ pub(super) fn reserve() -> Result<(), String> {
                     OPENBLAS_NUM_THREADS=1 so that its idle threads hold no buffers"
             .to_owned());
     }
-    limit_callers(map_buffers().unwrap_or(1));
+    limit_callers(map_buffers(wanted).unwrap_or(1));
     Ok(())
 }
 
-/// Takes up to a buffer for each core at once, gives them back, and returns their number.
-fn map_buffers() -> Option<usize> {
+/// Takes up to `wanted` buffers at once, gives them back, and returns their number.
+pub(super) fn map_buffers(wanted: usize) -> Option<usize> {
     let (allocate, free) = (find_symbol(c"blas_memory_alloc")?, find_symbol(c"blas_memory_free")?);
-    let wanted = Threads::available().at_most(max_callers()).count();
     // SAFETY: these are the signatures in OpenBLAS's common.h. Every build's buffers have several
     // MiB, and each is freed once.
     unsafe {
@@ -77,7 +77,7 @@ unsafe fn touch_prefetched_pages(buffer: *const MaybeUninit<u8>) {
     }
 }
 
-fn is_memory_limited() -> bool {
+pub(super) fn is_memory_limited() -> bool {
     [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: `limit` outlives the call.

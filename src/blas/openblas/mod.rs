@@ -2,6 +2,9 @@
 
 #[cfg(target_os = "linux")]
 mod buffers;
+mod fallback;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod reselect;
 mod self_test;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -53,14 +56,12 @@ pub struct Info {
 pub fn info() -> &'static Info {
     static INFO: OnceLock<Info> = OnceLock::new();
     INFO.get_or_init(|| {
-        // SAFETY: both return a NUL-terminated string in static storage, copied here at once.
-        let [config, kernel] = unsafe {
-            [openblas_get_config(), openblas_get_corename()]
-                .map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
-        };
+        // SAFETY: it returns a NUL-terminated string in static storage, copied here at once.
+        let config =
+            unsafe { CStr::from_ptr(openblas_get_config()) }.to_string_lossy().into_owned();
         Info {
             version: config.split_whitespace().nth(1).unwrap_or("unknown").to_owned(),
-            kernel,
+            kernel: kernel_name(),
             threading: match openblas_get_parallel() {
                 0 => Threading::Serial,
                 1 => Threading::Pthreads,
@@ -69,6 +70,11 @@ pub fn info() -> &'static Info {
             config,
         }
     })
+}
+
+fn kernel_name() -> String {
+    // SAFETY: it returns a NUL-terminated string in static storage, copied here at once.
+    unsafe { CStr::from_ptr(openblas_get_corename()) }.to_string_lossy().into_owned()
 }
 
 /// Refuses an OpenBLAS that would abort, hang or give wrong results, with an error that names it.
@@ -94,6 +100,7 @@ fn run_checks() -> Result<()> {
             #[cfg(target_os = "linux")]
             buffers::reserve().map_err(refuse)?;
             self_test::check_products().map_err(refuse)?;
+            fallback::tell_of_slow_kernels(info());
             HAS_PASSED.store(true, Release);
         }
         Ok(())
@@ -130,17 +137,10 @@ pub(super) fn find_symbol(_name: &CStr) -> Option<*mut c_void> {
 }
 
 impl Info {
-    /// Returns the kernels to name in `OPENBLAS_CORETYPE`, if this OpenBLAS does not know the CPU and
-    /// has fallen back to ones that are several times slower. A newer OpenBLAS cures that too.
+    /// Returns the kernels to name in `OPENBLAS_CORETYPE`, if those in use are several times slower
+    /// than the CPU allows. That is rare, since gemmnet replaces such kernels where it safely can.
     pub fn faster_kernel(&self) -> Option<&'static str> {
-        #[cfg(target_arch = "x86_64")]
-        if self.kernel.eq_ignore_ascii_case("prescott") {
-            use std::arch::is_x86_feature_detected as has;
-            let choices =
-                [(has!("avx512vl"), "SkylakeX"), (has!("avx2") && has!("fma"), "Haswell")];
-            return choices.into_iter().find_map(|(fits, kernel)| fits.then_some(kernel));
-        }
-        None
+        fallback::faster_than(&self.kernel)
     }
 
     pub(super) fn has_option(&self, option: &str) -> bool {
