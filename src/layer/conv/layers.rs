@@ -23,7 +23,7 @@ pub struct Conv1d(Convolution);
 /// # Ok::<(), gemmnet::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Conv2d(Convolution);
+pub struct Conv2d(pub(super) Convolution);
 
 /// The transpose of a convolution, which enlarges images by its stride, as `nn.ConvTranspose2d`.
 /// In files `weight` is (in, out / groups, height, width).

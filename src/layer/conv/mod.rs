@@ -6,6 +6,8 @@ mod layers;
 mod method;
 mod patches;
 mod products;
+#[cfg(test)]
+mod tests;
 mod weights;
 mod winograd;
 

@@ -3,6 +3,9 @@
 //! Each tile of m × m outputs needs n × n inputs. Transformed, they give one row to each of n² planes,
 //! and every plane is multiplied by its own (in, out) matrix. The backward pass takes the same steps
 //! in reverse, with each transform transposed.
+//!
+//! The rounding error follows the size of the terms, |weight · input|, and not that of their sum. It
+//! is therefore large beside an output whose terms cancel.
 
 use std::array::from_fn;
 use std::ops::Range;
