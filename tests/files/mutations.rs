@@ -1,5 +1,7 @@
 //! Saved files, changed at random: each is refused or works, with no panic and little memory.
 
+mod layer_records;
+
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -19,6 +21,9 @@ use crate::networks::*;
 use crate::raw::{parts, sealed};
 
 const MEGABYTES: usize = 64;
+const WHOLE: [u64; 8] =
+    [1000, 1 << 30, (1 << 31) - 2, 1 << 32, 1 << 61, (1 << 62) - 1, 1 << 63, u64::MAX];
+const REAL: [f64; 8] = [0.0, -1.0, 1.0, 1e-45, 3e38, 1e39, 5e-324, f64::MAX];
 
 /// The JSON pointer of everything within `value`.
 fn places(value: &Value, pointer: &str) -> Vec<String> {
@@ -36,9 +41,6 @@ fn places(value: &Value, pointer: &str) -> Vec<String> {
 
 /// Mostly of the same type, since serde refuses the rest before any of our code sees it.
 fn change(value: &mut Value, donor: Value, rng: &mut Random) {
-    const WHOLE: [u64; 8] =
-        [1000, 1 << 30, (1 << 31) - 2, 1 << 32, 1 << 61, (1 << 62) - 1, 1 << 63, u64::MAX];
-    const REAL: [f64; 8] = [0.0, -1.0, 1.0, 1e-45, 3e38, 1e39, 5e-324, f64::MAX];
     match value {
         _ if rng.random_ratio(1, 4) => *value = donor,
         Value::Bool(flag) => *flag = !*flag,
@@ -72,7 +74,10 @@ fn change_header(header: &mut Value, places: &[String], rng: &mut Random) {
 
 fn change_bytes(bytes: &mut [u8], rng: &mut Random) {
     for _ in 0..rng.random_range(1..=8) {
-        bytes[rng.random_range(0..bytes.len())] = rng.random();
+        // A layer without parameters leaves no bytes to change.
+        if !bytes.is_empty() {
+            bytes[rng.random_range(0..bytes.len())] = rng.random();
+        }
     }
 }
 
