@@ -1,5 +1,8 @@
 //! Files that are truncated, damaged, newer, or claim more than they hold.
 
+#[cfg(feature = "image")]
+mod pictures;
+
 use std::fs::{self, File};
 
 use gemmnet::io::StateDict;

@@ -1,22 +1,27 @@
 //! From files of pictures to the pixels that a model was trained on.
 
+mod decode;
+mod jpeg;
+mod square;
+
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 
-use image::imageops::{self, FilterType};
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Limits, RgbImage};
+use image::RgbImage;
+use image::imageops::FilterType;
 use ndarray::Array4;
 
 use super::config::Config;
 use crate::data::Pixels;
 use crate::error::{Error, Result};
 use crate::memory::reserve;
+use decode::Budget;
+use square::Square;
 
 const MAX_SIDE: u32 = 4096;
-/// A picture that is longer than this for its breadth loses its ends before it is resized.
-const MAX_ASPECT: u32 = 16;
+const FORMATS: &str = "BMP, GIF, TIFF, WebP, PNG or JPEG";
 
 const FILTERS: [(&str, FilterType); 4] = [
     ("bicubic", FilterType::CatmullRom),
@@ -25,10 +30,12 @@ const FILTERS: [(&str, FilterType); 4] = [
     ("nearest", FilterType::Nearest),
 ];
 
-/// Reads PNG and JPEG pictures as timm does for evaluation: it resizes the shorter side, cuts out the
-/// centre, and normalises each colour. It needs the feature `image`.
+/// Reads pictures as timm does for evaluation: it resizes the shorter side, cuts out the centre, and
+/// normalises each colour. It needs the feature `image`.
 ///
-/// A photograph is first turned as its EXIF data says. Grey becomes colour, and alpha is dropped.
+/// It reads JPEG, PNG, WebP, GIF, BMP and TIFF. A photograph is turned as its EXIF data says. Grey
+/// becomes colour, alpha is dropped, and an animation gives its first frame. A file that is cut short
+/// is an error, and so is a picture whose decoding and resizing would take more than 512 MiB.
 ///
 /// ```no_run
 /// use gemmnet::models::{self, ImageProcessor};
@@ -39,11 +46,7 @@ const FILTERS: [(&str, FilterType); 4] = [
 /// ```
 #[derive(Clone, Debug)]
 pub struct ImageProcessor {
-    /// The side of the square that the model takes.
-    side: u32,
-    /// The length that a picture's shorter side is resized to.
-    resized: u32,
-    filter: FilterType,
+    square: Square,
     mean: [f32; 3],
     deviation: [f32; 3],
 }
@@ -66,10 +69,13 @@ impl ImageProcessor {
             .checked("crop_pct", 0.875, "from 0.25 to 1", |share| (0.25..=1.0).contains(share))?;
         let are_finite = |values: &[f32; 3]| values.iter().all(|value| value.is_finite());
         let are_positive = |values: &[f32; 3]| values.iter().all(|&v| v.is_normal() && v > 0.0);
-        Ok(Self {
+        let square = Square {
             side,
             resized: (f64::from(side) / share) as u32,
             filter: config.choice("interpolation", &FILTERS)?.unwrap_or(FilterType::CatmullRom),
+        };
+        Ok(Self {
+            square,
             mean: config.checked("mean", [0.485, 0.456, 0.406], "finite", are_finite)?,
             deviation: config.checked("std", [0.229, 0.224, 0.225], "above 0", are_positive)?,
         })
@@ -79,65 +85,39 @@ impl ImageProcessor {
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Pixels<Array4<u8>>> {
         self.collect(paths.iter().map(AsRef::as_ref).map(|path| {
             let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
-            decode(BufReader::new(file), path.display())
+            self.square_of(BufReader::new(file), path.display())
         }))
     }
 
     /// Reads pictures from the bytes of their files, as a server receives them.
     pub fn decode(&self, files: &[impl AsRef<[u8]>]) -> Result<Pixels<Array4<u8>>> {
         let files = files.iter().map(|bytes| Cursor::new(bytes.as_ref())).enumerate();
-        self.collect(files.map(|(place, file)| decode(file, format_args!("picture {place}"))))
+        self.collect(
+            files.map(|(place, file)| self.square_of(file, format_args!("picture {place}"))),
+        )
     }
 
     fn collect(
         &self,
-        pictures: impl ExactSizeIterator<Item = Result<RgbImage>>,
+        squares: impl ExactSizeIterator<Item = Result<RgbImage>>,
     ) -> Result<Pixels<Array4<u8>>> {
-        let (count, side, mut bytes) = (pictures.len(), self.side as usize, Vec::new());
+        let count = squares.len();
+        let side = self.square.side as usize;
+        let mut bytes = Vec::new();
         reserve(&mut bytes, count.saturating_mul(3 * side * side), "the pictures")?;
-        for picture in pictures {
-            let square = self.centre(picture?);
+        for square in squares {
+            let square = square?;
             (0..3).for_each(|colour| bytes.extend(square.pixels().map(|pixel| pixel[colour])));
         }
         let bytes = Array4::from_shape_vec((count, 3, side, side), bytes).expect("all are squares");
         Pixels::new(bytes).normalized(&self.mean, &self.deviation)
     }
 
-    /// Sizes and offsets are rounded as torchvision rounds them.
-    fn centre(&self, mut picture: RgbImage) -> RgbImage {
-        let shorter = picture.width().min(picture.height());
-        let longest = shorter.saturating_mul(MAX_ASPECT);
-        if picture.width().max(picture.height()) > longest {
-            picture = crop(&picture, picture.width().min(longest), picture.height().min(longest));
-        }
-        let scaled = |side| (u64::from(self.resized) * u64::from(side) / u64::from(shorter)) as u32;
-        let (width, height) = (scaled(picture.width()), scaled(picture.height()));
-        crop(&imageops::resize(&picture, width, height, self.filter), self.side, self.side)
+    fn square_of(&self, file: impl BufRead + Seek, name: impl Display) -> Result<RgbImage> {
+        let budget = Budget { for_resizing: &|size| self.square.bytes_for(size) };
+        let picture = decode::decode(file, &budget).map_err(|problem| {
+            Error::format(name, format_args!("it cannot be read as a {FORMATS} picture: {problem}"))
+        })?;
+        Ok(self.square.of(picture))
     }
-}
-
-fn crop(picture: &RgbImage, width: u32, height: u32) -> RgbImage {
-    let margin = |spare: u32| (f64::from(spare) / 2.0).round_ties_even() as u32;
-    let (left, top) = (margin(picture.width() - width), margin(picture.height() - height));
-    imageops::crop_imm(picture, left, top, width, height).to_image()
-}
-
-fn decode(file: impl BufRead + Seek, name: impl Display) -> Result<RgbImage> {
-    let unreadable = |cause: &dyn Display| {
-        Error::format(&name, format_args!("it cannot be read as a PNG or JPEG picture: {cause}"))
-    };
-    match upright(file).map_err(|cause| unreadable(&cause))? {
-        picture if picture.is_empty() => Err(unreadable(&"it has no pixels")),
-        picture => Ok(picture),
-    }
-}
-
-fn upright(file: impl BufRead + Seek) -> ImageResult<RgbImage> {
-    let mut decoder = ImageReader::new(file).with_guessed_format()?.into_decoder()?;
-    // A header may claim any size, and the default limit is 512 MiB.
-    Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
-    Ok(picture.into_rgb8())
 }
