@@ -4,8 +4,16 @@
 //! cargo run --release --features serve --example serve -- model.safetensors
 //! curl localhost:8080/predict --json '{"inputs": {"input": [[0.5, -1.0]]}}'
 //! ```
+//!
+//! A table's model takes records instead:
+//!
+//! ```sh
+//! curl localhost:8080/predict --json '{"records": [{"size": 86, "town": "Oslo", "age": null}]}'
+//! ```
 
+mod arrays;
 mod nested;
+mod records;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -20,10 +28,10 @@ use clap::Parser;
 use gemmnet::Network;
 use tokio::net::TcpListener;
 
-/// Answers `POST /predict` with a model's outputs, and `GET /` with the names of its inputs and outputs.
+/// Answers `POST /predict` with a model's predictions, and `GET /` with what the model takes and gives.
 #[derive(Parser)]
 struct Options {
-    /// A file that `Network::save` wrote.
+    /// A file that `Network::save` or `TableModel::save` wrote.
     model: PathBuf,
     /// Where to listen. There is no authentication, so the default is this machine alone.
     #[arg(long, default_value = "127.0.0.1:8080")]
@@ -46,6 +54,7 @@ fn main() -> ExitCode {
 fn serve(options: &Options) -> Result<(), Box<dyn Error>> {
     let mut network = Network::load(&options.model)?;
     network.optimize_for_serving()?;
+    let router = routes::router(network, options.max_request_bytes)?;
     // Each prediction takes one core, and requests beyond the cores wait their turn.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .max_blocking_threads(available_parallelism()?.get())
@@ -56,6 +65,6 @@ fn serve(options: &Options) -> Result<(), Box<dyn Error>> {
             .await
             .map_err(|error| format!("cannot listen on {}: {error}", options.address))?;
         println!("listening on http://{}", listener.local_addr()?);
-        Ok(axum::serve(listener, routes::router(network, options.max_request_bytes)).await?)
+        Ok(axum::serve(listener, router).await?)
     })
 }

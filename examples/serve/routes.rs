@@ -1,6 +1,5 @@
 //! The requests, their answers, and the status of each refusal.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::rejection::JsonRejection;
@@ -9,23 +8,20 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use gemmnet::data::AnyArray;
-use gemmnet::{Error, Network, Workspace};
-use serde::{Deserialize, Serialize};
+use gemmnet::table::TableModel;
+use gemmnet::{Error, Network};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::nested::Nested;
+/// A model says what it takes, and answers requests in its own terms.
+pub trait Model: Send + Sync + 'static {
+    type Request: DeserializeOwned + Send;
+    type Answer: Serialize + Send;
 
-/// The first axis of each input counts the examples.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Request {
-    inputs: BTreeMap<String, Nested<f64>>,
-}
+    fn describe(&self) -> Value;
 
-#[derive(Serialize)]
-struct Answer {
-    outputs: BTreeMap<String, Nested<f32>>,
+    fn answer(&self, request: &Self::Request) -> Result<Self::Answer, Error>;
 }
 
 struct Refusal {
@@ -55,44 +51,33 @@ impl From<Error> for Refusal {
     }
 }
 
-pub fn router(network: Network, max_request_bytes: usize) -> Router {
+/// The network of a table's model is served with its encoder, without which its numbers mean nothing.
+pub fn router(network: Network, max_request_bytes: usize) -> Result<Router, Error> {
+    let routes = match TableModel::is_in(&network) {
+        true => routes(TableModel::from_network(network)?),
+        false => routes(network),
+    };
+    Ok(routes.layer(DefaultBodyLimit::max(max_request_bytes)))
+}
+
+fn routes<M: Model>(model: M) -> Router {
     Router::new()
-        .route("/", get(describe))
-        .route("/predict", post(answer))
-        .layer(DefaultBodyLimit::max(max_request_bytes))
-        .with_state(Arc::new(network))
+        .route("/", get(describe::<M>))
+        .route("/predict", post(answer::<M>))
+        .with_state(Arc::new(model))
 }
 
-async fn describe(State(network): State<Arc<Network>>) -> Json<Value> {
-    let inputs: Vec<_> = network.input_names().collect();
-    let outputs: Vec<_> = network.output_names().collect();
-    Json(json!({ "inputs": inputs, "outputs": outputs }))
+async fn describe<M: Model>(State(model): State<Arc<M>>) -> Json<Value> {
+    Json(model.describe())
 }
 
-async fn answer(
-    State(network): State<Arc<Network>>,
-    request: Result<Json<Request>, JsonRejection>,
-) -> Result<Json<Answer>, Refusal> {
+async fn answer<M: Model>(
+    State(model): State<Arc<M>>,
+    request: Result<Json<M::Request>, JsonRejection>,
+) -> Result<Json<M::Answer>, Refusal> {
     let Json(request) = request?;
-    let outcome = tokio::task::spawn_blocking(move || predict(&network, &request)).await;
+    let outcome = tokio::task::spawn_blocking(move || model.answer(&request)).await;
     let status = StatusCode::INTERNAL_SERVER_ERROR;
     let answer = outcome.map_err(|error| Refusal { status, message: error.to_string() })??;
     Ok(Json(answer))
-}
-
-fn predict(network: &Network, request: &Request) -> Result<Answer, Error> {
-    let mut arrays = Vec::new();
-    for (name, nested) in &request.inputs {
-        let uneven = || Error::shape(name, "lists of one length at each level", "uneven lists");
-        arrays.push((name.as_str(), nested.to_array().ok_or_else(uneven)?));
-    }
-    let inputs: Vec<_> = arrays.iter().map(|(name, x)| (*name, x as &dyn AnyArray)).collect();
-
-    let mut workspace = Workspace::new().threads(1);
-    let predictions = network.predict_named_with(&mut workspace, &inputs)?;
-    let mut outputs = BTreeMap::new();
-    for name in network.output_names() {
-        outputs.insert(name.to_owned(), Nested::from_array(&predictions.get(name)?));
-    }
-    Ok(Answer { outputs })
 }
