@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use gemmnet::io::check_writable;
 use gemmnet::loss::CrossEntropy;
-use gemmnet::models::{self, ImageProcessor, Loader, Pooling, Tokenizer};
+use gemmnet::models::{self, ImageProcessor, Loader, Tokenizer};
 use gemmnet::ndarray::Array1;
 use gemmnet::optim::{AdamW, Schedule};
 use gemmnet::train::Control;
@@ -27,6 +27,7 @@ const HELD_OUT: f64 = 0.2;
 const WARM_UP_STEPS: usize = 60;
 /// Every saved model has these files.
 const MODEL_FILES: [&str; 2] = ["config.json", "model.safetensors"];
+const UNUSED_NAME: &str = ".new-file";
 
 #[derive(Args)]
 pub struct Tune {
@@ -65,7 +66,6 @@ struct Task {
     folder: PathBuf,
     /// The name of the new head's layer.
     head: &'static str,
-    tokenizer: Option<Tokenizer>,
     classes: Vec<String>,
     train: Dataset<'static>,
     test: Dataset<'static>,
@@ -81,12 +81,11 @@ impl Tune {
         let (rows, held_out, classes) = (task.train.rows(), task.test.rows(), task.classes.len());
         print(out, format!("{rows} examples of {classes} classes, and {held_out} held out"))?;
 
-        let loader = Loader::new(&task.folder).pooling(Pooling::Mean).new_head_for(&task.classes);
+        let loader = Loader::new(&task.folder).embedding().new_head_for(&task.classes);
         let mut net = loader.seed(self.seed).load()?;
         let accuracy = self.fit(&mut net, &task, common, out)?;
         if let Some(folder) = &self.save {
             models::save(&net, folder)?;
-            task.tokenizer.map_or(Ok(()), |tokenizer| tokenizer.save(folder))?;
         }
         print(out, format!("held-out accuracy: {:.2}%", 100.0 * accuracy))
     }
@@ -99,7 +98,11 @@ impl Tune {
             return Err(wrong(folder, "--save names the data; choose another folder"));
         }
         fs::create_dir_all(folder).map_err(|cause| wrong(folder, cause))?;
-        MODEL_FILES.iter().try_for_each(|name| check_writable(folder.join(name)))
+        check_writable(folder.join(UNUSED_NAME))
+            .map_err(|error| wrong(folder, format_args!("it cannot take a new file: {error}")))?;
+        // Saving replaces a link, so it does not matter what the link leads to.
+        let files = MODEL_FILES.map(|name| folder.join(name));
+        files.iter().filter(|file| !file.is_symlink()).try_for_each(check_writable)
     }
 
     /// Returns the accuracy on the examples held out.
@@ -146,7 +149,7 @@ impl Tune {
         let (train, test) = self.split(&classes, train, test, |texts, targets| {
             noticed(tokenizer.encode(texts)?).dataset(targets)
         })?;
-        Ok(Task { folder, head: "classifier", tokenizer: Some(tokenizer), classes, train, test })
+        Ok(Task { folder, head: "classifier", classes, train, test })
     }
 
     fn pictures(&self, common: &Common) -> Result<Task> {
@@ -157,7 +160,7 @@ impl Tune {
         let (train, test) = self.split(&classes, train, test, |paths, targets| {
             Dataset::new(processor.read(paths)?, targets)
         })?;
-        Ok(Task { folder, head: "fc", tokenizer: None, classes, train, test })
+        Ok(Task { folder, head: "fc", classes, train, test })
     }
 
     /// Returns the distinct labels, in order.
