@@ -71,7 +71,7 @@ impl Contender for Generation {
     fn run(&mut self, batches: usize) -> Outcome<()> {
         for _ in 0..batches {
             let tokens = self.net.generate(&mut self.workspace, &self.prompt, Sampler::greedy())?;
-            self.generated = tokens.take(self.new_tokens).collect::<Result<_, _>>()?;
+            self.generated = tokens.stop_at(&[]).take(self.new_tokens).collect::<Result<_, _>>()?;
         }
         Ok(())
     }

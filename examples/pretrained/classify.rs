@@ -19,7 +19,7 @@ const PICTURES_PER_BATCH: usize = 64;
 
 #[derive(Args)]
 pub struct Classify {
-    /// A PNG or JPEG file
+    /// A picture: JPEG, PNG, WebP, GIF, BMP or TIFF
     picture: PathBuf,
 }
 
@@ -68,23 +68,22 @@ impl Predict {
 }
 
 struct Classifier {
-    folder: PathBuf,
     net: Network,
     labels: Vec<String>,
 }
 
 impl Classifier {
     fn load(folder: PathBuf) -> Result<Self> {
-        let mut net = models::load(&folder)?;
+        let mut net = models::load(folder)?;
         if net.output_names().ne(["logits"]) {
             return Err(Error::other("this model has no classifier: give it one with `tune`"));
         }
         net.optimize_for_serving()?;
-        Ok(Self { folder, labels: models::labels(&net)?, net })
+        Ok(Self { labels: models::labels(&net)?, net })
     }
 
     fn score_pictures(&self, common: &Common, paths: &[impl AsRef<Path>]) -> Result<Array2<f32>> {
-        let pictures = ImageProcessor::load(&self.folder)?.read(paths)?;
+        let pictures = ImageProcessor::of(&self.net)?.read(paths)?;
         self.scores(self.net.predict_with(&mut common.workspace(), &pictures)?.to_owned())
     }
 

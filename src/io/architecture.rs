@@ -142,6 +142,14 @@ impl Node {
         }
     }
 
+    /// Returns the inputs of learned positions, if this node applies some.
+    pub(super) fn inputs_of_positions(&mut self) -> Option<&mut Vec<usize>> {
+        match self {
+            Self::Apply { layer: Record::LearnedPositions { .. }, inputs, .. } => Some(inputs),
+            _ => None,
+        }
+    }
+
     fn inputs(&self) -> &[usize] {
         match self {
             Self::Input { .. } | Self::FixedInput { .. } | Self::OptionalInput { .. } => &[],

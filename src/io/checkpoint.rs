@@ -174,6 +174,10 @@ impl Snapshot {
             {
                 own.clear();
             }
+            // GPT-2's positions took no mask in the files of release 0.2.
+            if let Some((saved, own)) = saved.inputs_of_positions().zip(own.inputs_of_positions()) {
+                own.truncate(saved.len());
+            }
         }
         if let Some(difference) = first_difference("node", &model.nodes, &nodes)
             .or_else(|| first_difference("output", &model.outputs, &outputs))

@@ -24,7 +24,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use blocks::{MultiHeadAttention, Recurrence, TransformerLayer};
-pub use generate::Generation;
+pub use generate::{Generation, Stop};
 pub use mlp::{MlpBuilder, Normalization};
 pub use pass::Pass;
 pub(crate) use profile::gflops;

@@ -1,7 +1,7 @@
 //! GPT-2's padding, its head, and where its generation stops.
 
 use gemmnet::ndarray::{Array2, ArrayD, array, s};
-use gemmnet::network::{Generation, Sampler};
+use gemmnet::network::{Generation, Sampler, Stop};
 use gemmnet::{Network, Workspace, models};
 use safetensors::tensor::{Dtype, TensorView};
 use serde_json::json;
@@ -106,9 +106,9 @@ fn generation_ends_with_the_context_or_with_an_end_token() {
 
 #[test]
 fn generation_says_why_it_stopped_and_goes_on_only_if_asked_to() {
-    fn outcome(mut tokens: Generation<'_>) -> (usize, Option<String>) {
+    fn outcome(mut tokens: Generation<'_>) -> (usize, Option<Stop>) {
         let count = tokens.by_ref().take(200).count();
-        (count, tokens.stop_reason().map(|reason| reason.to_string()))
+        (count, tokens.stop_reason())
     }
     let net = load("gpt2");
     let first = continuation(&net)[0];
@@ -117,7 +117,7 @@ fn generation_says_why_it_stopped_and_goes_on_only_if_asked_to() {
         let tokens = net.generate(&mut workspace, &PROMPT, Sampler::new(1)).unwrap();
         outcome(tokens.stop_at(end_tokens).sliding_window(slides))
     };
-    assert_eq!(run(&[first], false), (1, Some("the model ended its text".to_owned())));
-    assert_eq!(run(&[], false), (62, Some("the model's context is full".to_owned())));
+    assert_eq!(run(&[first], false), (1, Some(Stop::EndToken)));
+    assert_eq!(run(&[], false), (62, Some(Stop::ContextFull)));
     assert_eq!(run(&[], true), (200, None));
 }

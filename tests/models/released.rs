@@ -1,12 +1,14 @@
 //! Files that release 0.2.0 wrote, which must open as they did then.
 
-use gemmnet::Network;
-use gemmnet::loss::Link;
+use gemmnet::loss::{CrossEntropy, Link};
 use gemmnet::models::{self, Loader, Pooling, Tokenizer};
 use gemmnet::ndarray::array;
+use gemmnet::optim::Sgd;
+use gemmnet::{Dataset, Network, Trainer};
 
-use crate::common::{assert_close, assert_refused};
+use crate::common::{assert_close, assert_refused, weights};
 use crate::folders::fixture;
+use crate::tiny::load;
 
 const TEXTS: [&str; 2] = ["The cat is in my card, and how is the cat?", "where"];
 
@@ -39,4 +41,21 @@ fn an_embedder_in_one_file_keeps_its_pooling_in_a_folder() {
     for net in [net, models::load(&folder).unwrap()] {
         assert_eq!(tokens.predict(&net).unwrap(), expected);
     }
+}
+
+#[test]
+fn a_checkpoint_of_gpt2_resumes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    std::fs::copy(fixture("release-0.2.0/gpt2-checkpoint.safetensors"), &path).unwrap();
+    let data = Dataset::new(array![[5, 9, 2]], array![[9, 2, 7]]).unwrap();
+    let trainer = || Trainer::new(CrossEntropy::new(), Sgd::new(0.1)).epochs(3);
+
+    let mut unbroken = load("gpt2");
+    trainer().fit(&mut unbroken, &data).unwrap();
+    // Only the checkpoint can give this network a table again.
+    let mut resumed = load("gpt2");
+    resumed.param_mut("wte.weight").unwrap().value_mut().fill(0.0);
+    trainer().checkpoint(&path).fit(&mut resumed, &data).unwrap();
+    assert_close("the weights", &weights(&resumed), &weights(&unbroken), 1e-5);
 }

@@ -28,10 +28,9 @@ struct Answers {
 }
 
 impl Answers {
-    /// The folder has the settings for pictures. A tokenizer comes with its network.
-    fn of(net: &Network, folder: &Path) -> Self {
+    fn of(net: &Network) -> Self {
         let mut outputs = if net.input_names().eq(["pixel_values"]) {
-            let pictures = ImageProcessor::load(folder).unwrap().read(&[fixture("cat.png")]);
+            let pictures = ImageProcessor::of(net).unwrap().read(&[fixture("cat.png")]);
             net.predict_named(&[("pixel_values", &pictures.unwrap())]).unwrap()
         } else {
             let tokens = Tokenizer::of(net).unwrap().encode(&TEXTS).unwrap();
@@ -78,7 +77,7 @@ fn check_every_combination(model: &str, source: PathBuf) {
         for loss in ["none", "cross-entropy", "binary", "mse", "poisson"] {
             let mut net = loader.load().unwrap();
             net.set_metadata("units", loss);
-            let has_classes = Answers::of(&net, &source).values.shape().last() != Some(&1);
+            let has_classes = Answers::of(&net).values.shape().last() != Some(&1);
             match loss {
                 "cross-entropy" if has_classes => tune(&mut net, model, CrossEntropy::new()),
                 "binary" => tune(&mut net, model, BinaryCrossEntropy::new()),
@@ -86,12 +85,12 @@ fn check_every_combination(model: &str, source: PathBuf) {
                 "poisson" => tune(&mut net, model, Poisson::new()),
                 _ => {}
             }
-            let expected = Answers::of(&net, &source);
+            let expected = Answers::of(&net);
             let from_file = Network::from_bytes(&net.to_bytes().unwrap()).unwrap();
             models::save(&from_file, &saved).unwrap();
             let from_folder = models::load(&saved).unwrap();
             for net in [from_file, from_folder] {
-                assert_eq!(Answers::of(&net, saved.path()), expected, "{loader:?}, {loss}");
+                assert_eq!(Answers::of(&net), expected, "{loader:?}, {loss}");
             }
         }
     }

@@ -14,9 +14,11 @@ use image::imageops::FilterType;
 use ndarray::Array4;
 
 use super::config::Config;
+use super::pixels::{self, Statistics};
 use crate::data::Pixels;
 use crate::error::{Error, Result};
 use crate::memory::reserve;
+use crate::network::Network;
 use decode::Budget;
 use square::Square;
 
@@ -40,8 +42,8 @@ const FILTERS: [(&str, FilterType); 4] = [
 /// ```no_run
 /// use gemmnet::models::{self, ImageProcessor};
 ///
-/// let pictures = ImageProcessor::load("resnet18.a1_in1k")?.read(&["cat.jpg"])?;
-/// let classes = models::load("resnet18.a1_in1k")?.predict_classes(&pictures)?;
+/// let net = models::load("resnet18.a1_in1k")?;
+/// let classes = net.predict_classes(&ImageProcessor::of(&net)?.read(&["cat.jpg"])?)?;
 /// # Ok::<(), gemmnet::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -52,13 +54,20 @@ pub struct ImageProcessor {
 }
 
 impl ImageProcessor {
+    /// Returns the processor that a network carries, from the folder that it was first loaded from.
+    pub fn of(network: &Network) -> Result<Self> {
+        let mut config = Config::of_network(network)?;
+        pixels::describe(network, &mut config)?;
+        Self::new(&config)
+    }
+
     /// Reads the size, the filter and the colours' statistics from a model's `config.json`.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        let mut config = Config::of_folder(folder.as_ref())?;
-        // Older files have these settings at the top.
-        if config.has("pretrained_cfg") {
-            config = config.section("pretrained_cfg")?;
-        }
+        Self::new(&Config::of_folder(folder.as_ref())?)
+    }
+
+    fn new(model: &Config) -> Result<Self> {
+        let config = pixels::settings(model)?;
         config.only("crop_mode", "center")?;
         let expected = format!("3 colours and a square of at most {MAX_SIDE} pixels a side");
         let is_square = |&[colours, height, width]: &[u32; 3]| {
@@ -67,17 +76,21 @@ impl ImageProcessor {
         let [_, side, _] = config.checked("input_size", [0; 3], expected, is_square)?;
         let share: f64 = config
             .checked("crop_pct", 0.875, "from 0.25 to 1", |share| (0.25..=1.0).contains(share))?;
-        let are_finite = |values: &[f32; 3]| values.iter().all(|value| value.is_finite());
-        let are_positive = |values: &[f32; 3]| values.iter().all(|&v| v.is_normal() && v > 0.0);
         let square = Square {
             side,
             resized: (f64::from(side) / share) as u32,
             filter: config.choice("interpolation", &FILTERS)?.unwrap_or(FilterType::CatmullRom),
         };
+        let Statistics { mean, deviation } = Statistics::of(model)?;
+        let of_colours = |key: &str, values: Vec<f32>| {
+            let wrong =
+                |_| config.wrong(format_args!("`{key}` must have a value for each of 3 colours"));
+            <[f32; 3]>::try_from(values).map_err(wrong)
+        };
         Ok(Self {
             square,
-            mean: config.checked("mean", [0.485, 0.456, 0.406], "finite", are_finite)?,
-            deviation: config.checked("std", [0.229, 0.224, 0.225], "above 0", are_positive)?,
+            mean: of_colours("mean", mean)?,
+            deviation: of_colours("std", deviation)?,
         })
     }
 
