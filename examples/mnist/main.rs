@@ -29,6 +29,7 @@ use gemmnet::{Dataset, Error, Network, Result, Trainer, blas, metrics};
 
 use digits::{Digits, SIDE};
 use elastic::Elastic;
+use models::Length;
 use options::{Optimizer, Options};
 
 /// What shells report for a program that Ctrl-C ended.
@@ -139,6 +140,12 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
     }
     if let Some(path) = &options.checkpoint {
         trainer = stop_on_ctrl_c(trainer.checkpoint(path))?;
+    }
+    // With tiny batches, most of even one epoch would come after the recipe's last step.
+    if let (Length::Steps(steps), 1) = (recipe.length, epochs) {
+        trainer = trainer.on_step(move |step, _| {
+            Ok(if step.step < steps as u64 { Control::Continue } else { Control::Finish })
+        });
     }
     if let Some(threads) = options.threads {
         trainer = trainer.threads(threads);

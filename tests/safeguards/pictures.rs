@@ -223,3 +223,19 @@ fn a_mask_of_a_users_source_moves_as_its_image() {
         assert_eq!(mask, image);
     }
 }
+
+#[cfg(feature = "npy")]
+#[test]
+fn the_bytes_of_a_numpy_file_are_scaled_too() {
+    let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (6, 2, 4, 4)}\n";
+    let mut file = b"\x93NUMPY\x01\x00".to_vec();
+    file.extend((header.len() as u16).to_le_bytes());
+    file.extend(header.bytes().chain(bytes()));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("images.npy");
+    std::fs::write(&path, file).unwrap();
+
+    let net = trained(trainer(), &Dataset::new(normalized(), labels()).unwrap());
+    let mapped = gemmnet::data::Npy::map(path).unwrap();
+    assert_eq!(net.predict(&mapped).unwrap(), net.predict(&normalized()).unwrap());
+}

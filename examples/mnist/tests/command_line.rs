@@ -103,7 +103,8 @@ fn the_trainers_notices_are_printed() {
     write_digits(&folder, "t10k", &[0]);
     write_digits(&folder, "train", &[0, 1]);
     assert!(!folder.run(&format!("{flags} --epochs 1")).contains("notice"));
+    let printed = folder.run(&format!("{flags} --epochs 2 --lr 0.01"));
+    assert!(printed.contains("notice: the run goes on with this program's settings"), "{printed}");
     write_digits(&folder, "train", &[2, 3]);
-    let printed = folder.run(&format!("{flags} --epochs 2"));
-    assert!(printed.contains("notice: the checkpoint was trained on other data"), "{printed}");
+    folder.assert_refuses(&format!("{flags} --epochs 3"), "trained on other data");
 }

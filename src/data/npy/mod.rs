@@ -180,6 +180,10 @@ impl ReadRows for Npy {
     fn is_in_memory(&self) -> bool {
         matches!(self.values, Values::InMemory(_))
     }
+
+    fn holds_bytes(&self) -> bool {
+        self.header.number_type.is_byte
+    }
 }
 
 impl fmt::Debug for Npy {

@@ -11,6 +11,8 @@ use crate::kernels::simd;
 pub(super) struct NumberType {
     /// Each value takes this many bytes.
     pub size: usize,
+    /// Whether the values are unsigned bytes, which a network may know to be pixels.
+    pub is_byte: bool,
     /// This function converts the rows that a request names.
     pub decode: fn(Encoded<'_>, Request<'_>),
 }
@@ -34,6 +36,7 @@ impl NumberType {
     /// Returns the type with this name in a header, if it is a float, an integer or a boolean.
     pub fn named(descriptor: &str) -> Option<Self> {
         let is_big_endian = descriptor.starts_with('>');
+        let is_byte = descriptor.ends_with("u1");
         macro_rules! number_type {
             ($number:ty) => {
                 number_type!($number, |value| value as f64)
@@ -45,7 +48,7 @@ impl NumberType {
                 } else {
                     |array, request| array.decode(request, |b| WIDEN(<$number>::from_le_bytes(b)))
                 };
-                Self { size: size_of::<$number>(), decode }
+                Self { size: size_of::<$number>(), is_byte, decode }
             }};
         }
         Some(match descriptor.trim_start_matches(['<', '>', '|']) {
