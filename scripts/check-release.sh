@@ -24,6 +24,8 @@ unpack_release() {
     rm -rf "$users"
     mkdir -p "$users"
     git archive $release benches build.rs examples tests | tar -xf - -C "$users"
+    # The release's manual does not show this method, and the changelog has this upgrade step.
+    git show $release:tests/npy/main.rs | sed 's/\.to_f32()/&.unwrap()/' >"$users/tests/npy/main.rs"
     git show $release:Cargo.toml | sed \
         -e 's|^name = "gemmnet"$|name = "release-users"\nbuild = false|' \
         -e 's|^\([a-z]*\) = \["dep:|\1 = ["gemmnet/\1", "dep:|' \

@@ -64,7 +64,7 @@ fn run(options: &Options) -> Result<()> {
 
     println!("{mnist}\n");
     println!("{}\n", net.summary(recipe.batch_size)?);
-    print_blas();
+    println!("{}\n", blas::info());
 
     if options.load.is_none() {
         train(options, &mut net, &mnist.train)?;
@@ -167,18 +167,6 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
         });
     }
     Ok((trainer, data))
-}
-
-fn print_blas() {
-    let blas = blas::info();
-    println!("{blas}");
-    if let Some(kernel) = blas.faster_kernel() {
-        println!(
-            "This OpenBLAS is older than the CPU, and has fallen back to slow kernels. \
-             Install a newer one, or set OPENBLAS_CORETYPE={kernel}."
-        );
-    }
-    println!();
 }
 
 fn print_epoch(epoch: &Epoch) {

@@ -78,7 +78,7 @@ fn an_altered_header_is_refused_or_read_alike_in_both_ways() {
         std::fs::write(&path, bytes).unwrap();
         let [read, mapped] = [Npy::read(&path), Npy::map(&path)].map(|outcome| {
             outcome
-                .map(|array| array.try_to_f32().unwrap().mapv(f32::to_bits))
+                .map(|array| array.to_f32().unwrap().mapv(f32::to_bits))
                 .map_err(|error| error.to_string())
         });
         assert_eq!(read, mapped);
@@ -94,7 +94,7 @@ fn an_altered_archive_never_gives_other_values() {
     for bytes in mutations("mixed.npz", usize::MAX) {
         std::fs::write(&path, bytes).unwrap();
         for array in Npy::read_npz(&path).unwrap_or_default().values() {
-            assert_eq!(array.try_to_f32().unwrap(), expected('f'));
+            assert_eq!(array.to_f32().unwrap(), expected('f'));
         }
     }
 }

@@ -34,22 +34,22 @@ fn every_type_order_and_byte_order_reads_the_same() {
     let arrays = Npy::read_npz(fixture("types.npz")).unwrap();
     assert_eq!(arrays.len(), 12 * 2 * 2);
     for (name, array) in arrays {
-        assert_eq!(array.try_to_f32().unwrap(), expected(name.chars().next().unwrap()), "{name}");
+        assert_eq!(array.to_f32().unwrap(), expected(name.chars().next().unwrap()), "{name}");
     }
 }
 
 #[test]
 fn a_file_reads_and_maps_alike() {
     for array in [Npy::read(fixture("fortran.npy")), Npy::map(fixture("fortran.npy"))] {
-        assert_eq!(array.unwrap().try_to_f32().unwrap(), expected('f'));
+        assert_eq!(array.unwrap().to_f32().unwrap(), expected('f'));
     }
 }
 
 #[test]
 fn scalars_and_empty_arrays_keep_their_shapes() {
     let arrays = Npy::read_npz(fixture("edges.npz")).unwrap();
-    assert_eq!(arrays["scalar"].try_to_f32().unwrap(), gemmnet::ndarray::arr0(2.5).into_dyn());
-    assert_eq!(arrays["empty"].try_to_f32().unwrap().shape(), [0, 4]);
+    assert_eq!(arrays["scalar"].to_f32().unwrap(), gemmnet::ndarray::arr0(2.5).into_dyn());
+    assert_eq!(arrays["empty"].to_f32().unwrap().shape(), [0, 4]);
     assert!(Dataset::new(&arrays["scalar"], &arrays["scalar"]).is_err());
 }
 
@@ -99,7 +99,7 @@ fn a_large_mapped_file_gives_every_value_in_either_order() {
             write_npy(&path, &array);
             let expected = array.mapv(|count| count as f32);
             assert!(
-                Npy::map(&path).unwrap().try_to_f32().unwrap() == expected,
+                Npy::map(&path).unwrap().to_f32().unwrap() == expected,
                 "{shape:?}, {is_fortran}"
             );
         }
@@ -115,7 +115,7 @@ fn a_mapped_file_that_is_cut_short_later_is_an_error() {
     let data = Dataset::new(&x, Array1::<f32>::ones(4096)).unwrap();
     std::fs::File::options().write(true).open(&path).unwrap().set_len(200).unwrap();
     let training = Trainer::new(Mse::new(), Sgd::new(0.1)).fit(&mut network, &data).unwrap_err();
-    let errors = [training, network.predict(&x).unwrap_err(), x.try_to_f32().unwrap_err()];
+    let errors = [training, network.predict(&x).unwrap_err(), x.to_f32().unwrap_err()];
     for message in errors.map(|error| error.to_string()) {
         assert!(message.contains("x.npy") && message.contains("cut short"), "{message}");
     }
@@ -125,7 +125,7 @@ fn a_mapped_file_that_is_cut_short_later_is_an_error() {
 fn an_archives_other_arrays_are_left_out() {
     let arrays = Npy::read_npz(fixture("mixed.npz")).unwrap();
     assert_eq!(arrays.keys().collect::<Vec<_>>(), ["x"]);
-    assert_eq!(arrays["x"].try_to_f32().unwrap(), expected('f'));
+    assert_eq!(arrays["x"].to_f32().unwrap(), expected('f'));
 
     let message = Npy::read_npz(fixture("strings.npz")).unwrap_err().to_string();
     assert!(message.contains("names.npy") && message.contains("'<U3'"), "{message}");
@@ -153,7 +153,7 @@ fn headers_of_python_2_and_of_other_writers_are_read() {
         later_version(3),
     ] {
         std::fs::write(&path, bytes).unwrap();
-        let values = Npy::read(&path).unwrap().try_to_f32().unwrap();
+        let values = Npy::read(&path).unwrap().to_f32().unwrap();
         assert_eq!(values, Array::range(0.0, 8.0, 1.0).into_shape_with_order(vec![2, 4]).unwrap());
     }
 }

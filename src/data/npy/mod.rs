@@ -107,20 +107,10 @@ impl Npy {
     /// Returns a copy of all the values, converted to `f32`.
     ///
     /// It is an error if they do not fit in memory, or if a mapped file has been cut short.
-    pub fn try_to_f32(&self) -> Result<ArrayD<f32>> {
+    pub fn to_f32(&self) -> Result<ArrayD<f32>> {
         let mut values = filled(0.0, self.shape().iter().product(), "a copy of a NumPy array")?;
         read_all(self, &mut values)?;
         Ok(ArrayD::from_shape_vec(self.shape(), values).expect("the header's size was checked"))
-    }
-
-    /// Returns a copy of all the values, converted to `f32`.
-    ///
-    /// # Panics
-    ///
-    /// This panics where [`try_to_f32`](Self::try_to_f32) returns an error.
-    #[deprecated(note = "it panics if a mapped file has been cut short; use `try_to_f32`")]
-    pub fn to_f32(&self) -> ArrayD<f32> {
-        self.try_to_f32().unwrap_or_else(|error| panic!("{error}"))
     }
 
     fn from_reader(mut file: impl Read) -> Result<Self, Problem> {
