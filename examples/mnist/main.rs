@@ -29,6 +29,7 @@ use gemmnet::{Dataset, Error, Network, Result, Trainer, blas, metrics};
 
 use digits::{Digits, SIDE};
 use elastic::Elastic;
+use models::Length;
 use options::{Optimizer, Options};
 
 /// What shells report for a program that Ctrl-C ended.
@@ -63,7 +64,7 @@ fn run(options: &Options) -> Result<()> {
 
     println!("{mnist}\n");
     println!("{}\n", net.summary(recipe.batch_size)?);
-    print_blas();
+    println!("{}\n", blas::info());
 
     if options.load.is_none() {
         train(options, &mut net, &mnist.train)?;
@@ -140,6 +141,12 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
     if let Some(path) = &options.checkpoint {
         trainer = stop_on_ctrl_c(trainer.checkpoint(path))?;
     }
+    // With tiny batches, most of even one epoch would come after the recipe's last step.
+    if let (Length::Steps(steps), 1) = (recipe.length, epochs) {
+        trainer = trainer.on_step(move |step, _| {
+            Ok(if step.step < steps as u64 { Control::Continue } else { Control::Finish })
+        });
+    }
     if let Some(threads) = options.threads {
         trainer = trainer.threads(threads);
     }
@@ -160,18 +167,6 @@ fn prepare<'a>(options: &Options, digits: &'a Digits) -> Result<(Trainer<'a>, Da
         });
     }
     Ok((trainer, data))
-}
-
-fn print_blas() {
-    let blas = blas::info();
-    println!("{blas}");
-    if let Some(kernel) = blas.faster_kernel() {
-        println!(
-            "This OpenBLAS is older than the CPU, and has fallen back to slow kernels. \
-             Install a newer one, or set OPENBLAS_CORETYPE={kernel}."
-        );
-    }
-    println!();
 }
 
 fn print_epoch(epoch: &Epoch) {

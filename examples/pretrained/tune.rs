@@ -1,13 +1,18 @@
 //! Fine-tuning: a new head on a published model, and a few epochs at a low learning rate.
 
-use std::collections::BTreeSet;
+#[path = "../tabular/flags.rs"]
+mod flags;
+mod texts;
+
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use gemmnet::io::check_writable;
 use gemmnet::loss::CrossEntropy;
-use gemmnet::models::{self, ImageProcessor, Loader, Pooling, Tokenizer};
+use gemmnet::models::{self, ImageProcessor, Loader, Tokenizer};
 use gemmnet::ndarray::Array1;
 use gemmnet::optim::{AdamW, Schedule};
 use gemmnet::train::Control;
@@ -15,10 +20,14 @@ use gemmnet::{Dataset, Network, Result, Trainer};
 
 use crate::files::{self, Labelled, wrong};
 use crate::{Common, PICTURE_MODEL, TEXT_MODEL, noticed, print};
+use texts::TextFlags;
 
 const HELD_OUT: f64 = 0.2;
 /// A short run warms up for a tenth of its steps instead.
 const WARM_UP_STEPS: usize = 60;
+/// Every saved model has these files.
+const MODEL_FILES: [&str; 2] = ["config.json", "model.safetensors"];
+const UNUSED_NAME: &str = ".new-file";
 
 #[derive(Args)]
 pub struct Tune {
@@ -30,12 +39,6 @@ pub struct Tune {
     /// Where to write the tuned model
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
-    /// The column of texts [default: the wordier of two columns, or `text`]
-    #[arg(long, value_name = "COLUMN")]
-    text: Option<String>,
-    /// The column of labels [default: the other of two columns, or `label`]
-    #[arg(long, value_name = "COLUMN")]
-    label: Option<String>,
     /// How many times to go through the data
     #[arg(long, value_name = "N", default_value_t = 3)]
     epochs: usize,
@@ -54,6 +57,8 @@ pub struct Tune {
     /// Chooses the examples held out, the head's first weights, the batches and dropout
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
+    #[command(flatten)]
+    table: Box<TextFlags>,
 }
 
 /// The model to start from, and the data in the form that it takes.
@@ -61,7 +66,6 @@ struct Task {
     folder: PathBuf,
     /// The name of the new head's layer.
     head: &'static str,
-    tokenizer: Option<Tokenizer>,
     classes: Vec<String>,
     train: Dataset<'static>,
     test: Dataset<'static>,
@@ -69,23 +73,36 @@ struct Task {
 
 impl Tune {
     pub fn run(self, common: &Common, out: &mut (impl Write + Send)) -> Result<()> {
-        // A folder that cannot be made should not wait until after the training.
         if let Some(folder) = &self.save {
-            fs::create_dir_all(folder).map_err(|cause| wrong(folder, cause))?;
+            self.prepare(folder)?;
         }
         let task =
             if self.data.is_dir() { self.pictures(common)? } else { self.texts(common, out)? };
         let (rows, held_out, classes) = (task.train.rows(), task.test.rows(), task.classes.len());
         print(out, format!("{rows} examples of {classes} classes, and {held_out} held out"))?;
 
-        let loader = Loader::new(&task.folder).pooling(Pooling::Mean).new_head_for(&task.classes);
+        let loader = Loader::new(&task.folder).embedding().new_head_for(&task.classes);
         let mut net = loader.seed(self.seed).load()?;
         let accuracy = self.fit(&mut net, &task, common, out)?;
         if let Some(folder) = &self.save {
             models::save(&net, folder)?;
-            task.tokenizer.map_or(Ok(()), |tokenizer| tokenizer.save(folder))?;
         }
         print(out, format!("held-out accuracy: {:.2}%", 100.0 * accuracy))
+    }
+
+    /// Makes the folder for the model, and refuses now what would fail after the training.
+    fn prepare(&self, folder: &Path) -> Result<()> {
+        let resolved = folder.canonicalize().ok();
+        let mut data = self.test.iter().chain([&self.data]);
+        if resolved.is_some() && data.any(|path| path.canonicalize().ok() == resolved) {
+            return Err(wrong(folder, "--save names the data; choose another folder"));
+        }
+        fs::create_dir_all(folder).map_err(|cause| wrong(folder, cause))?;
+        check_writable(folder.join(UNUSED_NAME))
+            .map_err(|error| wrong(folder, format_args!("it cannot take a new file: {error}")))?;
+        // Saving replaces a link, so it does not matter what the link leads to.
+        let files = MODEL_FILES.map(|name| folder.join(name));
+        files.iter().filter(|file| !file.is_symlink()).try_for_each(check_writable)
     }
 
     /// Returns the accuracy on the examples held out.
@@ -119,19 +136,20 @@ impl Tune {
     }
 
     fn texts(&self, common: &Common, out: &mut impl Write) -> Result<Task> {
-        let table = files::table(&self.data)?;
-        let columns = files::columns(&table, self.text.as_deref(), self.label.as_deref())?;
-        let train = files::texts(&self.data, &table, &columns)?;
-        print(out, format!("texts from `{}`, labels from `{}`", columns[0], columns[1]))?;
-        let read = |path: &Path| files::texts(path, &files::table(path)?, &columns);
-        let (test, classes) = (self.test.as_deref().map(read).transpose()?, self.classes(&train)?);
+        let (layout, train) = self.table.read(&self.data)?;
+        let test = self.test.as_deref().map(|path| layout.read(path)).transpose()?;
+        let classes = layout.classes.names().to_vec();
+        print(
+            out,
+            format!("texts from `{}`, labels from `{}`", layout.text_column, layout.label_column),
+        )?;
 
         let folder = common.folder(TEXT_MODEL)?;
         let tokenizer = Tokenizer::load(&folder)?;
         let (train, test) = self.split(&classes, train, test, |texts, targets| {
             noticed(tokenizer.encode(texts)?).dataset(targets)
         })?;
-        Ok(Task { folder, head: "classifier", tokenizer: Some(tokenizer), classes, train, test })
+        Ok(Task { folder, head: "classifier", classes, train, test })
     }
 
     fn pictures(&self, common: &Common) -> Result<Task> {
@@ -142,11 +160,11 @@ impl Tune {
         let (train, test) = self.split(&classes, train, test, |paths, targets| {
             Dataset::new(processor.read(paths)?, targets)
         })?;
-        Ok(Task { folder, head: "fc", tokenizer: None, classes, train, test })
+        Ok(Task { folder, head: "fc", classes, train, test })
     }
 
     /// Returns the distinct labels, in order.
-    fn classes<T>(&self, data: &Labelled<T>) -> Result<Vec<String>> {
+    fn classes(&self, data: &Labelled<PathBuf>) -> Result<Vec<String>> {
         let classes: Vec<_> = BTreeSet::from_iter(&data.labels).into_iter().cloned().collect();
         match classes.len() {
             ..2 => Err(wrong(&self.data, "a classifier needs examples of at least two classes")),
@@ -162,10 +180,11 @@ impl Tune {
         test: Option<Labelled<T>>,
         encode: impl Fn(&[T], Array1<usize>) -> Result<Dataset<'static>>,
     ) -> Result<(Dataset<'static>, Dataset<'static>)> {
+        let places: HashMap<_, _> = classes.iter().zip(0..).collect();
         let dataset = |path: &Path, data: Labelled<T>| {
             let unknown =
                 |label| wrong(path, format!("no training example has the label {label:?}"));
-            let class = |label| classes.binary_search(label).map_err(|_| unknown(label));
+            let class = |label| places.get(label).copied().ok_or_else(|| unknown(label));
             encode(&data.examples, data.labels.iter().map(class).collect::<Result<_>>()?)
         };
         let train = dataset(&self.data, train)?;

@@ -14,6 +14,7 @@ use ndarray::ArrayD;
 
 use crate::array::{ArrayShape, ReadRows, Rows, Scaling, read_all};
 use crate::error::{Error, Result};
+use crate::memory::filled;
 use header::{Header, Problem};
 use number::{Encoded, Request};
 use row_file::RowFile;
@@ -105,15 +106,11 @@ impl Npy {
 
     /// Returns a copy of all the values, converted to `f32`.
     ///
-    /// # Panics
-    ///
-    /// This panics if the array came from [`map`](Self::map) and its file can no longer be read.
-    /// Training and prediction return an error instead.
-    pub fn to_f32(&self) -> ArrayD<f32> {
-        let mut array = ArrayD::zeros(self.shape());
-        read_all(self, array.as_slice_mut().expect("a new array is contiguous"))
-            .unwrap_or_else(|error| panic!("{error}"));
-        array
+    /// It is an error if they do not fit in memory, or if a mapped file has been cut short.
+    pub fn to_f32(&self) -> Result<ArrayD<f32>> {
+        let mut values = filled(0.0, self.shape().iter().product(), "a copy of a NumPy array")?;
+        read_all(self, &mut values)?;
+        Ok(ArrayD::from_shape_vec(self.shape(), values).expect("the header's size was checked"))
     }
 
     fn from_reader(mut file: impl Read) -> Result<Self, Problem> {
@@ -172,6 +169,10 @@ impl ReadRows for Npy {
 
     fn is_in_memory(&self) -> bool {
         matches!(self.values, Values::InMemory(_))
+    }
+
+    fn holds_bytes(&self) -> bool {
+        self.header.number_type.is_byte
     }
 }
 
