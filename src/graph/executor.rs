@@ -7,7 +7,7 @@ use super::plan::{Plan, Request, Slot};
 use super::{Graph, NamedLayer};
 use crate::array::Shape;
 use crate::error::Result;
-use crate::layer::{Blob, Blobs, Cache, Layout, Scratch, WEIGHT};
+use crate::layer::{Blob, Blobs, Cache, Layout, Param, Scratch, WEIGHT};
 use crate::memory::{Buffer, NodeGradients};
 
 /// The plan that was used longest ago makes room for one more than this.
@@ -102,6 +102,12 @@ impl Blobs for Values<'_> {
 
     fn layout(&self, node: usize) -> Layout {
         self.plan.layouts[node]
+    }
+
+    fn param(&self, node: usize) -> Option<&Param> {
+        let Slot::Weight(layer) = self.plan.slots[node] else { return None };
+        let weight = &self.layers[layer].layer.params()[WEIGHT];
+        (*weight.shape() == **self.plan.shape(node)).then_some(weight)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Cache, Elementwise, Layout, Normalization};
 use crate::array::Shape;
 use crate::blas::Matrix;
 use crate::memory::{Buffer, NodeGradients, Sink, as_array, as_array_mut, as_matrix_mut};
-use crate::param::ParamGradient;
+use crate::param::{Param, ParamGradient};
 use crate::random::Key;
 use crate::threads::Threads;
 
@@ -35,6 +35,11 @@ pub(crate) trait Blobs: Sync {
 
     fn layout(&self, _node: usize) -> Layout {
         Layout::Standard
+    }
+
+    /// Returns the parameter whose values a node repeats, if it is a view of one.
+    fn param(&self, _node: usize) -> Option<&Param> {
+        None
     }
 }
 
@@ -87,6 +92,12 @@ impl<'a> Operands<'a> {
     #[inline]
     pub fn input(&self, index: usize) -> Blob<'a> {
         self.blobs.blob(self.inputs[index])
+    }
+
+    /// Returns the parameter that an input is a view of, if it is one.
+    #[allow(dead_code)]
+    pub fn input_param(&self, index: usize) -> Option<&'a Param> {
+        self.blobs.param(self.inputs[index])
     }
 
     pub fn input_layout(&self, index: usize) -> Layout {
