@@ -10,6 +10,7 @@ mod guard;
 mod items;
 mod matrix;
 mod openblas;
+mod panels;
 mod product;
 mod tiling;
 
@@ -25,6 +26,7 @@ pub use matrix::Transpose;
 pub(crate) use matrix::{Matrix, MatrixMut};
 pub(crate) use openblas::check_library;
 pub use openblas::{Info, Threading, info};
+pub(crate) use panels::{Factor, Panels};
 pub(crate) use product::{Product, UPDATE_WORK, sum_products};
 pub(crate) use tiling::{Grid, Tile};
 

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::call::{multiply, scale};
 use super::items::{Caller, Item, Items, Tiled};
 use super::matrix::{Matrix, MatrixMut, Transpose};
+use super::panels::Factor;
 use super::tiling::{Kernels, Tile, Tiling};
 use crate::error::Result;
 use crate::kernels::simd;
@@ -22,25 +23,36 @@ pub(crate) struct Product<'a> {
     kernels: Kernels,
     alpha: f32,
     a: Matrix<'a>,
-    b: Matrix<'a>,
+    b: Factor<'a>,
 }
 
 impl<'a> Product<'a> {
     /// Declares the product of two operands whose sizes agree.
     #[inline]
-    pub fn new(trans_a: Transpose, trans_b: Transpose, a: Matrix<'a>, b: Matrix<'a>) -> Self {
-        Self::with_kernels(Kernels::in_use(), 1.0, trans_a.apply(a), trans_b.apply(b))
+    pub fn new(
+        trans_a: Transpose,
+        trans_b: Transpose,
+        a: Matrix<'a>,
+        b: impl Into<Factor<'a>>,
+    ) -> Self {
+        Self::with_kernels(Kernels::in_use(), 1.0, trans_a.apply(a), b.into().with_flag(trans_b))
     }
 
     #[inline]
-    pub(super) fn with_kernels(kernels: Kernels, alpha: f32, a: Matrix<'a>, b: Matrix<'a>) -> Self {
-        Self { kernels, alpha, a, b }
+    pub(super) fn with_kernels(
+        kernels: Kernels,
+        alpha: f32,
+        a: Matrix<'a>,
+        b: impl Into<Factor<'a>>,
+    ) -> Self {
+        Self { kernels, alpha, a, b: b.into() }
     }
 
-    /// Declares `(A·B)ᵀ` as `Bᵀ·Aᵀ`.
+    /// Declares `(A·B)ᵀ` as `Bᵀ·Aᵀ`, where `B` is a plain matrix.
     #[inline]
     pub fn transposed(self) -> Self {
-        Self { a: self.b.transposed(), b: self.a.transposed(), ..self }
+        let b = self.b.whole().expect("panels are only ever a right operand");
+        Self { a: b.transposed(), b: self.a.transposed().into(), ..self }
     }
 
     /// Returns the rows and columns of the result.
@@ -74,8 +86,9 @@ impl<'a> Product<'a> {
         task: impl Fn(ProductTile<'_>, MatrixMut<'_>, Option<MatrixMut<'_>>) + Sync,
     ) -> Result<()> {
         thread_local!(static PARTIAL_SUMS: RefCell<Buffer> = RefCell::default());
-        let flags = (self.a.flag(), self.b.flag());
-        let Some(depth) = self.kernels.row_depth(flags, self.sizes()) else {
+        let row_depth =
+            |b: Matrix<'_>| self.kernels.row_depth((self.a.flag(), b.flag()), self.sizes());
+        let Some(depth) = self.b.whole().and_then(row_depth) else {
             return self.for_each_tile(threads, c, second, task);
         };
         let [_, n, k] = self.sizes();
@@ -147,8 +160,8 @@ impl<'a> Product<'a> {
     /// Computes `c = product + beta · c` on the calling thread, as part of an item.
     #[inline]
     pub fn write_in_item(&self, caller: Caller<'_>, beta: f32, mut c: MatrixMut<'_>) {
-        if self.kernels.prefer_one_call(self.sizes()) {
-            return multiply(caller.0, self.kernels, self.alpha, self.a, self.b, beta, c);
+        if let Some(b) = self.b.whole().filter(|_| self.kernels.prefer_one_call(self.sizes())) {
+            return multiply(caller.0, self.kernels, self.alpha, self.a, b, beta, c);
         }
         let Tiling { grid, depth } = self.tiling();
         for tile in (0..grid.len()).map(|index| grid.tile(index)) {
@@ -171,7 +184,7 @@ impl<'a> Product<'a> {
 
     #[inline]
     fn tiling(&self) -> Tiling {
-        Tiling::plan(self.kernels, (self.a.flag(), self.b.flag()), self.sizes())
+        Tiling::for_factor(self.kernels, self.a.flag(), self.b, self.sizes())
     }
 
     #[inline]

@@ -1,14 +1,15 @@
 //! The dense layer: three matrix products.
 
 use super::{
-    BIAS, Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, WeightGradient,
-    built_in, rows_of_features,
+    BIAS, Backward, BuiltIn, Forward, Layer, Param, Record, Sinks, Stepping, WEIGHT,
+    WeightGradient, built_in, rows_of_features,
 };
 use crate::array::Shape;
 use crate::blas::Transpose::{NoTrans, Trans};
-use crate::blas::{Matrix, MatrixMut, Product};
+use crate::blas::{Factor, Matrix, MatrixMut, Product};
 use crate::error::Result;
 use crate::kernels::add_rows;
+use crate::memory::Sink;
 use crate::onnx::Setting::Int;
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
@@ -36,7 +37,7 @@ pub struct Linear {
 // A is (B, in), W is (out, in), Z is (B, out); a gradient has the shape of its value.
 impl Linear {
     /// `Z = A·Wᵀ`
-    fn output<'a>(a: Matrix<'a>, w: Matrix<'a>) -> Product<'a> {
+    fn output<'a>(a: Matrix<'a>, w: Factor<'a>) -> Product<'a> {
         Product::new(NoTrans, Trans, a, w)
     }
 
@@ -46,23 +47,21 @@ impl Linear {
     }
 
     /// `dA = dZ·W`
-    fn input_gradient<'a>(dz: Matrix<'a>, w: Matrix<'a>) -> Product<'a> {
+    fn input_gradient<'a>(dz: Matrix<'a>, w: Factor<'a>) -> Product<'a> {
         Product::new(NoTrans, NoTrans, dz, w)
     }
 }
 
-impl Layer for Linear {
-    built_in!("Linear", params);
-
-    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let a = rows_of_features(inputs, Some(self.inputs))?;
-        a.with_extent(a.len() - 1, self.outputs)
-    }
-
-    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let product = Self::output(pass.node.input(0).matrix(), self.params[WEIGHT].matrix());
+/// A tied head takes these two steps as well, with the table of an embedding as its weight.
+impl Linear {
+    #[inline]
+    pub(super) fn forward_with(
+        pass: &mut Forward<'_>,
+        w: Factor<'_>,
+        bias: Option<&[f32]>,
+    ) -> Result<()> {
+        let product = Self::output(pass.node.input(0).matrix(), w);
         let (threads, epilogue) = (pass.threads(), pass.epilogue);
-        let bias = self.params.get(BIAS).map(Param::values);
         let z = MatrixMut::new(pass.output, product.dim());
         let next = pass.epilogue_output.as_mut().map(|next| MatrixMut::new(next, product.dim()));
         product.for_tiles(threads, z, next, |tile, mut z, next| {
@@ -76,20 +75,45 @@ impl Layer for Linear {
         })
     }
 
-    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (a, w) = (pass.node.input(0).matrix(), self.params[WEIGHT].matrix());
-        let (threads, dz) =
-            (pass.threads(), Matrix::new(pass.output_gradient, pass.output.shape.matrix()));
-        if let Some(dw) = pass.sinks.param(WEIGHT) {
+    /// Writes the gradients of the input and of the weight, whose place `weight_sink` finds.
+    #[inline]
+    pub(super) fn backward_with(
+        pass: &mut Backward<'_>,
+        w: Factor<'_>,
+        weight_sink: impl for<'s> FnOnce(&'s mut Sinks<'_>) -> Option<Sink<'s>>,
+    ) -> Result<()> {
+        let a = pass.node.input(0).matrix();
+        let dz = Matrix::new(pass.output_gradient, pass.output.shape.matrix());
+        let threads = pass.threads();
+        if let Some(dw) = weight_sink(&mut pass.sinks) {
             Self::weight_gradient(dz, a).write(threads, dw.beta(), dw.values)?;
-        }
-        if let Some(db) = pass.sinks.param(BIAS) {
-            add_rows(threads, db.into_sum(), pass.output_gradient);
         }
         if let Some(da) = pass.sinks.input(0) {
             Self::input_gradient(dz, w).write(threads, da.beta(), da.values)?;
         }
         Ok(())
+    }
+}
+
+impl Layer for Linear {
+    built_in!("Linear", params);
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        let a = rows_of_features(inputs, Some(self.inputs))?;
+        a.with_extent(a.len() - 1, self.outputs)
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        let bias = self.params.get(BIAS).map(Param::values);
+        Self::forward_with(pass, self.params[WEIGHT].factor(), bias)
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let threads = pass.threads();
+        if let Some(db) = pass.sinks.param(BIAS) {
+            add_rows(threads, db.into_sum(), pass.output_gradient);
+        }
+        Self::backward_with(pass, self.params[WEIGHT].factor(), |sinks| sinks.param(WEIGHT))
     }
 
     fn multiplications(&self, inputs: &[Shape]) -> u64 {

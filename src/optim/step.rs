@@ -47,7 +47,7 @@ pub(crate) fn prepare(
     }
     for (index, ParamState { moments, .. }) in state.param_states.iter_mut().enumerate() {
         let param = network.numbered_mut(index);
-        let dim = param.value().dim();
+        let dim = param.stored_dim();
         if moments.iter().any(|moment| moment.dim() != dim) {
             return Err(foreign());
         }
@@ -77,7 +77,7 @@ pub(super) fn step(
     };
     for (index, (gradient, name)) in gradients.params.iter().zip(&*gradients.names).enumerate() {
         let values = gradient.written().unwrap_or_default();
-        if gradient.dim != network.numbered_mut(index).value().dim() {
+        if gradient.dim != network.numbered_mut(index).stored_dim() {
             return Err(foreign());
         } else if let Some(at) = first_beyond(values, limit) {
             let subject = format!("gradient of `{name}`");

@@ -39,7 +39,7 @@ impl ParamGradient {
     /// Empties it and makes room for the gradient of `param`, as far as that is to be stored.
     pub fn reset_for(&mut self, name: &str, param: &Param, storage: Storage) -> Result<()> {
         (self.is_wanted, self.writers) = (false, 0);
-        (self.dim, self.is_learned) = (param.value().dim(), param.role == Role::Learned);
+        (self.dim, self.is_learned) = (param.stored_dim(), param.role == Role::Learned);
         self.expanded.take();
         match storage {
             Storage::Rows => self.rows.get_or_insert_default().clear(),

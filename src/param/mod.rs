@@ -1,20 +1,24 @@
 //! A layer's learned values.
 
+mod forms;
 mod gradients;
 mod init;
 mod revision;
 mod rows;
+mod stored;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
+pub(crate) use forms::{Form, Forms};
 pub use gradients::Gradients;
 pub(crate) use gradients::{ParamGradient, Storage};
 pub use init::Init;
 pub(crate) use revision::Revision;
 pub(crate) use rows::fetch_rows;
+use stored::Stored;
 
 use crate::array::{AnyArray, Rows, Shape, Tuple, check_finite, to_f32};
-use crate::blas::{Matrix, prefers_spaced_rows};
+use crate::blas::{Factor, Matrix};
 use crate::error::{Error, Result, require};
 use crate::kernels::first_non_finite;
 use crate::memory::{aligned, as_matrix};
@@ -32,12 +36,14 @@ pub(crate) enum Role {
 }
 
 /// A named `Array2<f32>` that training changes. A weight is (out, in) and a bias (1, out).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Param {
     name: String,
     shape: Vec<usize>,
     /// The values are empty until they are drawn or set, so that declaring a layer cannot fail.
-    value: Array2<f32>,
+    value: Stored,
+    /// Only a parameter that is served keeps other forms of its values.
+    forms: Option<Forms>,
     pub(crate) revision: Revision,
     pub(crate) init: Init,
     pub(crate) role: Role,
@@ -55,7 +61,8 @@ impl Param {
         Self {
             name: name.to_owned(),
             shape: shape.to_vec(),
-            value: Array2::zeros((0, 0)),
+            value: Stored::Array(Array2::zeros((0, 0))),
+            forms: None,
             revision: Revision::fresh(),
             init,
             role: Role::Learned,
@@ -77,13 +84,13 @@ impl Param {
 
     /// Returns the values of the parameter.
     pub fn value(&self) -> ArrayView2<'_, f32> {
-        self.value.view()
+        self.value.array().view()
     }
 
     /// Borrows the values of the parameter, to change them in place.
     pub fn value_mut(&mut self) -> ArrayViewMut2<'_, f32> {
-        self.revision = Revision::fresh();
-        self.value.view_mut()
+        self.note_change();
+        self.value.array_mut().view_mut()
     }
 
     /// Replaces the values of the parameter by a finite array, shaped as [`shape`](Self::shape) or as
@@ -96,9 +103,25 @@ impl Param {
         let (_, values) = to_f32(&value)?;
         check_finite(&self.name, &Rows::Span(0..dim.0), &values)?;
         if !self.is_initialized() {
-            self.value = aligned::zeros(dim)?;
+            self.value = Stored::Array(aligned::zeros(dim)?);
         }
         self.value_mut().assign(&as_matrix(&values, dim));
+        Ok(())
+    }
+
+    /// Stores a served weight in panels of 64 outputs each, which OpenBLAS's AVX-512 kernels read in
+    /// the order of memory. Other kernels gain nothing, and predictions may change in their last bits.
+    ///
+    /// A Linear, a tied head and an embedding read the panels. Anything else that reads the values, as
+    /// [`value`](Self::value) and saving do, keeps an array beside them. Changing or training the
+    /// parameter stores it as an array again.
+    pub fn store_in_panels(&mut self) -> Result<()> {
+        if !self.is_initialized() {
+            return Err(Error::invalid(format!("`{}` has no values yet", self.name)));
+        }
+        if let Stored::Array(array) = &self.value {
+            self.value = Stored::in_panels(array.view())?;
+        }
         Ok(())
     }
 
@@ -143,29 +166,71 @@ impl Param {
     }
 
     pub(crate) fn is_initialized(&self) -> bool {
-        !self.value.is_empty()
+        self.stored_dim() != (0, 0)
     }
 
-    /// Returns the values row by row. A weight that is stored for serving has no such slice.
+    /// Returns the rows and columns that the parameter holds, without reading its values.
+    #[inline]
+    pub(crate) fn stored_dim(&self) -> (usize, usize) {
+        self.value.dim()
+    }
+
+    /// Returns the values row by row. A weight that is stored by columns has no such slice.
+    #[inline]
     pub(crate) fn values(&self) -> &[f32] {
-        self.value.as_slice().expect("only a weight that products read is ever column-major")
+        let values = self.value.array().as_slice();
+        values.expect("only a weight that products read is ever column-major")
     }
 
-    /// Returns the values as an operand of a product, however they are stored.
+    /// Returns the values as the right operand of a product, however they are stored.
+    #[inline]
+    pub(crate) fn factor(&self) -> Factor<'_> {
+        self.value.factor()
+    }
+
+    /// Returns the values as a matrix that a product can take any part of.
     #[inline]
     pub(crate) fn matrix(&self) -> Matrix<'_> {
-        Matrix::from_view(self.value.view()).expect("a parameter is stored by rows or by columns")
+        self.value.matrix()
+    }
+
+    /// Writes the rows of these numbers, one after another, however the values are stored.
+    #[inline]
+    pub(crate) fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
+        let width = self.stored_dim().1;
+        if let Stored::Array(array) = &self.value
+            && let Some(table) = array.as_slice()
+        {
+            fetch_rows(table, width, rows.clone());
+        }
+        rows.zip(to.chunks_exact_mut(width)).for_each(|(row, to)| self.value.copy_row(row, to));
+    }
+
+    /// Makes the parameter keep the other forms that layers derive from it, until its values change.
+    pub(crate) fn keep_forms(&mut self) {
+        self.forms.get_or_insert_default();
+    }
+
+    pub(crate) fn forms(&self) -> Option<&Forms> {
+        self.forms.as_ref()
     }
 
     /// Takes values that were read for this parameter, without copying them.
     pub(crate) fn adopt(&mut self, value: Array2<f32>) {
-        (self.value, self.revision) = (value, Revision::fresh());
+        self.value = Stored::Array(value);
+        self.note_change();
+    }
+
+    fn note_change(&mut self) {
+        self.revision = Revision::fresh();
+        self.forms = None;
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        match self.value.as_slice() {
+        let array = self.value.array();
+        match array.as_slice() {
             Some(values) => first_non_finite(values).is_none(),
-            None => self.value.iter().all(|value| value.is_finite()),
+            None => array.iter().all(|value| value.is_finite()),
         }
     }
 
@@ -179,15 +244,17 @@ impl Param {
         Ok(())
     }
 
-    /// Stores the values column by column, which flips the flag of every product that reads them.
+    /// Stores an array column by column, which flips the flag of every product that reads it.
     pub(crate) fn store_column_major(&mut self) -> Result<()> {
-        self.value = column_major(self.value.view())?;
+        if let Stored::Array(array) = &self.value {
+            self.value = Stored::by_columns(array.view())?;
+        }
         Ok(())
     }
 
     pub(crate) fn store_row_major(&mut self) -> Result<()> {
-        if !self.value.is_standard_layout() {
-            self.value = aligned::copy(self.value.view())?;
+        if let Some(by_rows) = self.value.by_rows()? {
+            self.value = by_rows;
         }
         Ok(())
     }
@@ -200,27 +267,6 @@ impl Param {
             return Err(Error::shape(&self.name, expected, Tuple(&self.shape)));
         }
         Ok((rows, columns))
-    }
-}
-
-fn column_major(matrix: ArrayView2<'_, f32>) -> Result<Array2<f32>> {
-    let copy = if prefers_spaced_rows() { aligned::spaced_copy } else { aligned::copy };
-    Ok(copy(matrix.t())?.reversed_axes())
-}
-
-impl Clone for Param {
-    fn clone(&self) -> Self {
-        // A plain clone would lose the alignment.
-        let aligned = match self.value.is_standard_layout() {
-            true => aligned::copy(self.value.view()),
-            false => column_major(self.value.view()),
-        };
-        Self {
-            name: self.name.clone(),
-            shape: self.shape.clone(),
-            value: aligned.unwrap_or_else(|_| self.value.clone()),
-            ..*self
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! and the kernel family: never of timing, the thread count or what is fused with the product.
 
 mod packing;
+mod panels;
 mod small_matrix;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 
 use super::matrix::Transpose::{self, NoTrans, Trans};
 use super::openblas::info;
+use super::panels::Factor;
 
 /// Tile widths are multiples of the widest vector.
 const LANES: usize = 16;
@@ -144,10 +146,27 @@ pub(super) struct Tiling {
 impl Tiling {
     #[inline]
     pub fn plan(kernels: Kernels, flags: (Transpose, Transpose), sizes: [usize; 3]) -> Self {
+        let call = if is_tiny(sizes) { sizes } else { call(kernels, flags, sizes) };
+        Self::of_calls(flags.0, sizes, call)
+    }
+
+    /// Plans a product whose right operand may lie in panels.
+    #[inline]
+    pub fn for_factor(kernels: Kernels, left: Transpose, b: Factor<'_>, sizes: [usize; 3]) -> Self {
+        let [m, n, k] = sizes;
+        let call = match b {
+            Factor::Matrix(b) => return Self::plan(kernels, (left, b.flag()), sizes),
+            Factor::Panels(_) => panels::backward_call(m, n),
+            Factor::TransposedPanels(_) => panels::forward_call(kernels, m, k),
+        };
+        Self::of_calls(left, sizes, call)
+    }
+
+    #[inline]
+    fn of_calls(left: Transpose, sizes: [usize; 3], call: [usize; 3]) -> Self {
         let [m, n, _] = sizes;
-        let [rows, columns, depth] =
-            if is_tiny(sizes) { sizes } else { call(kernels, flags, sizes) };
-        let down_first = flags.0 == NoTrans && m < n;
+        let [rows, columns, depth] = call;
+        let down_first = left == NoTrans && m < n;
         Self {
             grid: Grid { down_first, ..Grid::new((m, n), (rows, columns)) },
             depth: depth.max(1),

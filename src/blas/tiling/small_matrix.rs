@@ -6,7 +6,7 @@ use super::LANES;
 use crate::blas::Transpose::{self, NoTrans, Trans};
 
 /// OpenBLAS gives at most this many multiplications to a small-matrix kernel.
-const MAX_WORK: usize = 1_000_000;
+pub(super) const MAX_WORK: usize = 1_000_000;
 
 /// OpenBLAS gives at most this many outputs to the NT kernel, which takes dot products.
 const MAX_DOT_OUTPUTS: usize = 1_200;
@@ -20,7 +20,7 @@ const DOT_COLUMNS: usize = 64;
 const WIDE_DOT_LENGTHS: RangeInclusive<usize> = 512..=976;
 
 /// The other kernels work on six rows at a time.
-const KERNEL_ROWS: usize = 6;
+pub(super) const KERNEL_ROWS: usize = 6;
 /// A band of the right operand this deep and [`BAND_COLUMNS`] wide stays in the L1 cache.
 const BAND_DEPTH: usize = 160;
 const BAND_COLUMNS: usize = 128;
@@ -86,6 +86,6 @@ pub(super) fn call(left: Transpose, m: usize, n: usize, k: usize) -> Option<[usi
 }
 
 /// Returns the length of the fewest nearly equal parts of at most `longest`, in whole vectors.
-fn even_part(length: usize, longest: usize) -> usize {
+pub(super) fn even_part(length: usize, longest: usize) -> usize {
     length.div_ceil(length.div_ceil(longest)).next_multiple_of(LANES).min(length)
 }

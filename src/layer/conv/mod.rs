@@ -14,7 +14,6 @@ mod winograd;
 use finish::Finish;
 pub use layers::{Conv1d, Conv2d, ConvTranspose2d};
 use method::{Geometry, Task};
-use weights::ServedWeight;
 
 use super::image::channels::PixelRuns;
 use super::image::window::{Slide, Window};
@@ -29,7 +28,7 @@ use crate::kernels::winograd::SCHEMES;
 use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::{Int, Ints};
 use crate::onnx::{OnnxOperands, Program};
-use crate::param::Init;
+use crate::param::{Form, Init};
 use crate::threads::Threads;
 
 /// Bringing one weight to a product takes about as long as this many multiplications.
@@ -47,7 +46,6 @@ pub(super) struct Convolution {
     /// How the weight and the bias start.
     init: [Init; 2],
     params: Vec<Param>,
-    served: Option<ServedWeight>,
 }
 
 impl Convolution {
@@ -57,9 +55,9 @@ impl Convolution {
         output_padding: Option<[usize; 2]>,
         has_bias: bool,
     ) -> Self {
-        let (init, params, served) = ([Init::PyTorch; 2], Vec::new(), None);
+        let init = [Init::PyTorch; 2];
         let mut layer =
-            Self { inputs, outputs, groups, window, output_padding, init, params, served };
+            Self { inputs, outputs, groups, window, output_padding, init, params: Vec::new() };
         layer.declare_params(has_bias);
         layer
     }
@@ -153,8 +151,9 @@ impl Convolution {
         let mut prepare = |form: &mut Buffer| {
             weights::prepare(threads, (geometry, scheme), param.values(), form, scratch)
         };
-        let weight = match self.served.as_ref().filter(|served| served.is_current(param)) {
-            Some(served) => served.form(index, prepare)?,
+        let form = index.map_or(Form::Filters, |scheme| Form::Winograd { scheme });
+        let weight = match param.forms() {
+            Some(forms) => forms.get(form, prepare)?,
             None if saved.values().is_empty() => {
                 prepare(saved)?;
                 saved.values()
@@ -294,7 +293,7 @@ impl BuiltIn for Convolution {
     }
 
     fn prepare_for_serving(&mut self) -> Result<()> {
-        self.served = Some(ServedWeight::new(&self.params[WEIGHT]));
+        self.params[WEIGHT].keep_forms();
         Ok(())
     }
 }

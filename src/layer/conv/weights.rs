@@ -3,54 +3,18 @@
 //! A parameter is (out, in, taps), as in PyTorch. The direct methods take (taps, in, out), and
 //! Winograd's takes (n², in, out).
 
-use std::sync::{Arc, OnceLock};
-
 use super::method::Geometry;
 use super::winograd::{once, spaced};
 use crate::error::Result;
 use crate::kernels::ELEMENT_WORK;
-use crate::kernels::winograd::{MAX_POINTS, SCHEMES, Scheme, Transform};
+use crate::kernels::winograd::{MAX_POINTS, Scheme, Transform};
 use crate::memory::{Buffer, Sink};
-use crate::param::{Param, Revision};
 use crate::threads::Threads;
 
 /// Reordering moves this many output channels together, which fill a cache line.
 const BLOCK: usize = 16;
 /// A transform takes this many values of each matrix at once, so that they stay in cache.
 const CHUNK: usize = 128;
-
-/// The forms of one revision of a weight, each made when a prediction first needs it.
-#[derive(Clone, Debug)]
-pub struct ServedWeight {
-    revision: Revision,
-    /// The direct form comes first, and then one for each scheme.
-    forms: Arc<[OnceLock<Buffer>; 1 + SCHEMES.len()]>,
-}
-
-impl ServedWeight {
-    pub fn new(weight: &Param) -> Self {
-        Self { revision: weight.revision, forms: Arc::default() }
-    }
-
-    pub fn is_current(&self, weight: &Param) -> bool {
-        self.revision == weight.revision
-    }
-
-    /// Returns the form for a scheme, and calls `make` to fill it if this is its first use.
-    pub fn form(
-        &self,
-        scheme: Option<usize>,
-        make: impl FnOnce(&mut Buffer) -> Result<()>,
-    ) -> Result<&[f32]> {
-        let cell = &self.forms[scheme.map_or(0, |scheme| scheme + 1)];
-        if let Some(form) = cell.get() {
-            return Ok(form.values());
-        }
-        let mut form = Buffer::default();
-        make(&mut form)?;
-        Ok(cell.get_or_init(|| form).values())
-    }
-}
 
 /// Fills `form` with the weight as the method of this scheme takes it.
 pub fn prepare(

@@ -1,0 +1,132 @@
+//! A weight in panels, and the right operand of a product, which is either that or a plain matrix.
+//!
+//! A panel holds the weights of a few outputs as one small (in, outputs) matrix. A kernel that does
+//! not pack its operands then reads it in the order of memory.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::matrix::{Matrix, Transpose};
+use crate::error::Result;
+use crate::memory::aligned;
+
+/// The outputs of one panel fill four AVX-512 vectors.
+pub(super) const PANEL_WIDTH: usize = 64;
+
+/// The values of an (out, in) weight.
+#[derive(Debug)]
+pub(crate) struct Panels {
+    dim: (usize, usize),
+    /// Each panel lies below the one before. The last is filled up with zeros.
+    values: Array2<f32>,
+}
+
+impl Panels {
+    pub fn of(weight: ArrayView2<'_, f32>) -> Result<Self> {
+        let (outputs, inputs) = weight.dim();
+        let mut values = aligned::zeros((outputs.div_ceil(PANEL_WIDTH) * inputs, PANEL_WIDTH))?;
+        let panels = values.axis_chunks_iter_mut(Axis(0), inputs);
+        for (mut panel, rows) in panels.zip(weight.axis_chunks_iter(Axis(0), PANEL_WIDTH)) {
+            panel.slice_mut(s![.., ..rows.nrows()]).assign(&rows.t());
+        }
+        Ok(Self { dim: weight.dim(), values })
+    }
+
+    pub fn dim(&self) -> (usize, usize) {
+        self.dim
+    }
+
+    /// Writes the weight to an (out, in) matrix.
+    pub fn copy_to(&self, mut weight: ArrayViewMut2<'_, f32>) {
+        for (index, mut rows) in weight.axis_chunks_iter_mut(Axis(0), PANEL_WIDTH).enumerate() {
+            let outputs = rows.nrows();
+            rows.assign(&self.panel(index).slice(s![.., ..outputs]).t());
+        }
+    }
+
+    /// Writes the weights of one output.
+    pub fn copy_row(&self, row: usize, to: &mut [f32]) {
+        let panel = self.panel(row / PANEL_WIDTH);
+        to.iter_mut().zip(panel.column(row % PANEL_WIDTH)).for_each(|(to, &value)| *to = value);
+    }
+
+    fn panel(&self, index: usize) -> ArrayView2<'_, f32> {
+        let inputs = self.dim.1;
+        self.values.slice(s![index * inputs..(index + 1) * inputs, ..])
+    }
+
+    /// Returns some inputs of some outputs, which must lie in one panel, as an (in, out) matrix.
+    fn part(&self, inputs: Range<usize>, outputs: Range<usize>) -> Matrix<'_> {
+        let all = self.values.as_slice().expect("panels are row-major");
+        let panel_len = self.dim.1 * PANEL_WIDTH;
+        let panel = &all[outputs.start / PANEL_WIDTH * panel_len..];
+        let first = outputs.start % PANEL_WIDTH;
+        Matrix::new(panel, (self.dim.1, PANEL_WIDTH)).part(inputs, first..first + outputs.len())
+    }
+}
+
+impl Clone for Panels {
+    fn clone(&self) -> Self {
+        // A plain clone would lose the alignment.
+        let values = aligned::copy(self.values.view()).unwrap_or_else(|_| self.values.clone());
+        Self { dim: self.dim, values }
+    }
+}
+
+/// The right operand of a product, however it is stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Factor<'a> {
+    Matrix(Matrix<'a>),
+    /// The weight as it is, (out, in).
+    Panels(&'a Panels),
+    /// The weight as (in, out), which is how its panels lie.
+    TransposedPanels(&'a Panels),
+}
+
+impl<'a> Factor<'a> {
+    #[inline]
+    pub(super) fn dim(self) -> (usize, usize) {
+        match self {
+            Self::Matrix(matrix) => matrix.dim(),
+            Self::Panels(panels) => panels.dim,
+            Self::TransposedPanels(panels) => (panels.dim.1, panels.dim.0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn with_flag(self, flag: Transpose) -> Self {
+        match (self, flag) {
+            (Self::Matrix(matrix), _) => Self::Matrix(flag.apply(matrix)),
+            (_, Transpose::NoTrans) => self,
+            (Self::Panels(panels), Transpose::Trans) => Self::TransposedPanels(panels),
+            (Self::TransposedPanels(panels), Transpose::Trans) => Self::Panels(panels),
+        }
+    }
+
+    /// Returns the operand if one call can read all of it.
+    #[inline]
+    pub(super) fn whole(self) -> Option<Matrix<'a>> {
+        match self {
+            Self::Matrix(matrix) => Some(matrix),
+            _ => None,
+        }
+    }
+
+    /// Returns a rectangle of the operand, which must not cross the edge of a panel.
+    #[inline]
+    pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Matrix<'a> {
+        match self {
+            Self::Matrix(matrix) => matrix.part(rows, columns),
+            Self::Panels(panels) => panels.part(columns, rows).transposed(),
+            Self::TransposedPanels(panels) => panels.part(rows, columns),
+        }
+    }
+}
+
+impl<'a> From<Matrix<'a>> for Factor<'a> {
+    #[inline]
+    fn from(matrix: Matrix<'a>) -> Self {
+        Self::Matrix(matrix)
+    }
+}

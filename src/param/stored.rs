@@ -1,0 +1,119 @@
+//! Where a parameter's values lie: in an array or, for serving, in panels.
+
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView2, aview_mut1};
+
+use crate::blas::{Factor, Matrix, Panels, prefers_spaced_rows};
+use crate::error::Result;
+use crate::memory::aligned;
+
+#[derive(Debug)]
+pub(super) enum Stored {
+    /// It lies by rows or, if it is served, by columns.
+    Array(Array2<f32>),
+    /// The array is made only if something other than a product or a lookup reads the values.
+    Panels { panels: Panels, array: OnceLock<Array2<f32>> },
+}
+
+impl Stored {
+    pub fn in_panels(values: ArrayView2<'_, f32>) -> Result<Self> {
+        Ok(Self::Panels { panels: Panels::of(values)?, array: OnceLock::new() })
+    }
+
+    pub fn by_columns(values: ArrayView2<'_, f32>) -> Result<Self> {
+        let copy = if prefers_spaced_rows() { aligned::spaced_copy } else { aligned::copy };
+        Ok(Self::Array(copy(values.t())?.reversed_axes()))
+    }
+
+    /// Returns a row-major copy, unless the values lie so already.
+    pub fn by_rows(&self) -> Result<Option<Self>> {
+        let array = match self {
+            Self::Array(array) if array.is_standard_layout() => return Ok(None),
+            Self::Array(array) => aligned::copy(array.view())?,
+            Self::Panels { panels, .. } => unpacked(panels, aligned::zeros(panels.dim())?),
+        };
+        Ok(Some(Self::Array(array)))
+    }
+
+    #[inline]
+    pub fn dim(&self) -> (usize, usize) {
+        match self {
+            Self::Array(array) => array.dim(),
+            Self::Panels { panels, .. } => panels.dim(),
+        }
+    }
+
+    #[inline]
+    pub fn array(&self) -> &Array2<f32> {
+        match self {
+            Self::Array(array) => array,
+            Self::Panels { panels, array } => array.get_or_init(|| array_of(panels)),
+        }
+    }
+
+    /// Borrows the values as an array, in which they stay from now on.
+    #[inline]
+    pub fn array_mut(&mut self) -> &mut Array2<f32> {
+        if let Self::Panels { panels, array } = self {
+            *self = Self::Array(array.take().unwrap_or_else(|| array_of(panels)));
+        }
+        match self {
+            Self::Array(array) => array,
+            Self::Panels { .. } => unreachable!("the panels have been replaced"),
+        }
+    }
+
+    #[inline]
+    pub fn factor(&self) -> Factor<'_> {
+        match self {
+            Self::Array(_) => Factor::Matrix(self.matrix()),
+            Self::Panels { panels, .. } => Factor::Panels(panels),
+        }
+    }
+
+    #[inline]
+    pub fn matrix(&self) -> Matrix<'_> {
+        Matrix::from_view(self.array().view()).expect("an array lies by rows or by columns")
+    }
+
+    #[inline]
+    pub fn copy_row(&self, row: usize, to: &mut [f32]) {
+        match self {
+            Self::Array(array) => match array.as_slice() {
+                Some(values) => to.copy_from_slice(&values[row * to.len()..][..to.len()]),
+                None => aview_mut1(to).assign(&array.row(row)),
+            },
+            Self::Panels { panels, .. } => panels.copy_row(row, to),
+        }
+    }
+}
+
+/// Returns the values for a caller that cannot report a lack of memory.
+#[cold]
+fn array_of(panels: &Panels) -> Array2<f32> {
+    unpacked(panels, aligned::zeros(panels.dim()).unwrap_or_else(|_| Array2::zeros(panels.dim())))
+}
+
+fn unpacked(panels: &Panels, mut array: Array2<f32>) -> Array2<f32> {
+    panels.copy_to(array.view_mut());
+    array
+}
+
+impl Clone for Stored {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Array(array) => {
+                // A plain clone would lose the alignment.
+                let aligned = match array.is_standard_layout() {
+                    true => aligned::copy(array.view()).map(Self::Array),
+                    false => Self::by_columns(array.view()),
+                };
+                aligned.unwrap_or_else(|_| Self::Array(array.clone()))
+            }
+            Self::Panels { panels, .. } => {
+                Self::Panels { panels: panels.clone(), array: OnceLock::new() }
+            }
+        }
+    }
+}
