@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Transpose::{NoTrans, Trans};
 use super::tiling::{Kernels, Tiling};
-use super::{Matrix, Product, Threads, gemm_with};
+use super::{Factor, Matrix, Panels, Product, Threads, gemm_with};
 use crate::memory::as_matrix;
 
 const FAMILIES: [Kernels; 2] = [Kernels::Packing, Kernels::SmallMatrix];
@@ -183,6 +183,34 @@ fn neither_threads_nor_streaming_change_a_bit_under_any_plan() {
         });
         streaming.unwrap();
         assert_eq!(alone, streamed);
+    }
+}
+
+#[test]
+fn a_weight_in_panels_gives_both_its_products_under_any_plan() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(5);
+    for [rows, inputs, outputs] in [[1, 1, 1], [1, 900, 200], [37, 385, 64], [300, 70, 129]] {
+        let weight = storage(&mut rng, 0, (outputs, inputs));
+        let panels = Panels::of(weight.view()).unwrap();
+        let forward = (Factor::TransposedPanels(&panels), weight.t());
+        let backward = (Factor::Panels(&panels), weight.view());
+        for (factor, plain) in [forward, backward] {
+            let a = storage(&mut rng, 0, (rows, plain.nrows()));
+            let term = |row, column, k| f64::from(a[[row, k]]) * f64::from(plain[[k, column]]);
+            let expected = Array2::from_shape_fn((rows, plain.ncols()), |(row, column)| {
+                (0..plain.nrows()).map(|k| term(row, column, k)).sum::<f64>()
+            });
+            let largest = expected.fold(0.0, |largest, value| value.abs().max(largest));
+            for kernels in FAMILIES {
+                let a = Matrix::from_view(a.view()).unwrap();
+                let product = Product::with_kernels(kernels, 1.0, a, factor);
+                let mut found = vec![f32::NAN; expected.len()];
+                product.write(Threads::new(3).unwrap(), 0.0, &mut found).unwrap();
+                for (&found, expected) in found.iter().zip(&expected) {
+                    assert!((f64::from(found) - expected).abs() <= 1e-5 * largest, "{kernels:?}");
+                }
+            }
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! The batched product of two nodes.
 
 use super::broadcast::{Spread, common_shape};
-use super::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, exactly};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Linear, Operands, Record, Stepping, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::blas::Transpose::{self, NoTrans, Trans};
-use crate::blas::{Matrix, Product, sum_products};
+use crate::blas::{Factor, Matrix, Product, sum_products};
 use crate::error::{Error, Result};
 use crate::onnx::{OnnxOperands, Program};
 
@@ -44,6 +46,18 @@ impl MatMul {
     pub(super) fn transposing(left: bool, right: bool) -> Self {
         let flag = |is_transposed| if is_transposed { Trans } else { NoTrans };
         Self { left: flag(left), right: flag(right) }
+    }
+
+    /// Returns Y if the product is a Linear's, `X·Yᵀ` with one matrix for all rows of X. That of a
+    /// tied head is.
+    fn linear_weight<'a>(&self, node: Operands<'a>) -> Option<Factor<'a>> {
+        if (self.left, self.right) != (NoTrans, Trans) {
+            return None;
+        }
+        match node.input_param(1) {
+            Some(param) => (param.shape().len() == 2).then(|| param.factor()),
+            None => (node.input(1).shape.len() == 2).then(|| node.input(1).matrix().into()),
+        }
     }
 
     /// Views X, Y and Z as stacks of matrices. When every item shares Y, the rows of all items of X form
@@ -90,6 +104,9 @@ impl Layer for MatMul {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        if let Some(weight) = self.linear_weight(pass.node) {
+            return Linear::forward_with(pass, weight, None);
+        }
         let (x, y, z_shape) = (pass.node.input(0), pass.node.input(1), pass.shape);
         let [x, y, z] = self.stacks([(x.shape, x.values), (y.shape, y.values), (z_shape, &[])]);
         // Z = X·Y
@@ -99,6 +116,9 @@ impl Layer for MatMul {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        if let Some(weight) = self.linear_weight(pass.node) {
+            return Linear::backward_with(pass, weight, |sinks| sinks.input(1));
+        }
         let (x, y, threads) = (pass.node.input(0), pass.node.input(1), pass.threads());
         let dz = (pass.output.shape, pass.output_gradient);
         let [x, y, dz] = self.stacks([(x.shape, x.values), (y.shape, y.values), dz]);

@@ -12,3 +12,4 @@ mod parts;
 mod ragged;
 mod slots;
 mod stages;
+mod storage;
