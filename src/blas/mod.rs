@@ -21,14 +21,14 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 pub(crate) use bands::{Banding, Bands};
 pub(crate) use guard::Permit;
-pub(crate) use items::{Caller, Items, Tiled};
+pub(crate) use items::{Caller, Items};
 pub use matrix::Transpose;
 pub(crate) use matrix::{Matrix, MatrixMut};
 pub(crate) use openblas::check_library;
 pub use openblas::{Info, Threading, info};
 pub(crate) use panels::{Factor, Panels};
 pub(crate) use product::{Product, UPDATE_WORK, sum_products};
-pub(crate) use tiling::{Grid, Tile};
+pub(crate) use tiling::Tile;
 
 use crate::error::{Error, Result};
 use crate::memory::{as_matrix, collect};

@@ -109,11 +109,14 @@ impl Executor {
         mode: &Mode,
         params: &mut [ParamGradient],
     ) -> Result<()> {
+        self.pack_seeds(graph)?;
         let (plan, nodes) = (&self.plans[0], &graph.wiring.nodes);
-        let blobs = &Values { plan, buffers: &self.buffers, layers: &graph.layers, supply };
+        let packing = &self.packing;
+        let blobs =
+            &Values { plan, buffers: &self.buffers, packing, layers: &graph.layers, supply };
         for &Step { node: index, layer, action, .. } in plan.steps.iter().rev() {
             let (named, inputs, output) =
-                (&graph.layers[layer], &nodes[index].inputs[..], blobs.of(index));
+                (&graph.layers[layer], &nodes[index].inputs[..], blobs.stored(index));
             let (params, saved) =
                 (&mut params[graph.wiring.params_of[layer].clone()], &mut self.saved[index]);
             if output.values.is_empty() {
@@ -131,7 +134,11 @@ impl Executor {
                 continue;
             }
             for &input in inputs {
-                self.gradients.reserve(input, plan.shape(input).elements(), &nodes[input])?;
+                self.gradients.reserve(
+                    input,
+                    packing.stored_shape(plan, input).elements(),
+                    &nodes[input],
+                )?;
             }
             let outcome = self.gradients.while_reading(index, |output_gradient, nodes| {
                 let (node, sinks) =
@@ -149,7 +156,8 @@ impl Executor {
     pub fn step_cost(&self, graph: &Graph) -> Cost {
         let cost = |step: &Step| {
             let node = &graph.wiring.nodes[step.node];
-            graph.cost(node, step.multiplications, |input| self.gradients.is_wanted(input))
+            let forward = self.packing.real_share(&self.plans[0], step.node, step.multiplications);
+            graph.cost(node, forward, |input| self.gradients.is_wanted(input))
         };
         self.plans[0].steps.iter().map(cost).sum()
     }
@@ -162,9 +170,11 @@ impl Executor {
     ) -> Option<Product<'a>> {
         let plan = &self.plans[0];
         debug_assert!(!matches!(plan.slots[streamed.input], Slot::Weight(_)));
-        let dz =
-            Matrix::new(self.gradients.written(streamed.node)?, plan.shape(streamed.node).matrix());
-        Some((streamed.product)(dz, self.values(&[], supply).of(streamed.input).matrix()))
+        let dz = Matrix::new(
+            self.gradients.written(streamed.node)?,
+            self.packing.stored_shape(plan, streamed.node).matrix(),
+        );
+        Some((streamed.product)(dz, self.values(&[], supply).stored(streamed.input).matrix()))
     }
 
     /// Tells whether a streamed gradient would be made from a gradient that is not finite. A stored

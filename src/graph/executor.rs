@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::inspect::StandardCopies;
+use super::packing::Packing;
 use super::plan::{Plan, Request, Slot};
 use super::{Graph, NamedLayer};
 use crate::array::Shape;
 use crate::error::Result;
-use crate::layer::{Blob, Blobs, Cache, Layout, Param, Scratch, WEIGHT};
+use crate::layer::{Blob, Blobs, Layout, Param, Scratch, WEIGHT};
 use crate::memory::{Buffer, NodeGradients};
+use crate::threads::Borders;
 
 /// The plan that was used longest ago makes room for one more than this.
 const MAX_PLANS: usize = 16;
@@ -22,8 +24,7 @@ pub(crate) struct Executor {
     /// What each node keeps from forward to backward. Without a backward sweep, all share the first.
     pub(super) saved: Vec<Buffer>,
     pub(super) scratch: Scratch,
-    /// What each node remembers of the earlier steps of a sequence.
-    pub(super) caches: Vec<Cache>,
+    pub(super) packing: Packing,
     pub(super) value_copies: StandardCopies,
     pub(super) gradient_copies: StandardCopies,
     pub gradients: NodeGradients,
@@ -51,10 +52,6 @@ impl Executor {
         &mut self.plans[0]
     }
 
-    pub fn clear_caches(&mut self) {
-        self.caches.iter_mut().for_each(Cache::clear);
-    }
-
     /// Returns the shape of a node in the current plan.
     pub fn shape(&self, node: usize) -> &Shape {
         self.plans[0].shape(node)
@@ -64,13 +61,24 @@ impl Executor {
     /// be read is a view of a weight.
     #[inline]
     pub fn values<'a>(&'a self, layers: &'a [NamedLayer], supply: &'a dyn Supply) -> Values<'a> {
-        Values { plan: &self.plans[0], buffers: &self.buffers, layers, supply }
+        Values {
+            plan: &self.plans[0],
+            buffers: &self.buffers,
+            packing: &self.packing,
+            layers,
+            supply,
+        }
     }
 }
 
 /// The caller's arrays for the supplied nodes, which a plan reads where they lie.
 pub(crate) trait Supply: Sync {
     fn values(&self, array: usize) -> &[f32];
+
+    /// Returns one sequence's part of an array, if each sequence holds its own.
+    fn kept(&self, _array: usize, _sequence: usize) -> Option<&[f32]> {
+        None
+    }
 }
 
 /// The values of a plan's nodes, wherever their slots say that they lie.
@@ -78,26 +86,39 @@ pub(crate) trait Supply: Sync {
 pub(crate) struct Values<'a> {
     pub(super) plan: &'a Plan,
     pub(super) buffers: &'a [Buffer],
+    pub(super) packing: &'a Packing,
     pub(super) layers: &'a [NamedLayer],
     pub(super) supply: &'a dyn Supply,
 }
 
 impl<'a> Values<'a> {
+    /// Returns the values of a wanted node, with their padding.
     #[inline]
     pub fn of(&self, node: usize) -> Blob<'a> {
+        match self.packing.padded(node) {
+            Some(values) => Blob { shape: self.plan.shape(node), values },
+            None => self.stored(node),
+        }
+    }
+
+    /// Returns the values of a node as the layers see them, which may be packed.
+    #[inline]
+    pub fn stored(&self, node: usize) -> Blob<'a> {
+        let packed_shape = self.packing.shape(node);
         let values = match self.plan.slots[node] {
             Slot::Buffer(buffer) => self.buffers[buffer].values(),
+            Slot::Supplied(array) if packed_shape.is_some() => self.packing.supplied(array),
             Slot::Supplied(array) => self.supply.values(array),
             Slot::Weight(layer) => self.layers[layer].layer.params()[WEIGHT].values(),
             Slot::Unused => unreachable!("a plan computes every node that is read"),
         };
-        Blob { shape: self.plan.shape(node), values }
+        Blob { shape: packed_shape.unwrap_or_else(|| self.plan.shape(node)), values }
     }
 }
 
 impl Blobs for Values<'_> {
     fn blob(&self, node: usize) -> Blob<'_> {
-        self.of(node)
+        self.stored(node)
     }
 
     fn layout(&self, node: usize) -> Layout {
@@ -108,6 +129,19 @@ impl Blobs for Values<'_> {
         let Slot::Weight(layer) = self.plan.slots[node] else { return None };
         let weight = &self.layers[layer].layer.params()[WEIGHT];
         (*weight.shape() == **self.plan.shape(node)).then_some(weight)
+    }
+
+    fn packed_borders(&self, node: usize) -> Option<Borders<'_>> {
+        self.packing.borders(node)
+    }
+
+    fn padded_shape(&self, node: usize) -> &Shape {
+        self.plan.shape(node)
+    }
+
+    fn kept(&self, node: usize, sequence: usize) -> Option<&[f32]> {
+        let Slot::Supplied(array) = self.plan.slots[node] else { return None };
+        self.supply.kept(array, sequence)
     }
 }
 

@@ -9,6 +9,7 @@ mod executor;
 mod forward;
 mod inspect;
 mod meaning;
+mod packing;
 mod plan;
 mod shapes;
 mod steps;
@@ -22,6 +23,7 @@ pub(crate) use backward::StreamedGradient;
 pub use builder::{GraphBuilder, NodeId};
 pub(crate) use executor::{Executor, Supply, Values};
 pub(crate) use meaning::Meaning;
+pub(crate) use packing::{ALL_STEPS, RealSteps};
 pub(crate) use plan::{Keep, MAX_CHUNK_ROWS, Plan, Request};
 pub(crate) use shapes::Cost;
 pub(crate) use steps::Route;
@@ -136,19 +138,16 @@ impl Graph {
         let nodes = &self.wiring.nodes;
         let shapes: Vec<_> =
             nodes[node].inputs.iter().map(|&input| nodes[input].pattern.sample).collect();
-        self.layer_of(&nodes[node]).map_or(&[], |named| named.layer.operands(&shapes))
+        match self.built_in(node) {
+            Some(layer) => layer.operands(&shapes),
+            None => self.layer_of(&nodes[node]).map_or(&[], |named| named.layer.operands(&shapes)),
+        }
     }
 
     /// Returns the node that this node's layer takes as a padding mask, if it takes one.
     pub fn mask_of(&self, node: usize) -> Option<usize> {
-        let declared = self.operands(node).find(|(_, operand)| matches!(operand, Operand::Mask(_)));
-        if let Some((mask, _)) = declared {
-            return Some(mask);
-        }
-        let (nodes, layer) = (&self.wiring.nodes, self.built_in(node)?);
-        let shapes: Vec<_> =
-            nodes[node].inputs.iter().map(|&input| nodes[input].pattern.sample).collect();
-        layer.mask_input(&shapes).map(|place| nodes[node].inputs[place])
+        let mask = self.operands(node).find(|(_, operand)| matches!(operand, Operand::Mask(_)));
+        mask.map(|(node, _)| node)
     }
 
     /// Returns the fewest rows that a training pass needs.

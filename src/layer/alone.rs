@@ -65,7 +65,7 @@ impl Inputs {
                 output: &mut output,
                 saved,
                 scratch: &mut Default::default(),
-                cache: None,
+                caches: None,
                 folds: Default::default(),
                 epilogue: None,
                 epilogue_output: None,

@@ -1,73 +1,106 @@
-//! What layers remember of a sequence that arrives a few steps at a time.
+//! What layers remember of sequences that arrive a few steps at a time.
 
-use super::Layer;
-use crate::array::Shape;
 use crate::error::Result;
 use crate::memory::{lengthen, reserve};
 
-/// How a layer treats the steps of (B, T, …), which decides whether it can take them bit by bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stepping {
-    /// Each step of the output depends on that step of the inputs alone.
-    Alone,
-    /// A step also depends on those before it, which the layer keeps in its [`Cache`].
-    Cached,
-    /// A step may depend on later ones, or the layer keeps nothing of earlier ones.
-    Mixed,
+/// Some values for each step, such as the keys of one head.
+#[derive(Clone, Debug, Default)]
+struct List {
+    values: Vec<f32>,
+    step_len: usize,
 }
 
-impl Stepping {
-    /// Describes a layer that works within each channel of (B, C, …), whose channels are then steps.
-    pub const WITHIN_CHANNELS: Self = Self::Alone;
-
-    /// Describes a layer that gives the same values a new shape. Each step keeps its own values
-    /// only if there are as many steps as before.
-    pub fn of_reshaping(layer: &impl Layer, inputs: &[Shape]) -> Self {
-        let keeps_steps = layer.output_shape(inputs).is_ok_and(|y| y.get(1) == inputs[0].get(1));
-        if keeps_steps { Self::Alone } else { Self::Mixed }
-    }
-
-    /// Describes a layer that works along one axis, and treats the places on all others alike.
-    pub fn along(axis: usize) -> Self {
-        if axis > 1 { Self::Alone } else { Self::Mixed }
-    }
-
-    /// Describes a layer that works along the last axis of its first input.
-    pub fn along_last_axis(inputs: &[Shape]) -> Self {
-        Self::along(inputs[0].len().saturating_sub(1))
+impl List {
+    fn reserve(&mut self, steps: usize) -> Result<()> {
+        reserve(&mut self.values, steps.saturating_mul(self.step_len), "the cache")
     }
 }
 
-/// What one node remembers of the steps that it has seen.
+/// What all nodes remember of one sequence.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cache {
-    steps: usize,
-    /// These lists only grow, such as the keys of one head of one example.
-    lists: Vec<Vec<f32>>,
+    /// The number of steps before those of the pass that is running.
+    pub steps: usize,
+    /// A sequence that is only ever cleared needs no state but that after its last step.
+    pub drops_old_states: bool,
+    reserved_steps: usize,
+    /// The lists of each node.
+    lists: Vec<Vec<List>>,
 }
 
 impl Cache {
-    /// Forgets every step, and keeps the memory.
-    pub fn clear(&mut self) {
-        self.steps = 0;
-        self.lists.iter_mut().for_each(Vec::clear);
+    /// Forgets all but the first `steps` steps, and keeps the memory.
+    pub fn truncate(&mut self, steps: usize) {
+        self.steps = self.steps.min(steps);
+        for list in self.lists.iter_mut().flatten() {
+            list.values.truncate(self.steps * list.step_len);
+        }
     }
 
-    /// Counts so many more steps, and returns the number of those before them.
-    pub fn advance(&mut self, steps: usize) -> usize {
-        self.steps += steps;
-        self.steps - steps
+    /// Makes room for so many steps in all, in the present lists and in those that are yet to come.
+    pub fn reserve(&mut self, steps: usize) -> Result<()> {
+        self.lists.iter_mut().flatten().try_for_each(|list| list.reserve(steps))?;
+        self.reserved_steps = self.reserved_steps.max(steps);
+        Ok(())
     }
 
-    pub fn lists(&mut self, count: usize) -> &mut [Vec<f32>] {
-        lengthen(&mut self.lists, count);
-        &mut self.lists[..count]
+    /// Returns the room to make for so many steps. Beyond the reserved ones it doubles.
+    fn room_for(&self, steps: usize) -> usize {
+        if steps <= self.reserved_steps { self.reserved_steps } else { steps.next_power_of_two() }
     }
 }
 
-/// Appends values to a list of a cache, whose room doubles whenever it runs out.
-pub(super) fn append(list: &mut Vec<f32>, values: &[f32]) -> Result<()> {
-    reserve(list, (list.len() + values.len()).next_power_of_two(), "the cache")?;
-    list.extend_from_slice(values);
-    Ok(())
+/// One node's part of the cache of each sequence in a pass.
+pub(crate) struct Caches<'a> {
+    caches: &'a mut [Cache],
+    node: usize,
+}
+
+impl<'a> Caches<'a> {
+    pub fn new(caches: &'a mut [Cache], node: usize) -> Self {
+        caches.iter_mut().for_each(|cache| lengthen(&mut cache.lists, node + 1));
+        Self { caches, node }
+    }
+
+    /// Returns the position of a sequence's first step in this pass.
+    pub fn first_position(&self, sequence: usize) -> usize {
+        self.caches[sequence].steps
+    }
+
+    /// Returns how long a sequence can grow, once it has so many steps, before its lists must.
+    pub fn room_for(&self, sequence: usize, steps: usize) -> usize {
+        self.caches[sequence].room_for(steps)
+    }
+
+    /// Returns the values of all steps in one of a sequence's lists.
+    pub fn list(&self, sequence: usize, list: usize) -> &[f32] {
+        self.caches[sequence].lists[self.node].get(list).map_or(&[], |list| &list.values)
+    }
+
+    /// Appends the values of one step to one of a sequence's lists.
+    pub fn append(&mut self, sequence: usize, list: usize, step: &[f32]) -> Result<()> {
+        let room = self.room_for(sequence, self.list(sequence, list).len() / step.len() + 1);
+        let lists = &mut self.caches[sequence].lists[self.node];
+        lengthen(lists, list + 1);
+        let list = &mut lists[list];
+        list.step_len = step.len();
+        list.reserve(room)?;
+        list.values.extend_from_slice(step);
+        Ok(())
+    }
+
+    /// Notes the state after one more step, for a layer that keeps nothing else.
+    pub fn push_state(&mut self, sequence: usize, state: &[f32]) -> Result<()> {
+        let cache = &mut self.caches[sequence];
+        if cache.drops_old_states {
+            cache.lists[self.node].iter_mut().for_each(|list| list.values.clear());
+        }
+        self.append(sequence, 0, state)
+    }
+
+    /// Returns the state that was pushed last, unless the sequence is new.
+    pub fn last_state(&self, sequence: usize) -> Option<&[f32]> {
+        let list = self.caches[sequence].lists[self.node].first()?;
+        list.values.rchunks_exact(list.step_len.max(1)).next()
+    }
 }

@@ -92,11 +92,6 @@ pub(crate) trait BuiltIn: Layer {
         None
     }
 
-    /// Returns the place of the input that is a padding mask, if one is.
-    fn mask_input(&self, _inputs: &[Shape]) -> Option<usize> {
-        None
-    }
-
     /// Returns the number of choices, if the input holds indices and not amounts. They are rows of
     /// parameter [`WEIGHT`], and without an input the layer gives that parameter itself.
     fn index_count(&self) -> Option<usize> {

@@ -2,13 +2,13 @@
 
 use ndarray::{ArrayViewD, ArrayViewMut2, ArrayViewMutD};
 
-use super::{Cache, Elementwise, Layout, Normalization};
+use super::{Caches, Elementwise, Layout, Normalization};
 use crate::array::Shape;
 use crate::blas::Matrix;
 use crate::memory::{Buffer, NodeGradients, Sink, as_array, as_array_mut, as_matrix_mut};
 use crate::param::{Param, ParamGradient};
 use crate::random::Key;
-use crate::threads::Threads;
+use crate::threads::{Borders, Threads};
 
 /// The values of one node, in row-major order unless its [`Layout`] says otherwise.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,44 @@ pub(crate) trait Blobs: Sync {
     fn param(&self, _node: usize) -> Option<&Param> {
         None
     }
+
+    /// Returns the rows of each sequence, if the node is packed as (N, 1, …).
+    fn packed_borders(&self, _node: usize) -> Option<Borders<'_>> {
+        None
+    }
+
+    /// Returns the (B, T, …) that the node has, or would have with its padding.
+    fn padded_shape(&self, node: usize) -> &Shape {
+        self.blob(node).shape
+    }
+
+    /// Returns one sequence's values of a node that was computed when the sequence started. The blob
+    /// of such a node has no values.
+    fn kept(&self, _node: usize, _sequence: usize) -> Option<&[f32]> {
+        None
+    }
+}
+
+/// The values of each sequence of an input.
+#[derive(Clone, Copy)]
+pub(crate) enum Sequences<'a> {
+    /// They lie one after another, padded or packed.
+    Joined { values: &'a [f32], borders: Borders<'a>, step_len: usize },
+    /// Each sequence holds its own.
+    Kept { blobs: &'a dyn Blobs, node: usize },
+}
+
+impl<'a> Sequences<'a> {
+    #[inline]
+    pub fn of(&self, sequence: usize) -> &'a [f32] {
+        match *self {
+            Self::Joined { values, borders, step_len } => {
+                let rows = borders.rows(sequence);
+                &values[rows.start * step_len..rows.end * step_len]
+            }
+            Self::Kept { blobs, node } => blobs.kept(node, sequence).unwrap_or_default(),
+        }
+    }
 }
 
 /// Memory that all layers use in turn. It keeps nothing from one step to the next.
@@ -68,13 +106,11 @@ pub(crate) struct Mode {
     /// The place in the whole batch of this pass's first row.
     pub first_row: usize,
     pub threads: Threads,
-    /// Whether the steps of this pass follow those that the layers have cached.
-    pub uses_cache: bool,
 }
 
 impl Mode {
     pub fn evaluation(threads: Threads) -> Self {
-        Self { training: false, key: Key::default(), first_row: 0, threads, uses_cache: false }
+        Self { training: false, key: Key::default(), first_row: 0, threads }
     }
 }
 
@@ -95,9 +131,42 @@ impl<'a> Operands<'a> {
     }
 
     /// Returns the parameter that an input is a view of, if it is one.
-    #[allow(dead_code)]
     pub fn input_param(&self, index: usize) -> Option<&'a Param> {
         self.blobs.param(self.inputs[index])
+    }
+
+    pub fn padded_shape(&self, index: usize) -> &'a Shape {
+        self.blobs.padded_shape(self.inputs[index])
+    }
+
+    /// Returns the rows of each sequence of an input, if that is packed.
+    #[inline]
+    pub fn packed_borders(&self, index: usize) -> Option<Borders<'a>> {
+        self.blobs.packed_borders(self.inputs[index])
+    }
+
+    /// Returns the steps of each sequence of a (B, T, …) input. With padding they are equally many.
+    pub fn borders(&self, index: usize) -> Borders<'a> {
+        let shape = self.input(index).shape;
+        self.packed_borders(index).unwrap_or(Borders::Even { groups: shape[0], rows: shape[1] })
+    }
+
+    /// Returns the places on an input's first axis that belong to each example: one, unless the input
+    /// is packed.
+    #[inline]
+    pub fn examples(&self, index: usize) -> Borders<'a> {
+        let groups = self.input(index).shape.examples().0;
+        self.packed_borders(index).unwrap_or(Borders::Even { groups, rows: 1 })
+    }
+
+    /// Returns the values of each sequence of a (B, T, …) input, wherever they lie.
+    pub fn sequences(&self, index: usize) -> Sequences<'a> {
+        let node = self.inputs[index];
+        if self.blobs.kept(node, 0).is_some() {
+            return Sequences::Kept { blobs: self.blobs, node };
+        }
+        let Blob { shape, values } = self.input(index);
+        Sequences::Joined { values, borders: self.borders(index), step_len: shape.step_len() }
     }
 
     pub fn input_layout(&self, index: usize) -> Layout {
@@ -154,8 +223,8 @@ pub struct Forward<'a> {
     /// The layer's own memory, which is kept for any backward step.
     pub(crate) saved: &'a mut Buffer,
     pub(crate) scratch: &'a mut Scratch,
-    /// What the node remembers of earlier steps, if the pass goes on from them.
-    pub(crate) cache: Option<&'a mut Cache>,
+    /// What the node remembers of each sequence's earlier steps, if the pass goes on from them.
+    pub(crate) caches: Option<Caches<'a>>,
     pub(crate) folds: Folds<'a>,
     /// The next node, for a layer that takes an epilogue to apply while each tile is in cache.
     pub(crate) epilogue: Option<&'a dyn Elementwise>,

@@ -49,23 +49,25 @@ impl Dropout {
         }
         let dropping = Dropping::new(self.probability);
         let shape = node.input(0).shape;
-        let (rows, width) = shape.examples();
-        // A value's draw is that of its place in a run, or else that of the run.
+        let width = shape.examples().1;
+        let examples = node.examples(0);
+        // A value's draw is that of its place in a run, or else that of the run. Without channels, a
+        // whole example is one run.
         let (run_len, draws_once) = match node.output_layout() {
-            _ if !self.drops_channels => (width, false),
-            Layout::ChannelsLast => (shape[1], false),
-            Layout::Standard => (pixels(shape), true),
+            _ if !self.drops_channels => (None, false),
+            Layout::ChannelsLast => (Some(shape[1]), false),
+            Layout::Standard => (Some(pixels(shape)), true),
         };
-        node.mode.threads.for_rows(rows, width * ELEMENT_WORK, to, |span, to| {
-            for (row, to) in span.zip(to.rows(width)) {
-                let (key, from) = (node.row_key(row), &from[row * width..]);
-                for (run, to) in to.rows(run_len).enumerate() {
-                    let from = &from[run * run_len..];
-                    each!(to, place, [from] => {
-                        let draw = key.draw(if draws_once { run } else { place } as u32);
-                        from * dropping.factor(draw)
-                    });
-                }
+        node.mode.threads.for_groups(examples, width * ELEMENT_WORK, to, |example, to| {
+            let key = node.row_key(example);
+            let from = &from[examples.rows(example).start * width..];
+            let run_len = run_len.unwrap_or(to.values.len());
+            for (run, to) in to.rows(run_len).enumerate() {
+                let from = &from[run * run_len..];
+                each!(to, place, [from] => {
+                    let draw = key.draw(if draws_once { run } else { place } as u32);
+                    from * dropping.factor(draw)
+                });
             }
         });
     }

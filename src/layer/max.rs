@@ -1,6 +1,7 @@
 //! The largest value along one axis.
 
-use super::{Backward, Blob, BuiltIn, Forward, Layer, Operands, Record, Stepping, built_in, mask};
+use super::mask::Reduction;
+use super::{Backward, BuiltIn, Forward, Layer, Operand, Record, Stepping, built_in, mask};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::ELEMENT_WORK;
@@ -23,32 +24,11 @@ impl Max {
     }
 }
 
-/// The input as items of `count` steps, each of `inner` values.
-struct Items<'a> {
-    x: &'a [f32],
-    mask: Option<&'a [f32]>,
-    count: usize,
-    inner: usize,
-}
-
-impl<'a> Items<'a> {
-    fn of(node: &Operands<'a>, axis: usize) -> Result<Self> {
-        let (Blob { shape, values }, mask) =
-            (node.input(0), mask::read(node, mask::second_input(node.inputs.len()))?);
-        Ok(Self { x: values, mask, count: shape[axis], inner: shape[axis + 1..].iter().product() })
-    }
-
-    fn len(&self) -> usize {
-        self.count * self.inner
-    }
-
-    /// Iterates over the number and the values of each step of an item that any mask keeps.
-    fn steps(&self, item: usize) -> impl Iterator<Item = (usize, &'a [f32])> {
-        let steps = self.x[item * self.len()..][..self.len()].chunks_exact(self.inner).enumerate();
-        steps.filter(move |(step, _)| {
-            self.mask.is_none_or(|mask| mask[item * self.count + step] != 0.0)
-        })
-    }
+/// Iterates over the number and the values of each step of a group that any mask keeps.
+fn kept_steps<'a>(all: &Reduction<'a>, group: usize) -> impl Iterator<Item = (usize, &'a [f32])> {
+    let mask = all.mask(group);
+    let steps = all.values(group).chunks_exact(all.width).enumerate();
+    steps.filter(move |(step, _)| mask.is_none_or(|mask| mask[*step] != 0.0))
 }
 
 impl Layer for Max {
@@ -58,12 +38,16 @@ impl Layer for Max {
         mask::reduced_shape(inputs, self.axis)
     }
 
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
+        mask::INPUT_AND_MASK
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let all = Items::of(&pass.node, self.axis)?;
-        let (threads, items) = (pass.threads(), pass.output.len() / all.inner);
-        threads.for_rows(items, all.len() * ELEMENT_WORK, &mut *pass.output, |items, y| {
-            for (item, y) in items.zip(y.chunks_exact_mut(all.inner)) {
-                let mut steps = all.steps(item);
+        let all = Reduction::of(&pass.node, self.axis)?;
+        let work = all.group_len() * ELEMENT_WORK;
+        pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
+            for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
+                let mut steps = kept_steps(&all, group);
                 match steps.next() {
                     Some((_, first)) => y.copy_from_slice(first),
                     None => y.fill(0.0),
@@ -79,25 +63,20 @@ impl Layer for Max {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (all, threads) = (Items::of(&pass.node, self.axis)?, pass.threads());
-        let (y, dy) = (pass.output.values, pass.output_gradient);
+        let all = Reduction::of(&pass.node, self.axis)?;
+        let threads = pass.threads();
+        let y = pass.output.values;
+        let dy = pass.output_gradient;
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
-        threads.for_rows(
-            y.len() / all.inner,
-            all.len() * ELEMENT_WORK,
-            dx.into_sum(),
-            |items, dx| {
-                for (item, dx) in items.zip(dx.chunks_exact_mut(all.len())) {
-                    for (column, at) in (item * all.inner..(item + 1) * all.inner).enumerate() {
-                        let is_largest =
-                            |(_, x): &(usize, &[f32])| x[column] == y[at] || x[column].is_nan();
-                        if let Some((step, _)) = all.steps(item).find(is_largest) {
-                            dx[step * all.inner + column] += dy[at];
-                        }
-                    }
+        threads.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
+            let dx = dx.into_sum();
+            for (column, at) in (group * all.width..(group + 1) * all.width).enumerate() {
+                let is_largest = |x: &[f32]| x[column] == y[at] || x[column].is_nan();
+                if let Some((step, _)) = kept_steps(&all, group).find(|(_, x)| is_largest(x)) {
+                    dx[step * all.width + column] += dy[at];
                 }
-            },
-        );
+            }
+        });
         Ok(())
     }
 }
@@ -121,11 +100,7 @@ impl BuiltIn for Max {
         onnx.keep_where(&has_steps, &y, 0.0)
     }
 
-    fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        mask::second_input(inputs.len())
-    }
-
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::along(self.axis)
+        Stepping::reducing(self.axis)
     }
 }

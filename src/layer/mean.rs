@@ -1,7 +1,8 @@
 //! The sum and the mean over one axis.
 
 use super::image::delegate_layer;
-use super::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, mask};
+use super::mask::Reduction;
+use super::{Backward, BuiltIn, Forward, Layer, Operand, Record, Stepping, built_in, mask};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::{ELEMENT_WORK, add_rows, each, map_in_place, sum, sum_columns};
@@ -40,14 +41,13 @@ impl Mean {
         Self { axis, divides: true }
     }
 
-    /// Returns the length of the axis, and how many values lie together after it.
-    fn extents(&self, x: &Shape) -> (usize, usize) {
-        (x[self.axis], x[self.axis + 1..].iter().product())
-    }
-
-    /// Returns what the sum of `count` steps is divided by.
-    fn divisor(&self, count: usize, mask: Option<&[f32]>) -> f32 {
-        if self.divides { mask.map_or(count as f32, |mask| sum(mask).max(1.0)) } else { 1.0 }
+    /// Returns what the sum of a group is divided by.
+    fn divisor(&self, all: &Reduction<'_>, group: usize) -> f32 {
+        match all.mask(group) {
+            _ if !self.divides => 1.0,
+            Some(mask) => sum(mask).max(1.0),
+            None => all.borders.rows(group).len() as f32,
+        }
     }
 }
 
@@ -78,16 +78,17 @@ impl Layer for Mean {
         mask::reduced_shape(inputs, self.axis)
     }
 
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
+        mask::INPUT_AND_MASK
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (x, mask) =
-            (pass.node.input(0), mask::read(&pass.node, mask::second_input(pass.input_count()))?);
-        let (count, inner) = self.extents(x.shape);
-        let (items, len) = (pass.output.len() / inner, count * inner);
-        pass.threads().for_rows(items, len * ELEMENT_WORK, &mut *pass.output, |items, y| {
-            for (item, y) in items.zip(y.chunks_exact_mut(inner)) {
-                let mask = mask.map(|mask| &mask[item * count..][..count]);
-                add_up(y, &x.values[item * len..][..len], mask);
-                let divisor = self.divisor(count, mask);
+        let all = Reduction::of(&pass.node, self.axis)?;
+        let work = all.group_len() * ELEMENT_WORK;
+        pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
+            for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
+                add_up(y, all.values(group), all.mask(group));
+                let divisor = self.divisor(&all, group);
                 map_in_place(y, move |sum| sum / divisor);
             }
         });
@@ -95,22 +96,20 @@ impl Layer for Mean {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, dy) = (pass.threads(), pass.output_gradient);
-        let mask = mask::read(&pass.node, mask::second_input(pass.input_count()))?;
-        let (count, inner) = self.extents(pass.node.input(0).shape);
+        let threads = pass.threads();
+        let dy = pass.output_gradient;
+        let all = Reduction::of(&pass.node, self.axis)?;
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
-        threads.for_rows(dy.len() / inner, count * inner * ELEMENT_WORK, dx, |items, dx| {
-            for (item, dx) in items.zip(dx.rows(count * inner)) {
-                let mask = mask.map(|mask| &mask[item * count..][..count]);
-                let (dy, share) = (&dy[item * inner..][..inner], self.divisor(count, mask).recip());
-                if let (&[dy], None) = (dy, mask) {
-                    each!(dx, [] => dy * share);
-                    continue;
-                }
-                for (step, dx) in dx.rows(inner).enumerate() {
-                    let share = mask.map_or(share, |mask| mask[step] * share);
-                    each!(dx, [dy] => dy * share);
-                }
+        threads.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
+            let mask = all.mask(group);
+            let dy = &dy[group * all.width..][..all.width];
+            let share = self.divisor(&all, group).recip();
+            if let (&[dy], None) = (dy, mask) {
+                return each!(dx, [] => dy * share);
+            }
+            for (step, dx) in dx.rows(all.width).enumerate() {
+                let share = mask.map_or(share, |mask| mask[step] * share);
+                each!(dx, [dy] => dy * share);
             }
         });
         Ok(())
@@ -149,11 +148,7 @@ impl BuiltIn for Mean {
         onnx.op("Div", &[&total, &count])
     }
 
-    fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        mask::second_input(inputs.len())
-    }
-
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::along(self.axis)
+        Stepping::reducing(self.axis)
     }
 }

@@ -47,6 +47,7 @@ mod rowwise;
 mod scale;
 mod slice;
 mod softmax;
+mod stepping;
 mod stop_gradient;
 mod upsample;
 
@@ -60,7 +61,7 @@ pub use arithmetic::{Add, Div, Mul, Sub};
 pub use attention::Attention;
 pub use average_pool::{AdaptiveAvgPool2d, AvgPool1d, AvgPool2d};
 pub use batch_norm::BatchNorm;
-pub(crate) use cache::{Cache, Stepping};
+pub(crate) use cache::{Cache, Caches};
 pub(crate) use capabilities::{
     BIAS, BuiltIn, Elementwise, Normalization, View, WEIGHT, WeightGradient,
 };
@@ -68,7 +69,7 @@ use capabilities::{BuiltInMut, BuiltInRef, built_in};
 pub use concat::Concat;
 pub use constant::Constant;
 pub use context::{Backward, Forward};
-pub(crate) use context::{Blob, Blobs, Folds, Mode, Operands, Scratch, Sinks};
+pub(crate) use context::{Blob, Blobs, Folds, Mode, Operands, Scratch, Sequences, Sinks};
 pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
 pub use dropout::{Dropout, Dropout2d};
 pub(crate) use effect::{AxisEffect, ValueEffect, ValueRange};
@@ -90,6 +91,7 @@ pub use operand::Operand;
 pub use pad::Pad;
 pub use permute::Permute;
 pub use positions::Positions;
+pub(crate) use positions::check_positions;
 pub use prelu::PRelu;
 pub(crate) use record::{Extents, Record};
 pub use recurrent::{Gru, Lstm, RecurrentLayer};
@@ -98,6 +100,7 @@ pub use reshape::Reshape;
 pub use scale::Scale;
 pub use slice::Slice;
 pub use softmax::{LogSoftmax, Softmax};
+pub(crate) use stepping::Stepping;
 pub use stop_gradient::StopGradient;
 pub use upsample::Upsample;
 

@@ -33,14 +33,13 @@ impl GaussianNoise {
         if !node.mode.training {
             return;
         }
-        let (rows, width) = node.input(0).shape.examples();
-        node.mode.threads.for_rows(rows, width * DRAW_WORK, sums, |rows, sums| {
-            for (row, sums) in rows.zip(sums.chunks_exact_mut(width)) {
-                let mut generator = node.row_key(row).generator();
-                for (at, sum) in (row * width..).zip(sums) {
-                    let noise = self.deviation * generator.sample::<f32, _>(StandardNormal);
-                    *sum += factors.map_or(noise, |factors| factors[at] * noise);
-                }
+        let width = node.input(0).shape.examples().1;
+        let examples = node.examples(0);
+        node.mode.threads.for_groups(examples, width * DRAW_WORK, sums.into(), |example, sums| {
+            let mut generator = node.row_key(example).generator();
+            for (at, sum) in (examples.rows(example).start * width..).zip(sums.values) {
+                let noise = self.deviation * generator.sample::<f32, _>(StandardNormal);
+                *sum += factors.map_or(noise, |factors| factors[at] * noise);
             }
         });
     }

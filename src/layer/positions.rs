@@ -1,13 +1,18 @@
 //! Telling each step of a sequence where it stands.
 
-use super::{Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in, mask};
+use std::ops::Range;
+
+use super::{
+    Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in, mask,
+};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, add_rows, each};
-use crate::memory::Sink;
+use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::Int;
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
+use crate::threads::Borders;
 
 /// The slowest sinusoid turns by about one radian in this many steps.
 const BASE: f32 = 10_000.0;
@@ -42,22 +47,47 @@ impl Positions {
         self
     }
 
-    fn check_length(&self, steps: usize) -> Result<()> {
-        match self.max_steps() {
-            Some(length) if steps > length => {
-                let expected =
-                    format!("at most {length} steps, which is as many as there are positions");
-                Err(Error::shape("sequence", expected, steps))
-            }
-            _ => Ok(()),
+    /// Returns the vectors of these places, one after another.
+    fn table<'a>(
+        &'a self,
+        places: Range<usize>,
+        width: usize,
+        scratch: &'a mut Buffer,
+    ) -> Result<&'a [f32]> {
+        if let Some(weight) = self.params.first() {
+            return Ok(&weight.values()[places.start * width..places.end * width]);
         }
+        let table = scratch.resize(places.len() * width, "the positions")?;
+        write_sinusoids(table, width, places.start);
+        Ok(table)
     }
 }
 
-/// Returns the place of each step of one example, after `past` steps of which `lag` were hidden. A
-/// hidden step has the place that it would have without a mask, as in transformers.
-fn places(mask: &[f32], past: usize, mut lag: usize) -> impl Iterator<Item = usize> {
-    (past..).zip(mask).map(move |(step, &kept)| {
+/// Checks that a sequence of so many steps has a position for each.
+pub(crate) fn check_positions(steps: usize, positions: usize) -> Result<()> {
+    if steps <= positions {
+        return Ok(());
+    }
+    let expected = format!("at most {positions} steps, which is as many as there are positions");
+    Err(Error::shape("length", expected, steps))
+}
+
+/// Writes `x` plus its positions for one sequence, which has had `lag` hidden steps before. The table
+/// starts at the place that its first step has if the mask keeps it.
+fn add_positions(y: &mut [f32], x: &[f32], table: &[f32], mask: Option<&[f32]>, lag: usize) {
+    let Some(mask) = mask else { return each!(y, [x, table] => x + table) };
+    let width = y.len() / mask.len();
+    let rows = y.chunks_exact_mut(width).zip(x.chunks_exact(width));
+    for (place, (y, x)) in places(mask, lag).zip(rows) {
+        let position = &table[place * width..];
+        each!(y, [x, position] => x + position);
+    }
+}
+
+/// Returns the place of each step of one example, after `lag` steps that were all hidden. A hidden
+/// step has the place that it would have without a mask, as in transformers.
+fn places(mask: &[f32], mut lag: usize) -> impl Iterator<Item = usize> {
+    (lag..).zip(mask).map(move |(step, &kept)| {
         if kept == 0.0 {
             lag += 1;
             return step;
@@ -123,57 +153,40 @@ impl Layer for Positions {
             return Err(Error::shape("input", format!("(B, T, {width})"), x));
         }
         mask::check_shape(inputs.get(1), &x[..2])?;
-        self.check_length(x[1]).map(|()| x)
+        check_positions(x[1], self.max_steps().unwrap_or(usize::MAX)).map(|()| x)
+    }
+
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
+        mask::INPUT_AND_MASK
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let threads = pass.threads();
-        let x = pass.node.input(0).values;
-        let mask = mask::read(&pass.node, mask::second_input(pass.input_count()))?;
-        let (examples, len) = pass.shape.examples();
-        let steps = pass.shape[1];
+        let node = pass.node;
+        let x = node.sequences(0);
+        let borders = node.borders(0);
+        let mask = mask::read(&node, mask::second_input(node.inputs.len()))?;
+        let mask_of = |sequence: usize| mask.map(|mask| &mask[borders.rows(sequence)]);
         let width = pass.shape[2];
-        let past = pass.cache.as_mut().map_or(0, |cache| cache.advance(steps));
-        self.check_length(past + steps)?;
-
-        // A cache counts the hidden steps of each example, by which its places lag behind its steps.
-        let lags = match pass.cache.as_mut().filter(|_| mask.is_some()) {
-            Some(cache) => {
-                let lags = &mut cache.lists(1)[0];
-                lags.resize(examples, 0.0);
-                &mut lags[..]
-            }
-            None => &mut [],
+        let scratch = &mut pass.scratch.work[0];
+        let Some(caches) = &mut pass.caches else {
+            let table = self.table(0..node.padded_shape(0)[1], width, scratch)?;
+            let y = Sink::from(&mut *pass.output);
+            node.mode.threads.for_groups(borders, width * ELEMENT_WORK, y, |sequence, y| {
+                add_positions(y.values, x.of(sequence), table, mask_of(sequence), 0);
+            });
+            return Ok(());
         };
-        let first_place = past - lags.iter().fold(0, |most, &lag| most.max(lag as usize));
-        let table = match self.params.first() {
-            Some(weight) => &weight.values()[first_place * width..],
-            None => {
-                let rows = past + steps - first_place;
-                let table = pass.scratch.work[0].resize(rows * width, "the positions")?;
-                write_sinusoids(table, width, first_place);
-                &*table
+        for (sequence, rows) in borders.iter().enumerate() {
+            // A cache counts the hidden steps, by which a sequence's places lag behind its steps.
+            let mut lag = caches.last_state(sequence).map_or(0, |state| state[0] as usize);
+            let past = caches.first_position(sequence);
+            let table = self.table(past - lag..past + rows.len(), width, scratch)?;
+            let y = &mut pass.output[rows.start * width..rows.end * width];
+            add_positions(y, x.of(sequence), table, mask_of(sequence), lag);
+            for &kept in mask_of(sequence).unwrap_or_default() {
+                lag += usize::from(kept == 0.0);
+                caches.push_state(sequence, &[lag as f32])?;
             }
-        };
-
-        threads.for_rows(examples, len * ELEMENT_WORK, &mut *pass.output, |examples, y| {
-            for (example, y) in examples.zip(y.chunks_exact_mut(len)) {
-                let x = &x[example * len..][..len];
-                let Some(mask) = mask else {
-                    each!(y, [x, table] => x + table);
-                    continue;
-                };
-                let lag = lags.get(example).map_or(0, |&lag| lag as usize);
-                let places = places(&mask[example * steps..][..steps], past, lag);
-                let rows = y.chunks_exact_mut(width).zip(x.chunks_exact(width));
-                for (place, (y, x)) in places.zip(rows) {
-                    let position = &table[(place - first_place) * width..];
-                    each!(y, [x, position] => x + position);
-                }
-            }
-        });
-        for (lag, mask) in lags.iter_mut().zip(mask.unwrap_or_default().chunks(steps.max(1))) {
-            *lag += mask.iter().filter(|&&kept| kept == 0.0).count() as f32;
         }
         Ok(())
     }
@@ -181,18 +194,26 @@ impl Layer for Positions {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let threads = pass.threads();
         let dy = pass.output_gradient;
-        let steps = pass.output.shape[1];
+        let borders = pass.node.borders(0);
         let width = pass.output.shape[2];
         let mask = mask::read(&pass.node, mask::second_input(pass.node.inputs.len()))?;
         // Padding at the end moves no step from its place.
         let is_padded_at_end = |mask: &[f32]| mask.is_sorted_by(|earlier, later| earlier >= later);
-        let mask = mask.filter(|mask| !mask.chunks(steps.max(1)).all(is_padded_at_end));
+        let mask = mask.filter(|mask| !borders.iter().all(|rows| is_padded_at_end(&mask[rows])));
         if let Some(dw) = pass.sinks.param(WEIGHT) {
             let dw = dw.into_sum();
-            match mask {
-                None => add_rows(threads, &mut dw[..steps * width], dy),
-                Some(mask) => {
-                    let places = mask.chunks(steps).flat_map(|mask| places(mask, 0, 0));
+            match (mask, borders) {
+                (None, Borders::Even { rows, .. }) => {
+                    add_rows(threads, &mut dw[..rows * width], dy)
+                }
+                (None, Borders::Listed(_)) => {
+                    for rows in borders.iter() {
+                        let dy = &dy[rows.start * width..rows.end * width];
+                        each!(Sink::adding_to(&mut dw[..dy.len()]), [dy] => dy);
+                    }
+                }
+                (Some(mask), _) => {
+                    let places = borders.iter().flat_map(|rows| places(&mask[rows], 0));
                     for (place, dy) in places.zip(dy.chunks_exact(width)) {
                         each!(Sink::adding_to(&mut dw[place * width..][..width]), [dy] => dy);
                     }
@@ -236,10 +257,6 @@ impl BuiltIn for Positions {
             }
         };
         onnx.op("Add", &[x, &positions])
-    }
-
-    fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        mask::second_input(inputs.len())
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {

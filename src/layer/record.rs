@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attention::BiasKind;
 use super::average_pool::AvgPool;
 use super::conv::Convolution;
 use super::image::window::{Slide, Window};
@@ -87,7 +88,7 @@ records! {
     Prelu { channels: usize } => PRelu::new(channels),
     Relu6 => Activation::Relu6,
     Hardswish => Activation::Hardswish,
-    Attention { heads: usize, key_heads: usize, causal: bool, dropout: f32, rotary: Option<f32> } => Attention { heads, key_heads, causal, dropout, rotary },
+    Attention { heads: usize, key_heads: usize, causal: bool, dropout: f32, rotary: Option<f32>, #[serde(default, skip_serializing_if = "is_default")] scale: Option<f32>, #[serde(default, skip_serializing_if = "is_default")] bias: Option<BiasKind> } => Attention { heads, key_heads, causal, dropout, rotary, scale, bias },
     LearnedPositions { length: usize, width: usize } => Positions::learned(length, width),
     SinusoidalPositions => Positions::sinusoidal(),
     RmsNorm { features: usize, epsilon: f32 } => RmsNorm::new(features).epsilon(epsilon),

@@ -96,6 +96,13 @@ impl Layer for Slice {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let x = pass.node.input(0);
+        if let Some(borders) = pass.node.packed_borders(0).filter(|_| self.axis == 1) {
+            let width = x.shape.step_len();
+            for (y, rows) in pass.output.chunks_exact_mut(width).zip(borders.iter()) {
+                y.copy_from_slice(&x.values[rows.start * width..][..width]);
+            }
+            return Ok(());
+        }
         let (len, kept) = self.block(x.shape);
         for (y, x) in pass.output.chunks_exact_mut(kept.len()).zip(x.values.chunks_exact(len)) {
             y.copy_from_slice(&x[kept.clone()]);
@@ -106,6 +113,13 @@ impl Layer for Slice {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let ((len, kept), dy) = (self.block(pass.node.input(0).shape), pass.output_gradient);
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
+        if let Some(borders) = pass.node.packed_borders(0).filter(|_| self.axis == 1) {
+            let dx = dx.into_sum();
+            for (dy, rows) in dy.chunks_exact(len).zip(borders.iter()) {
+                each!(Sink::adding_to(&mut dx[rows.start * len..][..len]), [dy] => dy);
+            }
+            return Ok(());
+        }
         for (dx, dy) in dx.into_sum().chunks_exact_mut(len).zip(dy.chunks_exact(kept.len())) {
             each!(Sink::adding_to(&mut dx[kept.clone()]), [dy] => dy);
         }
@@ -130,6 +144,7 @@ impl BuiltIn for Slice {
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::along(self.axis)
+        let is_first_step = self.axis == 1 && self.end == Some(1) && !self.from_end;
+        if is_first_step { Stepping::First } else { Stepping::along(self.axis) }
     }
 }

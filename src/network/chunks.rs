@@ -6,7 +6,7 @@ use super::results::Results;
 use super::{Network, Workspace};
 use crate::blas::{Permit, check_library};
 use crate::error::{Error, Result};
-use crate::graph::{Keep, Request, Values};
+use crate::graph::{ALL_STEPS, Keep, Request, Values};
 use crate::kernels::first_non_finite;
 use crate::layer::Mode;
 
@@ -110,15 +110,21 @@ impl Network {
             }
             let supply = feeds.supply(arrays);
             let work = executor.current_plan().built_in_work();
+            let real_steps = |node: usize, row: usize| {
+                let place = feeds.nodes.iter().position(|&supplied| supplied == node);
+                let Some(place) = place else { return 0 };
+                let lengths = feeds.feeds[place].lengths(arrays);
+                lengths.map_or(ALL_STEPS, |lengths| lengths.of(first_row + row))
+            };
+            let mut forward =
+                |mode: &Mode| executor.forward_packed(graph, &supply, mode, &real_steps);
             let outcome = match work {
                 // Asking for a permit for each product would be a noticeable part of so little work.
-                Some(..MAX_WORK_UNDER_ONE_PERMIT) => {
-                    Permit::hold(|| executor.forward(graph, &supply, &mode))
+                Some(..MAX_WORK_UNDER_ONE_PERMIT) => Permit::hold(|| forward(&mode)),
+                Some(work) => {
+                    chooser.run(mode.threads, work, |threads| forward(&Mode { threads, ..mode }))
                 }
-                Some(work) => chooser.run(mode.threads, work, |threads| {
-                    executor.forward(graph, &supply, &Mode { threads, ..mode })
-                }),
-                None => executor.forward(graph, &supply, &mode),
+                None => forward(&mode),
             };
             outcome.map_err(|error| error.map_row(|row| first_row + row))?;
             visit(

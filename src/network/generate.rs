@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{Axis, aview1};
 use serde_json::Value;
 
-use super::{Network, Sampler, Workspace};
+use super::{Network, Sampler, Sequence, Workspace};
 use crate::error::{Error, Result};
 
 /// A published language model has its end tokens under this name among its attachments.
@@ -39,9 +39,13 @@ impl fmt::Display for Stop {
 pub struct Generation<'a> {
     network: &'a Network,
     workspace: &'a mut Workspace,
+    /// Without a sequence of the caller's, the workspace's own is continued.
+    sequence: Option<&'a mut Sequence>,
     sampler: Sampler,
     max_steps: usize,
-    /// These are the tokens in the cache, followed by those that it has yet to see.
+    /// The number of steps that the sequence had before the prompt.
+    earlier_steps: usize,
+    /// These are the tokens in the cache after those steps, followed by those that it has yet to see.
     tokens: Vec<usize>,
     end_tokens: Vec<usize>,
     slides: bool,
@@ -78,23 +82,55 @@ impl Network {
         prompt: &[usize],
         sampler: Sampler,
     ) -> Result<Generation<'a>> {
-        sampler.check()?;
         workspace.clear_cache();
-        let max_steps = self.route(workspace)?.max_steps;
+        self.start_generation(workspace, None, prompt, sampler)
+    }
+
+    /// Generates as [`generate`](Self::generate) does, after whatever a sequence holds: a source from
+    /// [`start`](Self::start), or the earlier turns of a conversation.
+    ///
+    /// The sequence gains the prompt, and each token once the next is asked for. So the last token
+    /// that was drawn belongs at the start of the next prompt.
+    pub fn generate_in<'a>(
+        &'a self,
+        workspace: &'a mut Workspace,
+        sequence: &'a mut Sequence,
+        prompt: &[usize],
+        sampler: Sampler,
+    ) -> Result<Generation<'a>> {
+        sequence.attach(&self.graph).map_err(|error| error.within("the sequence"))?;
+        self.start_generation(workspace, Some(sequence), prompt, sampler)
+    }
+
+    fn start_generation<'a>(
+        &'a self,
+        workspace: &'a mut Workspace,
+        sequence: Option<&'a mut Sequence>,
+        prompt: &[usize],
+        sampler: Sampler,
+    ) -> Result<Generation<'a>> {
+        sampler.check()?;
+        let fixed_inputs = sequence.as_deref().map_or(&[][..], Sequence::fixed_inputs);
+        self.choose_route(&mut workspace.decoder, fixed_inputs)?;
+        let max_steps = workspace.decoder.route.max_steps;
+        let earlier_steps = sequence.as_deref().map_or(0, Sequence::steps);
         if prompt.is_empty() {
             return Err(Error::shape("prompt", "at least one token", "none"));
         }
-        if prompt.len() > max_steps {
+        let room = max_steps - earlier_steps;
+        if prompt.len() > room {
             let expected =
-                format!("at most {max_steps} tokens, which is as many as there are positions");
+                format!("at most {room} tokens, which is as many as there are free positions");
             return Err(Error::shape("prompt", expected, prompt.len()));
         }
         let end_tokens = self.end_tokens()?;
         Ok(Generation {
             network: self,
             workspace,
+            sequence,
             sampler,
             max_steps,
+            earlier_steps,
             tokens: prompt.to_vec(),
             slides: end_tokens.is_none(),
             end_tokens: end_tokens.unwrap_or_default(),
@@ -127,17 +163,29 @@ impl Generation<'_> {
 
     /// Tells why there are no more tokens, or gives `None` while there are.
     pub fn stop_reason(&self) -> Option<Stop> {
-        let is_full = !self.slides && self.tokens.len() > self.max_steps;
+        let is_full = !self.slides && self.outgrows_positions();
         self.ended.or(is_full.then_some(Stop::ContextFull))
     }
 
+    fn outgrows_positions(&self) -> bool {
+        self.earlier_steps + self.tokens.len() > self.max_steps
+    }
+
     fn draw(&mut self) -> Result<usize> {
-        if self.tokens.len() > self.max_steps {
-            self.tokens.drain(..self.tokens.len() - self.max_steps.div_ceil(2));
-            self.workspace.clear_cache();
+        if self.outgrows_positions() {
+            self.tokens.drain(..self.tokens.len().saturating_sub(self.max_steps.div_ceil(2)));
+            self.earlier_steps = 0;
+            match &mut self.sequence {
+                Some(sequence) => sequence.truncate(0),
+                None => self.workspace.clear_cache(),
+            }
         }
-        let unseen = aview1(&self.tokens[self.workspace.cached_steps()..]).insert_axis(Axis(0));
-        let logits = self.network.predict_next(self.workspace, &unseen)?;
+        let steps = self.sequence.as_deref().map_or(self.workspace.cached_steps(), Sequence::steps);
+        let unseen = aview1(&self.tokens[steps - self.earlier_steps..]).insert_axis(Axis(0));
+        let logits = match self.sequence.as_deref_mut() {
+            Some(sequence) => self.network.advance(self.workspace, &mut [sequence], &unseen)?,
+            None => self.network.predict_next(self.workspace, &unseen)?,
+        };
         let token = self.sampler.sample(logits.as_slice().expect("a result is row-major"))?;
         self.tokens.push(token);
         Ok(token)

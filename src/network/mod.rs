@@ -1,5 +1,6 @@
 //! A network: its builders, predictions, passes and reports.
 
+mod advance;
 mod blocks;
 mod cache;
 mod chunking;
@@ -15,6 +16,7 @@ mod predict;
 mod profile;
 mod results;
 mod sampler;
+mod sequence;
 mod sequential;
 mod summary;
 mod text_table;
@@ -31,6 +33,7 @@ pub(crate) use profile::gflops;
 pub use profile::{NodeTime, Profile};
 pub use results::Predictions;
 pub use sampler::Sampler;
+pub use sequence::Sequence;
 pub use sequential::SequentialBuilder;
 pub use summary::Summary;
 pub(crate) use workspace::Workspace;

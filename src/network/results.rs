@@ -90,6 +90,14 @@ impl Results {
         Ok(())
     }
 
+    /// Starts an empty result for each of these nodes, in the network's own units.
+    pub fn want_nodes(&mut self, wiring: &Wiring, nodes: &[usize]) {
+        self.nodes.clear();
+        for &node in nodes {
+            self.push(wiring, &wiring.nodes[node].name, Port::Node(node));
+        }
+    }
+
     #[inline]
     fn push(&mut self, wiring: &Wiring, name: &str, port: Port) {
         lengthen(&mut self.results, self.nodes.len() + 1);

@@ -1,6 +1,7 @@
 //! The memory and settings that a caller keeps between passes.
 
-use super::cache::CachedRun;
+use super::advance::Decoder;
+use super::cache::OwnSequences;
 use super::feeds::Feeds;
 use super::results::Results;
 use crate::error::Result;
@@ -26,7 +27,8 @@ pub struct Workspace {
     pub(super) chooser: ThreadChooser,
     pub(super) feeds: Feeds,
     pub(super) results: Results,
-    pub(super) run: CachedRun,
+    pub(super) decoder: Decoder,
+    pub(super) own_sequences: OwnSequences,
     /// The revision of each parameter in the last forward pass.
     pub(super) revisions: Vec<Revision>,
     /// For each node, whether the gradients of a backward pass will reach it.

@@ -1,6 +1,7 @@
 //! The one place that hands disjoint parts of arrays to threads.
 #![allow(unsafe_code)]
 
+mod borders;
 mod chooser;
 mod cores;
 mod divide;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result, require};
+pub(crate) use borders::{Blocks, Borders};
 pub(crate) use chooser::ThreadChooser;
 pub(crate) use divide::Divide;
 use pool::MAX_THREADS;

@@ -6,6 +6,7 @@
 mod common;
 mod convolution;
 mod recorder;
+mod sequences;
 
 use gemmnet::blas::Transpose::NoTrans;
 use gemmnet::blas::gemm;

@@ -1,9 +1,11 @@
 //! Attention, recurrent layers, sparse tables and generation.
 
+mod bias;
 #[path = "../common/mod.rs"]
 mod common;
 #[path = "../allocations/counter.rs"]
 mod counter;
+mod decoding;
 #[allow(dead_code)]
 #[path = "../pytorch/fixture.rs"]
 mod fixture;
@@ -11,6 +13,7 @@ mod generation;
 mod language;
 mod layers;
 mod networks;
+mod packing;
 mod pytorch;
 mod refusals;
 mod tables;

@@ -5,6 +5,8 @@
 
 mod fusion;
 mod layouts;
+mod packable;
+mod regions;
 mod slots;
 
 pub(super) use fusion::FoldedNodes;
@@ -84,13 +86,15 @@ pub(crate) struct Plan {
     graph: GraphId,
     pub(super) keep: Keep,
     training: bool,
-    supplied: Vec<usize>,
-    wanted: Vec<usize>,
+    pub(super) supplied: Vec<usize>,
+    pub(super) wanted: Vec<usize>,
 
     pub(super) steps: Vec<Step>,
     /// Where each node's values lie.
     pub(super) slots: Vec<Slot>,
     pub(super) layouts: Vec<Layout>,
+    /// The nodes of each region that can run without its padding.
+    pub(super) packable: Vec<Vec<usize>>,
     /// The sums that cannot be folded into a step, because they have been seen to broadcast.
     broadcasting_sums: Vec<usize>,
     pub(super) buffers: usize,
@@ -133,6 +137,7 @@ impl Plan {
             steps,
             slots,
             layouts: Vec::new(),
+            packable: Vec::new(),
             broadcasting_sums,
             buffers: 0,
             gradient_buffers: Vec::new(),
@@ -148,6 +153,7 @@ impl Plan {
         inputs.chain(&plan.wanted).for_each(|&node| readers[node] += 1);
 
         plan.choose_layouts(graph);
+        plan.find_packable(graph);
         plan.choose_actions(graph, &readers);
         for step in plan.steps.iter_mut().filter(|_| keep != Keep::Everything) {
             if graph.view(step.node, training) == Some(View::Weight) {

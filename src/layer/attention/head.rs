@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
+use super::bias::HeadBias;
 use super::softmax::{self, LANES};
 use crate::blas::Transpose::{NoTrans, Trans};
 use crate::blas::{Caller, Matrix, MatrixMut, Product, Tile};
+use crate::kernels::map_in_place;
 use crate::layer::dropout::Dropping;
 use crate::random::Key;
 
@@ -22,6 +24,8 @@ pub(super) struct Head<'a> {
     pub k: Matrix<'a>,
     pub v: Matrix<'a>,
     pub mask: Option<&'a [f32]>,
+    pub bias: Option<HeadBias<'a>>,
+    pub scale: f32,
     pub causal: bool,
     pub dropout: Option<(Dropping, Key)>,
 }
@@ -47,14 +51,17 @@ impl Head<'_> {
         }
     }
 
-    /// Overwrites `dq`, and adds to `dk` and `dv`.
+    /// Overwrites `dq`, and adds to `dk`, to `dv`, and to `bias_share` unless that is empty.
     pub fn backward(
         &self,
         caller: Caller<'_>,
         scratch: &mut [f32],
-        (dy, mut kept): (Matrix<'_>, &[f32]),
-        [mut dq, mut dk, mut dv]: [MatrixMut<'_>; 3],
+        dy: Matrix<'_>,
+        mut kept: &[f32],
+        gradients: [MatrixMut<'_>; 3],
+        bias_share: &mut [f32],
     ) {
+        let [mut dq, mut dk, mut dv] = gradients;
         let (p, ds) = scratch.split_at_mut(scratch.len() / 2);
         for block in self.blocks() {
             let Block { queries, keys, .. } = &block;
@@ -68,7 +75,16 @@ impl Head<'_> {
             // dP = dY·Vᵀ, which the softmax turns into dS.
             let ds = block.write(caller, Product::new(NoTrans, Trans, dy, v), ds);
             self.drop_some(&block, ds);
-            softmax::backward(ds, p, block.stride, self.scale());
+            match self.bias.filter(|_| !bias_share.is_empty()) {
+                None => softmax::backward(ds, p, block.stride, self.scale),
+                Some(bias) => {
+                    softmax::backward(ds, p, block.stride, 1.0);
+                    for (query, row) in queries.clone().zip(ds.chunks_exact(block.stride)) {
+                        bias.add_gradient(query, &row[keys.clone()], bias_share);
+                    }
+                    self.scale_scores(ds);
+                }
+            }
             self.drop_some(&block, p);
             let (p, ds) = (block.read(p), block.read(ds));
             // dV += Pᵀ·dY
@@ -84,7 +100,7 @@ impl Head<'_> {
         }
     }
 
-    /// Computes `P = softmax(Q·Kᵀ / √width)` for a block, in `scratch`.
+    /// Computes `P = softmax(scale · Q·Kᵀ + bias)` for a block, in `scratch`.
     fn weights<'s>(
         &self,
         caller: Caller<'_>,
@@ -93,12 +109,19 @@ impl Head<'_> {
     ) -> &'s mut [f32] {
         let (q, k) = (rows(self.q, &block.queries), rows(self.k, &block.keys));
         let scores = block.write(caller, Product::new(NoTrans, Trans, q, k), scratch);
+        if let Some(bias) = self.bias {
+            self.scale_scores(scores);
+            for (query, row) in block.queries.clone().zip(scores.chunks_exact_mut(block.stride)) {
+                bias.add_to(query, &mut row[block.keys.clone()]);
+            }
+        }
         let mask = self.mask.map(|mask| &mask[block.keys.clone()]);
         if let Some(mask) = mask.filter(|mask| mask.contains(&0.0)) {
             softmax::hide(scores, block.stride, mask);
         }
         let visible = |row| self.keys_up_to(block.queries.start + row).min(block.keys.end);
-        softmax::forward(scores, block.stride, self.scale(), visible);
+        let scale = if self.bias.is_some() { 1.0 } else { self.scale };
+        softmax::forward(scores, block.stride, scale, visible);
         scores
     }
 
@@ -141,8 +164,9 @@ impl Head<'_> {
         if self.causal { (keys + query + 1).saturating_sub(queries) } else { keys }
     }
 
-    fn scale(&self) -> f32 {
-        (self.q.dim().1 as f32).sqrt().recip()
+    fn scale_scores(&self, scores: &mut [f32]) {
+        let scale = self.scale;
+        map_in_place(scores, move |score| score * scale);
     }
 
     /// Applies dropout to a block's weights, or to their gradient.

@@ -1,40 +1,66 @@
 //! Rotary positions: each pair of a head's values turns by an angle that grows with the step.
 
-use super::operands::Sizes;
+use super::sizes::Sizes;
 use crate::blas::MatrixMut;
 use crate::error::Result;
 use crate::kernels::simd;
+use crate::layer::Caches;
 use crate::layer::positions::frequency;
 use crate::memory::Buffer;
+use crate::threads::Borders;
 
-/// The angles of the last steps of a sequence, which ends for the queries where it does for the keys.
+/// The angles of the steps of one pass.
+#[derive(Clone, Copy)]
 pub(super) struct Rotation<'a> {
     /// Each step has a row of its cosines and then its sines.
     table: &'a [f32],
     width: usize,
+    /// Whether all sequences share the table, or each of their steps has its own row.
+    is_shared: bool,
 }
 
 impl<'a> Rotation<'a> {
-    /// Computes the angles for keys that follow `past` others.
-    pub fn new(base: f32, sizes: &Sizes, past: usize, table: &'a mut Buffer) -> Result<Self> {
-        let (steps, width) = (sizes.queries.max(sizes.keys), sizes.width);
-        let first = (past + sizes.keys) as f64 - steps as f64;
-        let table = table.resize(steps * width, "the rotary angles")?;
-        for pair in 0..width / 2 {
-            let frequency = frequency(base, pair, width);
-            for (step, row) in table.chunks_exact_mut(width).enumerate() {
-                let (sine, cosine) = ((first + step as f64) * frequency).sin_cos();
-                (row[pair], row[width / 2 + pair]) = (cosine as f32, sine as f32);
-            }
-        }
-        Ok(Self { table, width })
+    /// Computes the angles for whole sequences, which end for the queries where they do for the keys.
+    pub fn new(base: f32, sizes: &Sizes, table: &'a mut Buffer) -> Result<Self> {
+        let steps = sizes.queries.max(sizes.keys);
+        let first = sizes.keys as f64 - steps as f64;
+        let table = table.resize(steps * sizes.width, "the rotary angles")?;
+        write_angles(table, base, sizes.width, |step| first + step as f64);
+        Ok(Self { table, width: sizes.width, is_shared: true })
     }
 
-    /// Turns the heads of the step that stands `from_end` before the end: forward for a `direction`
-    /// of 1, and back for −1.
-    pub fn turn(&self, heads: &mut [f32], from_end: usize, direction: f32) {
-        let (width, angles) = (self.width, &self.table[self.table.len() - from_end * self.width..]);
-        let (cosines, sines) = angles[..width].split_at(width / 2);
+    /// Computes the angles for steps that follow those in each sequence's cache.
+    pub fn after(
+        base: f32,
+        sizes: &Sizes,
+        borders: Borders<'_>,
+        caches: &Caches<'_>,
+        table: &'a mut Buffer,
+    ) -> Result<Self> {
+        let table = table.resize(borders.all_rows() * sizes.width, "the rotary angles")?;
+        write_angles(table, base, sizes.width, |row| {
+            let (sequence, step) = borders.locate(row);
+            (caches.first_position(sequence) + step) as f64
+        });
+        Ok(Self { table, width: sizes.width, is_shared: false })
+    }
+
+    /// Turns the heads in a row of the pass, whose step stands `from_end` before the padded end.
+    pub fn turn(&self, heads: &mut [f32], row: usize, from_end: usize) {
+        let row = if self.is_shared { self.table.len() / self.width - from_end } else { row };
+        self.turn_by(heads, row, 1.0);
+    }
+
+    /// Makes the gradient of one whole sequence's turned heads that of the heads themselves.
+    pub fn turn_back(&self, mut gradient: MatrixMut<'_>, padded_steps: usize) {
+        let first_row = self.table.len() / self.width - padded_steps;
+        (first_row..).zip(gradient.rows()).for_each(|(row, heads)| self.turn_by(heads, row, -1.0));
+    }
+
+    /// Turns heads by a row of the table: forward for a `direction` of 1, and back for −1.
+    fn turn_by(&self, heads: &mut [f32], row: usize, direction: f32) {
+        let width = self.width;
+        let (cosines, sines) = self.table[row * width..][..width].split_at(width / 2);
         simd!(for head in heads.chunks_exact_mut(width) {
             let (first, second) = head.split_at_mut(width / 2);
             for ((x, y), (cosine, sine)) in
@@ -45,10 +71,14 @@ impl<'a> Rotation<'a> {
             }
         });
     }
+}
 
-    /// Makes the gradient of one example's turned heads that of the heads themselves.
-    pub fn turn_back(&self, mut gradient: MatrixMut<'_>) {
-        let steps = gradient.dim().0;
-        gradient.rows().enumerate().for_each(|(step, heads)| self.turn(heads, steps - step, -1.0));
+fn write_angles(table: &mut [f32], base: f32, width: usize, position: impl Fn(usize) -> f64) {
+    for pair in 0..width / 2 {
+        let frequency = frequency(base, pair, width);
+        for (row, angles) in table.chunks_exact_mut(width).enumerate() {
+            let (sine, cosine) = (position(row) * frequency).sin_cos();
+            (angles[pair], angles[width / 2 + pair]) = (cosine as f32, sine as f32);
+        }
     }
 }

@@ -6,10 +6,11 @@ mod sweep;
 mod trace;
 
 use super::image::delegate_layer;
-use super::{Backward, BuiltIn, Forward, Layer, Operands, Param, Record, Stepping, built_in, mask};
+use super::{
+    Backward, BuiltIn, Forward, Layer, Operand, Operands, Param, Record, Stepping, built_in, mask,
+};
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::cache::append;
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
 pub(super) use cell::Cell;
@@ -138,12 +139,13 @@ impl Recurrent {
     }
 
     fn sweep<'a>(&'a self, node: &Operands<'a>, direction: usize) -> Result<Sweep<'a>> {
-        let shape = node.input(0).shape;
+        let shape = node.padded_shape(0);
         Ok(Sweep {
             layer: self,
             direction,
             examples: shape[0],
             steps: shape[1],
+            borders: node.borders(0),
             mask: mask::read(node, Places::in_pass(node).mask)?,
             threads: node.mode.threads,
         })
@@ -194,20 +196,28 @@ impl Layer for Recurrent {
         state.with_extent(1, steps + self.appended_steps())
     }
 
+    fn operands(&self, inputs: &[Shape]) -> &[Operand] {
+        match Places::of(inputs.len(), |index| inputs[index].len()).mask {
+            Some(_) => &[Operand::Real("input"), Operand::Mask("mask"), Operand::Real("state")],
+            None => &[Operand::Real("input"), Operand::Real("state")],
+        }
+    }
+
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let node = &pass.node;
         let len = self.sweep(node, 0)?.trace_len();
         let traces = pass.saved.resize(len.saturating_mul(self.directions()), "the gates")?;
-        let mut cached = pass.cache.as_mut().map(|cache| &mut cache.lists(1)[0]);
+        let given = Places::in_pass(node).state.map(|place| node.sequences(place));
         for (direction, trace) in traces.chunks_exact_mut(len).enumerate() {
             let sweep = self.sweep(node, direction)?;
             let mut trace = Trace::new(&sweep, trace);
-            match cached.as_ref().filter(|state| !state.is_empty()) {
-                Some(state) => trace.first_state().copy_from_slice(state),
-                None => sweep.start(
-                    Places::in_pass(node).state.map(|place| node.input(place).values),
-                    &mut trace,
-                ),
+            for (example, state) in
+                trace.first_state().chunks_exact_mut(sweep.state_width()).enumerate()
+            {
+                match pass.caches.as_ref().and_then(|caches| caches.last_state(example)) {
+                    Some(cached) => state.copy_from_slice(cached),
+                    None => sweep.start(given.map(|given| given.of(example)), state),
+                }
             }
             sweep.forward(
                 node.input(0).values,
@@ -215,9 +225,8 @@ impl Layer for Recurrent {
                 pass.output,
                 &mut pass.scratch.work[0],
             )?;
-            if let Some(state) = &mut cached {
-                state.clear();
-                append(state, trace.last_state())?;
+            if let Some(caches) = &mut pass.caches {
+                sweep.remember(&trace, caches)?;
             }
         }
         Ok(())
@@ -256,15 +265,11 @@ impl BuiltIn for Recurrent {
         export::recurrent(self, onnx, node)
     }
 
-    fn mask_input(&self, inputs: &[Shape]) -> Option<usize> {
-        Places::of(inputs.len(), |index| inputs[index].len()).mask
-    }
-
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        if self.directions() == 1 && !self.appends_state {
-            Stepping::Cached
-        } else {
-            Stepping::Mixed
+        match self.directions() {
+            _ if self.appends_state => Stepping::Mixed,
+            1 => Stepping::Cached,
+            _ => Stepping::BothWays,
         }
     }
 }

@@ -13,9 +13,9 @@ use crate::blas::{Matrix, MatrixMut, Product, Tile};
 use crate::error::Result;
 use crate::kernels::math::flush;
 use crate::kernels::{SOFTMAX_WORK, add_rows, each, map_in_place, simd};
-use crate::layer::{Param, Scratch, Sinks};
+use crate::layer::{Caches, Param, Scratch, Sinks};
 use crate::memory::{Buffer, Sink};
-use crate::threads::Threads;
+use crate::threads::{Borders, Threads};
 
 const WEIGHT_IH: usize = 0;
 const WEIGHT_HH: usize = 1;
@@ -29,7 +29,9 @@ pub(super) struct Sweep<'a> {
     /// This is 0 for forward and 1 for reverse.
     pub direction: usize,
     pub examples: usize,
+    /// The number of steps of the longest example. The others sit out the steps that they lack.
     pub steps: usize,
+    pub borders: Borders<'a>,
     pub mask: Option<&'a [f32]>,
     pub threads: Threads,
 }
@@ -46,7 +48,10 @@ impl Sweep<'_> {
         let (gate_width, state_width) = (self.gate_width(), self.state_width());
         let biases = self.biases(biases)?;
         for (row, to) in trace.x.chunks_exact_mut(*inputs).enumerate() {
-            to.copy_from_slice(&x[self.place_of(row) * inputs..][..*inputs]);
+            match self.place_of(row) {
+                Some(place) => to.copy_from_slice(&x[place * inputs..][..*inputs]),
+                None => to.fill(0.0),
+            }
         }
         for rows in self.stretches() {
             // G = X·W_ihᵀ + b
@@ -64,6 +69,9 @@ impl Sweep<'_> {
         }
 
         for (row, state) in trace.states[trace.step_len..].chunks_exact(state_width).enumerate() {
+            if self.place_of(row).is_none() {
+                continue;
+            }
             let y = &mut y[self.in_output(row % examples, self.step_of(row))];
             if self.is_real(row) { y.copy_from_slice(&state[..*hidden]) } else { y.fill(0.0) }
         }
@@ -226,15 +234,28 @@ impl Sweep<'_> {
             let product = Product::new(NoTrans, NoTrans, of_inputs, self.param(WEIGHT_IH).matrix());
             product.write(self.threads, 0.0, by_step)?;
             for (row, gradient) in rows.zip(by_step.chunks_exact(*inputs)) {
-                add_to(&mut dx[self.place_of(row) * inputs..][..*inputs], gradient);
+                if let Some(place) = self.place_of(row) {
+                    add_to(&mut dx[place * inputs..][..*inputs], gradient);
+                }
             }
         }
         Ok(())
     }
 
-    /// Writes the first state, from the layer's input for it or else as zeros.
-    pub fn start(&self, given: Option<&[f32]>, trace: &mut Trace<'_>) {
-        for (part, to) in trace.first_state().chunks_exact_mut(self.layer.hidden).enumerate() {
+    /// Appends the state after each step to its example's cache.
+    pub fn remember(&self, trace: &Trace<'_>, caches: &mut Caches<'_>) -> Result<()> {
+        let states = trace.states[trace.step_len..].chunks_exact(self.state_width());
+        for (row, state) in states.enumerate() {
+            if self.place_of(row).is_some() {
+                caches.push_state(row % self.examples, state)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes one example's first state, from its row of the layer's input for that or else as zeros.
+    pub fn start(&self, given: Option<&[f32]>, state: &mut [f32]) {
+        for (part, to) in state.chunks_exact_mut(self.layer.hidden).enumerate() {
             match given {
                 Some(given) => to.copy_from_slice(&given[self.own_half(part)]),
                 None => to.fill(0.0),

@@ -55,13 +55,14 @@ impl Sweep<'_> {
         if self.direction == 0 { row / self.examples } else { self.steps - 1 - row / self.examples }
     }
 
-    /// Returns where a row of the sweep stands among the (B, T) of the layer's input.
-    pub fn place_of(&self, row: usize) -> usize {
-        row % self.examples * self.steps + self.step_of(row)
+    /// Returns where a row of the sweep stands among the steps of the layer's input, unless its
+    /// example is too short to have it.
+    pub fn place_of(&self, row: usize) -> Option<usize> {
+        self.borders.rows(row % self.examples).nth(self.step_of(row))
     }
 
     pub fn is_real(&self, row: usize) -> bool {
-        self.mask.is_none_or(|mask| mask[self.place_of(row)] != 0.0)
+        self.place_of(row).is_some_and(|place| self.mask.is_none_or(|mask| mask[place] != 0.0))
     }
 
     /// Returns the values of this direction in a row that has those of all directions.
@@ -71,7 +72,8 @@ impl Sweep<'_> {
     }
 
     pub fn in_output(&self, example: usize, step: usize) -> Range<usize> {
-        self.own_half(example * (self.steps + self.layer.appended_steps()) + step)
+        let first_row = self.borders.rows(example).start + example * self.layer.appended_steps();
+        self.own_half(first_row + step)
     }
 
     /// Iterates over the places in the output of each part of each example's last state, if it has any.

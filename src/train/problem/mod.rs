@@ -1,6 +1,7 @@
 //! A data set with the losses of its targets, and the passes from its rows to losses and gradients.
 
 mod checks;
+mod lengths;
 mod stages;
 
 use std::ops::Range;
@@ -24,6 +25,7 @@ use crate::memory::{Buffer, Sink, reserve};
 use crate::param::Gradients;
 use crate::random::Key;
 use crate::threads::{ThreadChooser, Threads};
+use lengths::Region;
 use stages::Stages;
 use stages::head::{Head, HeadLoss, HeadMemory};
 use stages::stem::{BodyInputs, StemMemory};
@@ -66,6 +68,7 @@ pub(super) struct Problem<'t> {
     pub stages: Stages,
     /// The node of each target's output.
     target_nodes: Vec<usize>,
+    regions: Vec<Region>,
 }
 
 /// One term of the loss, in one pass.
@@ -114,17 +117,19 @@ impl<'t> Problem<'t> {
                 || has_one_batch_axis
                 || graph.wiring.keeps_rows_apart([node].into_iter())
         };
-        let problem = Self {
+        let mut problem = Self {
             drops_weightless: feed.row_weights.is_some()
                 && feed.outputs.iter().enumerate().all(keeps_meaning),
             stages: Stages::whole(graph, &target_nodes),
             target_nodes,
+            regions: Vec::new(),
             output_shapes,
             feed,
             terms,
             threads: Threads::or_available(settings.threads)?,
         };
         problem.check_data(graph)?;
+        problem.find_regions(graph);
         Ok(problem)
     }
 
@@ -426,10 +431,12 @@ impl<'t> Problem<'t> {
         let StepMemory { executor, stem, batch, rows, .. } = memory;
         let locate =
             |error: Error| error.map_row(|row| rows[(pass.start + row).min(pass.end - 1)] as usize);
+        let real_steps = |node, row| self.real_steps(batch, rows, node, pass.start + row);
         if let Some(stage) = &self.stages.stem {
-            stage.run(graph, stem, batch, pass, mode).map_err(locate)?;
+            stage.run(graph, stem, batch, pass, mode, &real_steps).map_err(locate)?;
         }
-        executor.forward(graph, &self.body_inputs(batch, stem, pass), mode).map_err(locate)
+        let inputs = self.body_inputs(batch, stem, pass);
+        executor.forward_packed(graph, &inputs, mode, &real_steps).map_err(locate)
     }
 
     /// Returns the arrays that the current plan starts from, in one pass.

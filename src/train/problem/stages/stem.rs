@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{MIN_VALUES_OF_A_STAGE, Stages};
 use crate::array::Shape;
 use crate::error::Result;
-use crate::graph::{BatchUse, Executor, Graph, Keep, Plan, Request, Supply};
+use crate::graph::{BatchUse, Executor, Graph, Keep, Plan, RealSteps, Request, Supply};
 use crate::layer::{Mode, Param};
 use crate::memory::{Buffer, lengthen};
 use crate::train::batching::Batching;
@@ -114,6 +114,7 @@ impl Stem {
         batch: &Batch,
         pass: &Range<usize>,
         mode: &Mode,
+        real_steps: RealSteps<'_>,
     ) -> Result<()> {
         let StemMemory { executor, outputs } = memory;
         let plan = self.fit(graph, executor, batch, pass.len())?;
@@ -127,7 +128,8 @@ impl Stem {
             let inputs =
                 BatchRows { batch, rows: pass.start + chunk.start..pass.start + chunk.end };
             let mode = Mode { first_row: mode.first_row + chunk.start, ..*mode };
-            let outcome = executor.forward(graph, &inputs, &mode);
+            let real_steps = |node, row| real_steps(node, chunk.start + row);
+            let outcome = executor.forward_packed(graph, &inputs, &mode, &real_steps);
             outcome.map_err(|error| error.map_row(|row| chunk.start + row))?;
             for (output, &node) in outputs.iter_mut().zip(&self.outputs) {
                 let values = executor.values(&graph.layers, &inputs).of(node).values;
