@@ -138,10 +138,7 @@ impl Graph {
         let nodes = &self.wiring.nodes;
         let shapes: Vec<_> =
             nodes[node].inputs.iter().map(|&input| nodes[input].pattern.sample).collect();
-        match self.built_in(node) {
-            Some(layer) => layer.operands(&shapes),
-            None => self.layer_of(&nodes[node]).map_or(&[], |named| named.layer.operands(&shapes)),
-        }
+        self.layer_of(&nodes[node]).map_or(&[], |named| named.layer.operands(&shapes))
     }
 
     /// Returns the node that this node's layer takes as a padding mask, if it takes one.

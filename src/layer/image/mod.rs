@@ -211,6 +211,10 @@ macro_rules! delegate_layer {
                 self.0.params_mut()
             }
 
+            fn operands(&self, inputs: &[$crate::Shape]) -> &[$crate::layer::Operand] {
+                self.0.operands(inputs)
+            }
+
             fn multiplications(&self, inputs: &[$crate::Shape]) -> u64 {
                 self.0.multiplications(inputs)
             }
