@@ -8,7 +8,7 @@ use crate::networks::{Arrays, values};
 #[path = "../sequences/networks.rs"]
 mod networks;
 
-pub fn all() -> [Case; 4] {
+pub fn all() -> [Case; 5] {
     networks::all().map(|(name, net)| (name, net, inputs as _))
 }
 

@@ -87,6 +87,8 @@ if __name__ == "__main__":
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(7)
     weights = torch.tensor([0.5, 2.0, 3.0])
+    # A new case is drawn last, so that the others keep their numbers.
+    last = CASES.pop("biased")
     cases = {name: network(*case) for name, case in CASES.items()} | {
         "lazy adam": lazy_adam(),
         "ignore index": loss(
@@ -94,6 +96,7 @@ if __name__ == "__main__":
             torch.tensor([2, -100, 0, 1, -100, 2]),
         ),
         "pos weight": loss(nn.BCEWithLogitsLoss(pos_weight=weights), draw(6, 3).clamp(0, 1)),
+        "biased": network(*last),
     }
     lines = [
         f'"{name}":' + json.dumps({k: encode(x) for k, x in case.items()}, separators=(",", ":"))

@@ -24,6 +24,8 @@ def attend(
     mask: Tensor | None = None,
     causal: bool = False,
     base: float | None = None,
+    bias: Tensor | None = None,
+    scale: float | None = None,
 ) -> Tensor:
     q, k, v = qkv
     q = q.unflatten(2, (heads, -1)).transpose(1, 2)
@@ -35,7 +37,9 @@ def attend(
     visible = (key_steps <= query_steps[:, None]) | (not causal)
     if mask is not None:
         visible = visible & mask.bool()[:, None, None]
-    y = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, enable_gqa=True)
+    if bias is not None:
+        visible = torch.where(visible, bias, -torch.inf)
+    y = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, scale=scale, enable_gqa=True)
     return y.transpose(1, 2).flatten(2)
 
 
@@ -175,9 +179,41 @@ def run_small(m: nn.Module, inputs: Arrays) -> Arrays:
     }
 
 
+def biased() -> nn.Module:
+    return nn.ModuleDict(
+        {
+            "near": nn.Embedding(2, 5),
+            "key": nn.Linear(12, 6),
+            "head": nn.Linear(12, 4, bias=False),
+        }
+    )
+
+
+def run_biased(m: nn.Module, inputs: Arrays) -> Arrays:
+    x, memory = inputs["x"], inputs["memory"]
+    mask, memory_mask = inputs["mask"], inputs["memory_mask"]
+
+    def near(keys: int) -> Tensor:
+        distances = torch.arange(keys) - torch.arange(keys - x.shape[1], keys)[:, None]
+        return m.near.weight[:, distances.clamp(-2, 2) + 2]
+
+    grouped = [x, m.key(memory), m.key(memory)]
+    by_key = (x @ memory.mT).tanh()[:, None, :1]
+    by_head = m.head(memory).mT[:, :, None]
+    own = near(x.shape[1])
+    return {
+        "scaled": attend([x, x, x], 3, scale=0.25),
+        "relative": attend(x.chunk(3, 2), 2, mask=mask, causal=True, bias=own, scale=1.0),
+        "relative_cross": attend([x, memory, memory], 2, bias=near(memory.shape[1])),
+        "by_key": attend(grouped, 4, 2, bias=by_key),
+        "by_head": attend(grouped, 4, 2, mask=memory_mask, bias=by_head, scale=0.5),
+    }
+
+
 CASES = {
     "attention": (attention, run_attention),
     "blocks": (blocks, run_blocks),
     "recurrent": (recurrent, run_recurrent),
     "small": (small, run_small),
+    "biased": (biased, run_biased),
 }

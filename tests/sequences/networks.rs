@@ -17,12 +17,13 @@ struct Inputs {
 
 type Outputs = Vec<(&'static str, NodeId)>;
 
-pub fn all() -> [(&'static str, Network); 4] {
+pub fn all() -> [(&'static str, Network); 5] {
     [
         ("attention", network(attention)),
         ("blocks", network(blocks)),
         ("recurrent", network(recurrent)),
         ("small", network(small)),
+        ("biased", network(biased)),
     ]
 }
 
@@ -120,5 +121,27 @@ fn small(graph: &mut GraphBuilder, Inputs { x, mask, .. }: Inputs) -> Outputs {
         ("masked_max", graph.add(Max::new(1), &[x, mask])),
         ("with_tokens", graph.add(Concat::new(1), &[token, x, two_tokens])),
         ("normal", graph.add_named("norm", LayerNorm::new(12).no_bias(), &[x])),
+    ]
+}
+
+fn biased(graph: &mut GraphBuilder, inputs: Inputs) -> Outputs {
+    let Inputs { x, memory, mask, memory_mask, .. } = inputs;
+    let near = graph.add_named("near", Constant::new(&[2, 5], Init::Normal(1.0)), &[]);
+    let keys = graph.add_named("key", Linear::new(12, 6), &[memory]);
+    let pairs = graph.add(MatMul::new().transpose_right(), &[x, memory]);
+    let pairs = graph.add(Activation::Tanh, &[pairs]);
+    let by_key = graph.add(Slice::new(1, ..1), &[pairs]);
+    let by_key = graph.add(Reshape::new(&[1, 1, Shape::ANY]), &[by_key]);
+    let by_head = graph.add_named("head", Linear::new(12, 4).no_bias(), &[memory]);
+    let by_head = graph.add(Permute::new(&[0, 2, 1]), &[by_head]);
+    let by_head = graph.add(Reshape::new(&[4, 1, Shape::ANY]), &[by_head]);
+    let relative = Attention::new(2).relative_bias();
+    let grouped = Attention::new(4).key_heads(2).bias();
+    vec![
+        ("scaled", graph.add(Attention::new(3).scale(0.25), &[x, x, x])),
+        ("relative", graph.add(relative.causal().scale(1.0), &[x, near, mask])),
+        ("relative_cross", graph.add(relative, &[x, memory, memory, near])),
+        ("by_key", graph.add(grouped, &[x, keys, keys, by_key])),
+        ("by_head", graph.add(grouped.scale(0.5), &[x, keys, keys, by_head, memory_mask])),
     ]
 }
