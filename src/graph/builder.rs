@@ -1,11 +1,11 @@
 //! Putting a graph together, node by node.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::wiring::GraphId;
-use super::{BatchUse, Graph, Input, Meaning, NamedLayer, Node, Output, Wiring};
+use super::{BatchUse, Graph, Inclusion, Input, Meaning, NamedLayer, Node, Output, Wiring};
 use crate::array::ShapePattern;
 use crate::error::{Error, Result, require};
 use crate::layer::{self, Layer, StoredLayer};
@@ -46,6 +46,11 @@ pub struct GraphBuilder {
     /// What the names of new layers start with.
     prefix: String,
     first_error: Option<Error>,
+    pub(crate) inclusions: Vec<Inclusion>,
+    /// The output of an included network that each of these nodes stands for.
+    pub(super) included_outputs: HashMap<NodeId, Output>,
+    /// What the included networks carry.
+    pub(crate) attachments: BTreeMap<String, String>,
 }
 
 impl GraphBuilder {
@@ -59,6 +64,9 @@ impl GraphBuilder {
             seed: 0,
             prefix: String::new(),
             first_error: None,
+            inclusions: Vec::new(),
+            included_outputs: HashMap::new(),
+            attachments: BTreeMap::new(),
         }
     }
 
@@ -86,7 +94,8 @@ impl GraphBuilder {
         layer: impl Layer + Clone,
         inputs: &[NodeId],
     ) -> NodeId {
-        self.add_boxed(&format!("{}{name}", self.prefix), Box::new(layer), inputs)
+        self.check_operands(inputs);
+        self.add_boxed(&self.scoped(name), Box::new(layer), inputs)
     }
 
     /// Calls `build`, and puts `name` and a dot before the name of each layer that it adds, as a module
@@ -114,6 +123,11 @@ impl GraphBuilder {
 
     /// Applies the layer of `node` again, with shared weights. The new nodes are `name#2`, `name#3`…
     pub fn reuse(&mut self, node: NodeId, inputs: &[NodeId]) -> NodeId {
+        self.check_operands(inputs);
+        self.apply_again(node, inputs)
+    }
+
+    pub(super) fn apply_again(&mut self, node: NodeId, inputs: &[NodeId]) -> NodeId {
         let layer = self.index_of(node).and_then(|index| self.wiring.nodes[index].layer);
         let Some(layer) = layer else {
             self.fail(Error::invalid("`reuse` needs the node of a layer, not of an input"));
@@ -129,9 +143,11 @@ impl GraphBuilder {
 
     /// Makes a node an output. Outputs have names of their own, apart from those of nodes.
     pub fn output(&mut self, name: &str, node: NodeId) {
+        let included = self.included_outputs.get(&node);
+        let scaling = included.and_then(|output| output.scaling.clone());
+        let link = included.and_then(|output| output.link);
         if let Some(node) = self.index_of(node) {
-            let name = name.to_owned();
-            self.wiring.outputs.push(Output { name, node, scaling: None, link: None });
+            self.wiring.outputs.push(Output { name: name.to_owned(), node, scaling, link });
         }
     }
 
@@ -143,20 +159,68 @@ impl GraphBuilder {
     /// Adds an input that may be left out, such as a mask. It is shaped as the first input, and holds
     /// `default` when no array is given for it. Where the first input is
     /// [`Ragged`](crate::data::Ragged) it is padded with zeros alike, so a default of 1 gives that
-    /// input's own mask. Such inputs come after all others, and in an ONNX model they are required.
+    /// input's own mask. In an ONNX model such an input is required.
     pub fn optional_input(&mut self, name: &str, default: f32) -> NodeId {
-        let id = self.push_node(name.to_owned(), None, &[]);
+        match self.wiring.inputs.first() {
+            Some(first) => self.optional_input_like(name, self.node_id(first.node), default),
+            None => self.failed_node(Error::invalid("the first input cannot be optional")),
+        }
+    }
+
+    /// Adds an [`optional_input`](Self::optional_input) that is shaped and padded as the input `like`.
+    pub fn optional_input_like(&mut self, name: &str, like: NodeId, default: f32) -> NodeId {
         if let Err(error) = require::finite(&format!("the default of input `{name}`"), default) {
             self.fail(error);
         }
-        match self.wiring.inputs.first().cloned() {
-            Some(first) => {
-                let (name, node, default) = (name.to_owned(), id.index, Some(default));
-                self.wiring.inputs.push(Input { name, node, default, ..first });
-            }
-            None => self.fail(Error::invalid("the first input cannot be optional")),
-        }
-        id
+        let Some(like) = self.input_of(like) else {
+            return self.failed_node(Error::invalid(format!(
+                "optional input `{name}` must be shaped like an input of the same builder"
+            )));
+        };
+        let input = Input {
+            name: name.to_owned(),
+            default: Some(default),
+            like: like.like.or(Some(like.node)),
+            bytes: None,
+            scaling: None,
+            ..like.clone()
+        };
+        self.push_described_input(input)
+    }
+
+    /// Adds an input of another graph, with `prefix` before its name. An optional one follows `like`.
+    pub(super) fn copy_input(
+        &mut self,
+        input: &Input,
+        prefix: &str,
+        like: Option<NodeId>,
+    ) -> NodeId {
+        self.push_described_input(Input {
+            name: format!("{prefix}{}", input.name),
+            like: like.map(|like| like.index),
+            ..input.clone()
+        })
+    }
+
+    /// Makes a node an output with the name, the link and the scaling of another graph's.
+    pub(super) fn copy_output(&mut self, output: &Output, node: NodeId) {
+        self.wiring.outputs.push(Output { node: node.index, ..output.clone() });
+    }
+
+    /// Returns the input that a node is, if it is one.
+    pub(super) fn input_of(&self, node: NodeId) -> Option<&Input> {
+        let index = self.place_of(node).ok()?;
+        let inputs = &self.wiring.inputs;
+        inputs.binary_search_by_key(&index, |input| input.node).ok().map(|place| &inputs[place])
+    }
+
+    pub(crate) fn id(&self) -> GraphId {
+        GraphId(self.id)
+    }
+
+    /// Returns a name with those of the enclosing scopes before it.
+    pub(crate) fn scoped(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
     }
 
     pub(crate) fn add_boxed(
@@ -178,13 +242,7 @@ impl GraphBuilder {
         if wiring.inputs.is_empty() || wiring.outputs.is_empty() {
             return Err(Error::invalid("a network needs at least one input and one output"));
         }
-        if let Some(input) =
-            wiring.inputs[wiring.required_inputs()..].iter().find(|own| own.default.is_none())
-        {
-            return Err(Error::invalid(format!(
-                "{input} must be added before the optional inputs"
-            )));
-        }
+        wiring.inputs.sort_by_key(|input| input.default.is_some());
         let mut param_names = Vec::new();
         for NamedLayer { name, layer } in &layers {
             let first = param_names.len();
@@ -212,21 +270,25 @@ impl GraphBuilder {
     }
 
     fn push_input(&mut self, name: &str, extents: &[usize], batched: bool) -> NodeId {
-        let id = self.push_node(name.to_owned(), None, &[]);
         match ShapePattern::declared(extents) {
-            Ok(example) => {
-                self.wiring.inputs.push(Input {
-                    name: name.to_owned(),
-                    node: id.index,
-                    example,
-                    batched,
-                    default: None,
-                    bytes: None,
-                    scaling: None,
-                });
-            }
-            Err(error) => self.fail(error.within(format_args!("input `{name}`"))),
+            Ok(example) => self.push_described_input(Input {
+                name: name.to_owned(),
+                node: 0,
+                example,
+                batched,
+                default: None,
+                like: None,
+                bytes: None,
+                scaling: None,
+            }),
+            Err(error) => self.failed_node(error.within(format_args!("input `{name}`"))),
         }
+    }
+
+    /// Adds an input, and gives it its node.
+    fn push_described_input(&mut self, input: Input) -> NodeId {
+        let id = self.push_node(input.name.clone(), None, &[]);
+        self.wiring.inputs.push(Input { node: id.index, ..input });
         id
     }
 
@@ -241,14 +303,34 @@ impl GraphBuilder {
             batch_use: BatchUse::Unbatched,
             meaning: Meaning::default(),
         });
+        self.node_id(index)
+    }
+
+    pub(super) fn node_id(&self, index: usize) -> NodeId {
         NodeId { builder: self.id, index }
     }
 
-    fn index_of(&mut self, node: NodeId) -> Option<usize> {
+    pub(super) fn place_of(&self, node: NodeId) -> Result<usize> {
         if node.builder != self.id {
-            self.fail(Error::invalid("a node comes from a different builder"));
+            return Err(Error::invalid("a node comes from a different builder"));
         }
-        (node.builder == self.id).then_some(node.index)
+        Ok(node.index)
+    }
+
+    fn index_of(&mut self, node: NodeId) -> Option<usize> {
+        self.place_of(node).map_err(|error| self.fail(error)).ok()
+    }
+
+    fn check_operands(&mut self, inputs: &[NodeId]) {
+        if let Err(error) = inputs.iter().try_for_each(|&input| self.check_unscaled(input)) {
+            self.fail(error);
+        }
+    }
+
+    /// Keeps an error for `build`, and returns a node that the caller can go on with until then.
+    pub(crate) fn failed_node(&mut self, error: Error) -> NodeId {
+        self.fail(error);
+        self.push_node(String::new(), None, &[])
     }
 
     pub(crate) fn fail(&mut self, error: Error) {

@@ -46,8 +46,10 @@ pub(crate) struct Input {
     /// The shape of one example or, without a batch axis, of the whole input.
     pub example: ShapePattern,
     pub batched: bool,
-    /// An input that may be left out then has the first input's shape, and this value on its real steps.
+    /// An input that may be left out then has this value on its real steps.
     pub default: Option<f32>,
+    /// The node of the required input whose shape and padding it then has.
+    pub like: Option<usize>,
     /// What bytes stand for, if the input was trained on some. Any `scaling` comes after that.
     pub bytes: Option<ByteMeaning>,
     pub scaling: Option<Scaling>,
@@ -196,6 +198,19 @@ impl Wiring {
         place_of("input", name, self.inputs.iter().map(|input| &input.name))
     }
 
+    /// Returns the place among the inputs of the one that a node is, if it is one.
+    pub fn input_at(&self, node: usize) -> Option<usize> {
+        let is_input = self.nodes[node].layer.is_none();
+        is_input.then(|| self.inputs.iter().position(|input| input.node == node)).flatten()
+    }
+
+    /// Returns the error for a name that is neither an output's nor a node's.
+    pub fn unknown_result(&self, name: &str) -> Error {
+        let outputs = self.outputs.iter().map(|output| &output.name);
+        let nodes = self.nodes.iter().map(|node| &node.name);
+        Error::unknown_name("output or node", name, outputs.chain(nodes))
+    }
+
     pub fn output(&self, name: &str) -> Result<usize> {
         place_of("output", name, self.outputs.iter().map(|output| &output.name))
     }
@@ -208,4 +223,20 @@ pub(crate) fn place_of<'a>(
 ) -> Result<usize> {
     let place = names.clone().position(|known| known == name);
     place.ok_or_else(|| Error::unknown_name(kind, name, names))
+}
+
+/// Marks, among `count` nodes in topological order, the `roots` and all that they read.
+pub(super) fn needed_nodes<'a>(
+    count: usize,
+    roots: impl IntoIterator<Item = usize>,
+    operands_of: impl Fn(usize) -> &'a [usize],
+) -> Vec<bool> {
+    let mut needed = vec![false; count];
+    roots.into_iter().for_each(|root| needed[root] = true);
+    for node in (0..count).rev() {
+        if needed[node] {
+            operands_of(node).iter().for_each(|&operand| needed[operand] = true);
+        }
+    }
+    needed
 }

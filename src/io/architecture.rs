@@ -23,14 +23,18 @@ pub(crate) fn outline(graph: &Graph) -> (Vec<impl std::fmt::Debug>, impl std::fm
 
 pub(super) fn describe(graph: &Graph) -> (Vec<Node>, Vec<Output>) {
     let wiring = &graph.wiring;
-    let (mut inputs, mut first_uses) = (wiring.inputs.iter(), HashMap::new());
+    let inputs: HashMap<_, _> = wiring.inputs.iter().map(|input| (input.node, input)).collect();
+    let mut first_uses = HashMap::new();
     let nodes = wiring.nodes.iter().enumerate().map(|(index, node)| {
         let name = node.name.clone();
         let Some(layer) = node.layer else {
-            let input = inputs.next().expect("a node without a layer is the next input");
+            let input = inputs[&index];
             let extents = Extents::new(input.example.extents());
-            return match input.default {
-                Some(default) => Node::OptionalInput { name, default },
+            return match input.default.zip(input.like) {
+                Some((default, like)) if like == wiring.inputs[0].node => {
+                    Node::OptionalInput { name, default }
+                }
+                Some((default, like)) => Node::OptionalInputLike { name, default, like },
                 None if input.batched => Node::Input { name, example: extents },
                 None => Node::FixedInput { name, shape: extents },
             };
@@ -70,6 +74,9 @@ pub(super) fn rebuild(
             Node::Input { name, example } => graph.input(name, &example.to_vec()),
             Node::FixedInput { name, shape } => graph.fixed_input(name, &shape.to_vec()),
             Node::OptionalInput { name, default } => graph.optional_input(name, *default),
+            Node::OptionalInputLike { name, default, like } => {
+                graph.optional_input_like(name, earlier(&ids, *like)?, *default)
+            }
             Node::Reuse { node, .. } => graph.reuse(earlier(&ids, *node)?, &operands),
             Node::Apply { name, .. } => {
                 graph.add_boxed(name, layers.next().expect("one was declared"), &operands)
@@ -152,7 +159,10 @@ impl Node {
 
     fn inputs(&self) -> &[usize] {
         match self {
-            Self::Input { .. } | Self::FixedInput { .. } | Self::OptionalInput { .. } => &[],
+            Self::Input { .. }
+            | Self::FixedInput { .. }
+            | Self::OptionalInput { .. }
+            | Self::OptionalInputLike { .. } => &[],
             Self::Apply { inputs, .. } | Self::Reuse { inputs, .. } => inputs,
         }
     }

@@ -69,11 +69,33 @@ pub(super) struct Outcome {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
 pub(super) enum Node {
-    Input { name: String, example: Extents },
-    FixedInput { name: String, shape: Extents },
-    OptionalInput { name: String, default: f32 },
-    Apply { name: String, layer: Record, inputs: Vec<usize> },
-    Reuse { node: usize, inputs: Vec<usize> },
+    Input {
+        name: String,
+        example: Extents,
+    },
+    FixedInput {
+        name: String,
+        shape: Extents,
+    },
+    OptionalInput {
+        name: String,
+        default: f32,
+    },
+    /// It is shaped like another input than the first.
+    OptionalInputLike {
+        name: String,
+        default: f32,
+        like: usize,
+    },
+    Apply {
+        name: String,
+        layer: Record,
+        inputs: Vec<usize>,
+    },
+    Reuse {
+        node: usize,
+        inputs: Vec<usize>,
+    },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

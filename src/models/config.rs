@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::folder::{self, CONFIG};
 use crate::error::{Error, Result};
-use crate::network::Network;
+use crate::network::{Network, PUBLISHED_LAYERS};
 
 /// The names of 21,000 classes take a tenth of this.
 const MAX_BYTES: u64 = 8 << 20;
@@ -17,9 +17,7 @@ pub(super) const MAX_SIZE: usize = 1 << 24;
 /// The deepest published model of these families has 48 blocks in a row.
 pub(super) const MAX_DEPTH: usize = 128;
 /// A network keeps its configuration under this key, so that it can be written back.
-const ATTACHMENT: &str = "config.json";
-/// It also keeps how many parameters that describes, since `factorize` adds some.
-const PARAMETERS: &str = "config.parameters";
+pub(super) const ATTACHMENT: &str = "config.json";
 
 /// A JSON object of settings. One that is absent or `null` has its default.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,18 +41,40 @@ impl Config {
 
     /// Returns the configuration that a loaded network carries.
     pub fn of_network(network: &Network) -> Result<Self> {
-        let foreign = || Error::invalid("this network did not come from `models::load`");
-        Self::parse(CONFIG, network.attachments.get(ATTACHMENT).ok_or_else(foreign)?)
+        if let Some(json) = network.attachments.get(ATTACHMENT) {
+            return Self::parse(CONFIG, json);
+        }
+        let included: Vec<_> = network.subnetworks_with(ATTACHMENT).collect();
+        if included.is_empty() {
+            return Err(Error::invalid("this network did not come from `models::load`"));
+        }
+        Err(Error::invalid(format!(
+            "this network is no published model, but includes `{}`: name one in \
+             `Tokenizer::of_subnetwork` or `labels_of_subnetwork`, or take its weights back with \
+             `load_weights_from`",
+            included.join("`, `")
+        )))
+    }
+
+    /// Returns the configuration of the published model that a network includes under this name.
+    pub fn of_subnetwork(network: &Network, name: &str) -> Result<Self> {
+        let json = network.attachment_of(name, ATTACHMENT).ok_or_else(|| {
+            let known: Vec<_> = network.subnetworks_with(ATTACHMENT).map(str::to_owned).collect();
+            Error::unknown_name("included model", name, &known)
+        })?;
+        Self::parse(CONFIG, json)
     }
 
     pub fn attach_to(&self, network: &mut Network) {
         network.attachments.insert(ATTACHMENT.to_owned(), self.to_json());
-        network.attachments.insert(PARAMETERS.to_owned(), network.params().count().to_string());
+        network
+            .attachments
+            .insert(PUBLISHED_LAYERS.to_owned(), network.params().count().to_string());
     }
 
     /// Tells whether a network still has the layers that its configuration describes.
     pub fn still_describes(network: &Network) -> bool {
-        network.attachments.get(PARAMETERS) == Some(&network.params().count().to_string())
+        network.attachments.get(PUBLISHED_LAYERS) == Some(&network.params().count().to_string())
     }
 
     pub fn parse(file: impl Display, json: &str) -> Result<Self> {

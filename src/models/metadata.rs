@@ -6,10 +6,8 @@ use serde_json::Map;
 
 use super::config::Config;
 use crate::error::Result;
-use crate::network::Network;
+use crate::network::{METADATA, Network};
 
-/// No key of gemmnet's own attachments starts with this.
-const PREFIX: &str = "user/";
 /// A published model's configuration holds the texts under this key.
 const CONFIG_KEY: &str = "gemmnet_metadata";
 
@@ -27,12 +25,12 @@ impl Network {
     /// # Ok::<(), gemmnet::Error>(())
     /// ```
     pub fn set_metadata(&mut self, key: &str, text: impl Into<String>) {
-        self.attachments.insert(format!("{PREFIX}{key}"), text.into());
+        self.attachments.insert(format!("{METADATA}{key}"), text.into());
     }
 
     /// Returns the text that [`set_metadata`](Self::set_metadata) put under this key.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.attachments.get(&format!("{PREFIX}{key}")).map(String::as_str)
+        self.attachments.get(&format!("{METADATA}{key}")).map(String::as_str)
     }
 }
 
@@ -48,7 +46,7 @@ pub(super) fn describe(network: &Network, config: &mut Config) {
     let attachments = network.attachments.iter();
     let texts: Map<_, _> = attachments
         .filter_map(|(key, text)| {
-            Some((key.strip_prefix(PREFIX)?.to_owned(), text.as_str().into()))
+            Some((key.strip_prefix(METADATA)?.to_owned(), text.as_str().into()))
         })
         .collect();
     if !texts.is_empty() {

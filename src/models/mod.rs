@@ -83,3 +83,9 @@ pub fn labels(network: &Network) -> Result<Vec<String>> {
     let config = config::Config::of_network(network)?;
     family::family_of(&config)?.labels(&config)
 }
+
+/// Returns the [`labels`] of the published model that a network includes under this name.
+pub fn labels_of_subnetwork(network: &Network, name: &str) -> Result<Vec<String>> {
+    let config = config::Config::of_subnetwork(network, name)?;
+    family::family_of(&config)?.labels(&config)
+}

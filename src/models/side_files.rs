@@ -90,10 +90,14 @@ impl SideFiles {
     }
 
     pub fn of_network(network: &Network) -> Result<Self> {
-        let attachments = &network.attachments;
-        let listing = attachments.get(ATTACHMENT).map_or("", String::as_str);
+        Self::of_attachments(|key| network.attachments.get(key))
+    }
+
+    /// Gathers the files among the attachments that `attachment` finds by their keys.
+    pub fn of_attachments<'a>(attachment: impl Fn(&str) -> Option<&'a String>) -> Result<Self> {
+        let listing = attachment(ATTACHMENT).map_or("", String::as_str);
         Self::gather(Path::new(""), |name| {
-            let text = attachments.get(&format!("{ATTACHMENT}/{name}"));
+            let text = attachment(&format!("{ATTACHMENT}/{name}"));
             Ok(text.filter(|_| listing.lines().any(|listed| listed == name)).cloned())
         })
     }

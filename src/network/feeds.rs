@@ -33,13 +33,13 @@ impl Port {
     pub fn to_supply(wiring: &Wiring, name: &str) -> Result<Self> {
         let input = wiring.inputs.iter().position(|input| input.name == name).map(Self::Input);
         let port = input.or_else(|| Self::node_named(wiring, name));
-        port.or_else(|| Self::output_named(wiring, name)).ok_or_else(|| Self::unknown(wiring, name))
+        port.or_else(|| Self::output_named(wiring, name)).ok_or_else(|| wiring.unknown_result(name))
     }
 
     /// Finds where a result of this name leaves: an output, or else any node.
     pub fn to_read(wiring: &Wiring, name: &str) -> Result<Self> {
         let port = Self::output_named(wiring, name).or_else(|| Self::node_named(wiring, name));
-        port.ok_or_else(|| Self::unknown(wiring, name))
+        port.ok_or_else(|| wiring.unknown_result(name))
     }
 
     fn node_named(wiring: &Wiring, name: &str) -> Option<Self> {
@@ -48,12 +48,6 @@ impl Port {
 
     fn output_named(wiring: &Wiring, name: &str) -> Option<Self> {
         wiring.outputs.iter().position(|output| output.name == name).map(Self::Output)
-    }
-
-    fn unknown(wiring: &Wiring, name: &str) -> Error {
-        let outputs = wiring.outputs.iter().map(|output| &output.name);
-        let nodes = wiring.nodes.iter().map(|node| &node.name);
-        Error::unknown_name("output or node", name, outputs.chain(nodes))
     }
 
     #[inline]
@@ -113,7 +107,7 @@ pub(super) struct Feed {
     port: Port,
     /// The shape of the node if the whole array went in at once.
     pub shape: Shape,
-    /// The place of the array that gives the shape. An input that was left out follows the first.
+    /// The place of the array that gives the shape. An input that was left out follows another.
     source: usize,
     /// The steps that the rows now being taken are padded to, if those are fewer than in `shape`.
     pub steps: Option<usize>,
@@ -155,12 +149,14 @@ impl Feeds {
         Ok(())
     }
 
-    /// Adds a feed for an optional input, if the first input has one that gives it a shape.
+    /// Adds a feed for an optional input, if the input that it is shaped like has one.
     fn bind_default(&mut self, wiring: &Wiring, input: usize) {
-        if let Some(first) = self.nodes.iter().position(|&node| node == wiring.inputs[0].node) {
-            let (place, shape) = (self.nodes.len(), self.feeds[first].shape);
+        let like = wiring.inputs[input].like;
+        if let Some(source) = self.nodes.iter().position(|&node| Some(node) == like) {
+            let place = self.nodes.len();
+            let shape = self.feeds[source].shape;
             lengthen(&mut self.feeds, place + 1);
-            self.feeds[place].bind(Port::Input(input), shape, first);
+            self.feeds[place].bind(Port::Input(input), shape, source);
             self.nodes.push(wiring.inputs[input].node);
         }
     }
@@ -268,7 +264,7 @@ impl Feed {
         check_finite(subject, &rows, values)
     }
 
-    /// Gives these rows of an input that was left out its default, and the first input's padding.
+    /// Gives these rows of an input that was left out its default, and the padding of its source.
     pub fn fill(
         &mut self,
         wiring: &Wiring,

@@ -9,7 +9,7 @@ use super::{Network, Sampler, Sequence, Workspace};
 use crate::error::{Error, Result};
 
 /// A published language model has its end tokens under this name among its attachments.
-const END_TOKENS: &str = "end_tokens";
+pub(super) const END_TOKENS: &str = "end_tokens";
 
 /// Why a [`Generation`] has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

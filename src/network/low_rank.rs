@@ -1,16 +1,15 @@
 //! Replacing a Linear by two thin ones.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use ndarray::{Axis, s};
 use ndarray_linalg::{JobSvd, SVDDCInto};
 
-use super::{Network, NodeId};
+use super::Network;
 use crate::array::{Rows, check_finite};
 use crate::blas::{Permit, check_library};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Output, place_of};
+use crate::graph::place_of;
 use crate::layer::{BIAS, Layer, Linear, WEIGHT};
 
 impl Network {
@@ -38,7 +37,14 @@ impl Network {
             Error::invalid(format!("{named} cannot be factorized: only a Linear can"))
         })?;
         let (factors, error) = factors(linear, rank).map_err(|error| error.within(named))?;
-        self.graph = with_pair(&self.graph, index, &factors)?;
+        let [down, up] = factors;
+        self.rewrite(|graph, node| {
+            if graph.layer_name(node) != Some(layer) {
+                return Ok(None);
+            }
+            let thin = graph.add(&format!("{layer}.0"), down.clone(), &graph.inputs(node))?;
+            graph.add(&format!("{layer}.1"), up.clone(), &[thin]).map(Some)
+        })?;
         Ok(error)
     }
 }
@@ -79,52 +85,6 @@ fn factors(linear: &Linear, rank: usize) -> Result<([Linear; 2], f64)> {
     }
     let (lost, all) = (singular.slice(s![rank..]).pow2().sum(), singular.pow2().sum());
     Ok((pair, if lost == 0.0 { 0.0 } else { (lost / all).sqrt() }))
-}
-
-/// Builds the graph again, with the pair wherever layer number `replaced` was applied.
-fn with_pair(old: &Graph, replaced: usize, pair: &[Linear; 2]) -> Result<Graph> {
-    let (mut builder, mut nodes) = (Network::graph(), Vec::<NodeId>::new());
-    // For each old layer, the nodes that first applied it or its two factors.
-    let mut first_uses = vec![[None; 2]; old.layers.len()];
-    for node in &old.wiring.nodes {
-        let Some(layer) = node.layer else {
-            let input = &old.wiring.inputs[old.wiring.input(&node.name)?];
-            let extents: Vec<_> = input.example.extents().collect();
-            nodes.push(match input.default {
-                Some(default) => builder.optional_input(&input.name, default),
-                None if input.batched => builder.input(&input.name, &extents),
-                None => builder.fixed_input(&input.name, &extents),
-            });
-            continue;
-        };
-        let (named, parts) = (&old.layers[layer], if layer == replaced { 2 } else { 1 });
-        let mut operands: Vec<_> = node.inputs.iter().map(|&input| nodes[input]).collect();
-        for (part, first_use) in first_uses[layer][..parts].iter_mut().enumerate() {
-            let applied = match *first_use {
-                Some(first) => builder.reuse(first, &operands),
-                None if layer == replaced => {
-                    let name = format!("{}.{part}", named.name);
-                    builder.add_named(&name, pair[part].clone(), &operands)
-                }
-                None => builder.add_boxed(&named.name, named.layer.boxed_clone(), &operands),
-            };
-            first_use.get_or_insert(applied);
-            operands = vec![applied];
-        }
-        nodes.push(operands[0]);
-    }
-    old.wiring.outputs.iter().for_each(|output| builder.output(&output.name, nodes[output.node]));
-
-    let mut graph = builder.finish()?;
-    let wiring = Arc::make_mut(&mut graph.wiring);
-    for (new, old) in wiring.inputs.iter_mut().zip(&old.wiring.inputs) {
-        new.bytes.clone_from(&old.bytes);
-        new.scaling.clone_from(&old.scaling);
-    }
-    for (new, old) in wiring.outputs.iter_mut().zip(&old.wiring.outputs) {
-        *new = Output { node: new.node, ..old.clone() };
-    }
-    Ok(graph)
 }
 
 #[cfg(test)]

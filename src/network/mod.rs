@@ -15,9 +15,11 @@ mod pass;
 mod predict;
 mod profile;
 mod results;
+mod rewrite;
 mod sampler;
 mod sequence;
 mod sequential;
+mod subnetwork;
 mod summary;
 mod text_table;
 pub(crate) mod workspace;
@@ -32,16 +34,19 @@ pub use pass::Pass;
 pub(crate) use profile::gflops;
 pub use profile::{NodeTime, Profile};
 pub use results::Predictions;
+pub(crate) use rewrite::PUBLISHED_LAYERS;
 pub use sampler::Sampler;
 pub use sequence::Sequence;
 pub use sequential::SequentialBuilder;
+pub(crate) use subnetwork::METADATA;
+pub use subnetwork::Subnetwork;
 pub use summary::Summary;
 pub(crate) use workspace::Workspace;
 
 use crate::array::{ByteMeaning, PixelScaling};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-pub use crate::graph::{GraphBuilder, NodeId};
+pub use crate::graph::{GraphBuilder, NodeId, Rewriter};
 use crate::loss::Link;
 
 /// Layers, their parameters and the graph that joins them.
@@ -139,7 +144,8 @@ impl Network {
 
 impl GraphBuilder {
     /// Checks every name, setting and shape, and draws the weights.
-    pub fn build(self) -> Result<Network> {
-        Ok(Network { graph: self.finish()?, attachments: BTreeMap::new() })
+    pub fn build(mut self) -> Result<Network> {
+        let attachments = std::mem::take(&mut self.attachments);
+        Ok(Network { graph: self.finish()?, attachments })
     }
 }

@@ -1,8 +1,12 @@
-//! Tools for changing a network by hand: the gradient checker, low-rank compression and own layers.
+//! Tools for changing a network by hand: the gradient checker, rewrites, subnetworks and own layers.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod gradient_check;
 mod low_rank;
 mod registry;
+mod rewrites;
+mod subnetworks;
 
 use gemmnet::ndarray::{ArrayD, IxDyn};
 use rand::{Rng, SeedableRng};

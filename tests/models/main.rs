@@ -8,6 +8,8 @@ mod child;
 #[path = "../common/mod.rs"]
 mod common;
 #[cfg(feature = "tokenizers")]
+mod composition;
+#[cfg(feature = "tokenizers")]
 mod embeddings;
 mod expected;
 mod folders;

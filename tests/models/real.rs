@@ -4,6 +4,7 @@ use gemmnet::Network;
 use gemmnet::models::{self, ImageProcessor, Tokenizer};
 use gemmnet::ndarray::Array4;
 
+use crate::composition;
 use crate::expected::{Batch, Expected};
 use crate::folders::fixture;
 use crate::pictures::check_cat;
@@ -56,6 +57,16 @@ fn resnet18() {
 fn minilm() {
     let (net, expected) = checked_on_texts("sentence-transformers/all-MiniLM-L6-v2");
     expected.check_gradients(&net, TOLERANCE);
+}
+
+#[test]
+#[ignore = "downloads 91 MB"]
+fn minilm_inside_other_graphs() {
+    let folder = models::fetch("sentence-transformers/all-MiniLM-L6-v2").unwrap();
+    let recipe = composition::Recipe { rate: 1e-4, epochs: 6 };
+    composition::check_two_heads(&folder, recipe);
+    composition::check_beside_columns(&folder, recipe);
+    composition::check_two_towers(&folder, recipe);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::backend::Backend;
 use super::excerpt::Text;
 use super::tokens::{Row, Tokens};
 use crate::error::{Error, Result};
-use crate::models::config::Config;
+use crate::models::config::{self, Config};
 use crate::models::family::family_of;
 use crate::models::folder::{CONFIG, Folder, WEIGHTS};
 use crate::models::replacement::Replacement;
@@ -44,8 +44,18 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     /// Returns the tokenizer that a network carries, from the folder that it was first loaded from.
+    /// A network that includes just one published model has that model's tokenizer.
     pub fn of(network: &Network) -> Result<Self> {
-        Self::new(&Config::of_network(network)?, SideFiles::of_network(network)?)
+        match network.subnetworks_with(config::ATTACHMENT).collect::<Vec<_>>()[..] {
+            [name] => Self::of_subnetwork(network, name),
+            _ => Self::new(&Config::of_network(network)?, SideFiles::of_network(network)?),
+        }
+    }
+
+    /// Returns the tokenizer of the published model that a network includes under this name.
+    pub fn of_subnetwork(network: &Network, name: &str) -> Result<Self> {
+        let config = Config::of_subnetwork(network, name)?;
+        Self::new(&config, SideFiles::of_attachments(|key| network.attachment_of(name, key))?)
     }
 
     /// Reads the tokenizer of the model in a folder: `tokenizer.json` or a plain vocabulary, with the

@@ -3,7 +3,7 @@
 use ndarray::{Array2, Ix2, aview1};
 
 use crate::array::{AnyArray, Lengths, ReadRows, Rows};
-use crate::data::{Dataset, Ragged};
+use crate::data::{Dataset, DatasetBuilder, Ragged};
 use crate::error::{Error, Result};
 use crate::memory::filled;
 use crate::network::{Network, Workspace};
@@ -23,7 +23,7 @@ pub(super) struct Row {
 #[derive(Clone, Debug)]
 pub struct Tokens {
     /// The name and the values of each input, of which `input_ids` is the first.
-    inputs: Vec<(&'static str, Ragged)>,
+    inputs: Vec<(String, Ragged)>,
     notice: Option<String>,
 }
 
@@ -44,7 +44,15 @@ impl Tokens {
             (1, all) => Some(format!("1 of {all} texts was cut to {max_tokens} tokens")),
             (cut, all) => Some(format!("{cut} of {all} texts were cut to {max_tokens} tokens")),
         };
+        let inputs = inputs.into_iter().map(|(name, values)| (name.to_owned(), values)).collect();
         Ok(Self { inputs, notice })
+    }
+
+    /// Puts `prefix` before the name of each input, as
+    /// [`inputs_of`](crate::network::GraphBuilder::inputs_of) does for one of several towers.
+    pub fn prefixed(mut self, prefix: &str) -> Self {
+        self.inputs.iter_mut().for_each(|(name, _)| name.insert_str(0, prefix));
+        self
     }
 
     /// Says how many texts were too long and were cut, if any were.
@@ -55,14 +63,12 @@ impl Tokens {
     /// Returns the arrays for [`Network::predict_named`] or [`Network::forward_named`], in which every
     /// text is padded to the longest.
     pub fn inputs(&self) -> Vec<(&str, &dyn AnyArray)> {
-        self.inputs.iter().map(|(name, values)| (*name, values as &dyn AnyArray)).collect()
+        self.inputs.iter().map(|(name, values)| (name.as_str(), values as &dyn AnyArray)).collect()
     }
 
     /// Makes a data set with these targets for `logits`, whose batches hold texts of similar length.
     pub fn dataset<'a>(&self, targets: impl AnyArray + Send + 'a) -> Result<Dataset<'a>> {
-        let inputs = self.inputs.iter().cloned();
-        let data = inputs.fold(Dataset::builder(), |data, (name, values)| data.input(name, values));
-        data.target("logits", targets).build()?.group_by_length()
+        Dataset::builder().tokens(self).target("logits", targets).build()?.group_by_length()
     }
 
     /// Returns a row of logits or an embedding for each text. Texts of similar length go through the
@@ -109,12 +115,20 @@ impl Tokens {
 
     /// Returns these rows of each input, padded to the longest among them.
     fn padded(&self, rows: &Rows<'_>, lengths: Lengths<'_>) -> Result<Vec<(&str, Array2<f32>)>> {
-        let pad = |(name, values): &(&'static str, Ragged)| {
+        let mut arrays = Vec::new();
+        for (name, values) in &self.inputs {
             let mut array = zeros((rows.len(), lengths.longest(rows)))?;
             values.read(rows.clone(), None, array.as_slice_mut().expect("it is row-major"))?;
-            Ok((*name, array))
-        };
-        self.inputs.iter().map(pad).collect()
+            arrays.push((name.as_str(), array));
+        }
+        Ok(arrays)
+    }
+}
+
+impl DatasetBuilder<'_> {
+    /// Adds all inputs of some texts, under their names. It needs the feature `tokenizers`.
+    pub fn tokens(self, tokens: &Tokens) -> Self {
+        tokens.inputs.iter().fold(self, |data, (name, values)| data.input(name, values.clone()))
     }
 }
 

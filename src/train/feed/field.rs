@@ -73,14 +73,14 @@ impl<'d> BatchField<'d> {
         })
     }
 
-    /// Makes the field of an optional input that was left out, which follows the first in shape and
+    /// Makes the field of an optional input that was left out, which follows `like` in shape and
     /// in padding.
-    pub fn of_default(input: &Input, default: f32, first: &Self) -> Self {
+    pub fn of_default(input: &Input, default: f32, like: &Self) -> Self {
         Self {
-            trimmed: first.trimmed,
+            trimmed: like.trimmed,
             default,
-            default_lengths: first.lengths(),
-            ..Self::new(input.to_string(), None, first.example)
+            default_lengths: like.lengths(),
+            ..Self::new(input.to_string(), None, like.example)
         }
     }
 

@@ -98,8 +98,11 @@ impl<'d> Feed<'d> {
         for (index, input) in wiring.inputs.iter().enumerate() {
             let field = inputs.iter().position(|&place| place == index);
             let array = field.and_then(|field| data.inputs[field].array());
-            fields.push(match (array, input.default) {
-                (None, Some(default)) => BatchField::of_default(input, default, &fields[0]),
+            let like = input.like.and_then(|node| wiring.input_at(node));
+            fields.push(match (array, input.default.zip(like)) {
+                (None, Some((default, like))) => {
+                    BatchField::of_default(input, default, &fields[like])
+                }
                 _ => BatchField::of_input(input, data, array)?,
             });
         }
