@@ -68,11 +68,13 @@ def exchange(folder: Path) -> None:
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     names = [output.name for output in session.get_outputs()]
+    whole = {port.name for port in session.get_inputs() if port.type == "tensor(int64)"}
 
     batches = {p.stem.removeprefix("inputs-"): load_file(p) for p in folder.glob("inputs-*")}
     for rows, inputs in batches.items():
         save(predict(ours, inputs), folder / f"pytorch-{rows}.safetensors")
-        arrays = session.run(names, {name: x.numpy() for name, x in inputs.items()})
+        typed = {name: x.long() if name in whole else x for name, x in inputs.items()}
+        arrays = session.run(names, {name: x.numpy() for name, x in typed.items()})
         outputs = {name: torch.from_numpy(y) for name, y in zip(names, arrays, strict=True)}
         save(outputs, folder / f"onnxruntime-{rows}.safetensors")
 

@@ -1,23 +1,23 @@
 #!/bin/sh
-# Installs PyTorch and ONNX Runtime in .venv-interop, unless they are there, and runs the test that
-# exchanges files with them.
+# Installs PyTorch and ONNX Runtime in .venv-interop, unless they are there, and runs the tests that
+# exchange files with them.
 set -eu
 cd "$(dirname "$0")/../.."
 
 venv=$PWD/.venv-interop
-if [ ! -e "$venv/complete" ]; then
+if [ ! -e "$venv/complete-2" ]; then
     rm -rf "$venv"
     if command -v micromamba >/dev/null; then
         # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries.
         micromamba create --yes --quiet --prefix "$venv" --override-channels --channel conda-forge \
-            python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors
+            python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors tokenizers
     else
         scripts/install.sh python
         python3 -m venv "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check \
-            torch numpy onnx onnxruntime safetensors packaging
+            torch numpy onnx onnxruntime safetensors tokenizers packaging
     fi
-    touch "$venv/complete"
+    touch "$venv/complete-2"
 fi
 
-GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test --test files interop -- --ignored --nocapture
+GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test --features tokenizers --test files interop -- --ignored --nocapture

@@ -1,6 +1,7 @@
 //! Reading users' arrays, of any number type and any strides, into f32 batches.
 
 mod bytes;
+pub(crate) mod indices;
 mod lists;
 mod pattern;
 mod shape;

@@ -37,15 +37,6 @@ pub(crate) fn at_least_one(name: &str, value: usize) -> Result<()> {
     }
 }
 
-/// Checks that `values`, in rows of this many columns, are indices below `count`.
-pub(crate) fn indices(values: &[f32], columns: usize, count: usize) -> Result<()> {
-    values.iter().position(|&value| index_below(value, count).is_none()).map_or(Ok(()), |at| {
-        let (place, expected) =
-            ((at / columns, at % columns), format!("a whole number below {count}"));
-        Err(Error::value("embedding index", place, expected, values[at]))
-    })
-}
-
 /// Returns `value` as an index below `count`, if it is a whole number in that range.
 #[inline]
 pub(crate) fn index_below(value: f32, count: usize) -> Option<usize> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::wiring::GraphId;
-use super::{BatchUse, Graph, Inclusion, Input, Meaning, NamedLayer, Node, Output, Wiring};
+use super::{
+    BatchUse, Graph, Inclusion, Input, Meaning, NamedLayer, Node, Numbers, Output, Wiring,
+};
 use crate::array::ShapePattern;
 use crate::error::{Error, Result, require};
 use crate::layer::{self, Layer, StoredLayer};
@@ -258,6 +260,7 @@ impl GraphBuilder {
         let mut graph = Graph { layers, wiring: Arc::new(wiring) };
         graph.run_trials()?;
         graph.infer_meanings();
+        graph.infer_numbers();
         for (named, index) in graph.layers.iter_mut().zip(0..) {
             let key = Key::new(seed, Purpose::Weights).child(index);
             layer::initialize(&mut *named.layer, key).map_err(|error| error.within(&named))?;
@@ -278,6 +281,7 @@ impl GraphBuilder {
                 batched,
                 default: None,
                 like: None,
+                numbers: Numbers::Real,
                 bytes: None,
                 scaling: None,
             }),

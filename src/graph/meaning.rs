@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Graph, Node, Output, Wiring};
 use crate::error::{Error, Result};
-use crate::layer::{AxisEffect, Record, ValueEffect, ValueRange};
+use crate::layer::{AxisEffect, Operand, Record, ValueEffect, ValueRange};
 use crate::loss::Link;
 
 /// What is known of a node's values before any is computed.
@@ -39,20 +39,29 @@ impl Graph {
         for index in 0..self.wiring.nodes.len() {
             let record = self.built_in(index).map(|layer| layer.record());
             let meaning = Meaning {
-                channel_axis: self.channel_axis(&self.wiring.nodes[index], record.as_ref()),
+                channel_axis: self.channel_axis(index, record.as_ref()),
                 squashing: record.and_then(|record| self.squashing(index, &record)),
             };
             Arc::make_mut(&mut self.wiring).nodes[index].meaning = meaning;
         }
     }
 
-    fn channel_axis(&self, node: &Node, record: Option<&Record>) -> Option<usize> {
+    /// Iterates over the nodes whose values a node takes as real numbers.
+    fn real_operands(&self, node: usize) -> impl Iterator<Item = &Node> {
+        let mask = self.mask_of(node);
+        let real = self.operands(node).filter(move |&(input, operand)| {
+            matches!(operand, Operand::Real(_)) && Some(input) != mask
+        });
+        real.map(|(input, _)| &self.wiring.nodes[input])
+    }
+
+    fn channel_axis(&self, node: usize, record: Option<&Record>) -> Option<usize> {
         // A user's layer declares nothing, so it keeps the channels only if it keeps their extents.
         let effect = record.map_or(AxisEffect::Reshapes, Record::axis_effect);
         if let AxisEffect::MakesChannels = effect {
             return Some(1);
         }
-        let shape = node.pattern.sample;
+        let shape = self.wiring.nodes[node].pattern.sample;
         let follow = |input: &Node| {
             let channels = input.meaning.channel_axis?;
             let input_shape = input.pattern.sample;
@@ -70,20 +79,17 @@ impl Graph {
                 }
             }
         };
-        let found = node.inputs.iter().find_map(|&input| follow(&self.wiring.nodes[input]));
+        let found = self.real_operands(node).find_map(follow);
         found.filter(|axis| (1..shape.len()).contains(axis))
     }
 
     fn squashing(&self, index: usize, record: &Record) -> Option<Squashing> {
-        let nodes = &self.wiring.nodes;
         match record.value_effect() {
             ValueEffect::Squashes(range) => {
                 Some(Squashing { range, node: index, kind: self.built_in(index)?.kind() })
             }
             ValueEffect::Keeps => {
-                let mask = self.mask_of(index);
-                let inputs = nodes[index].inputs.iter().filter(|&&input| Some(input) != mask);
-                let mut meanings = inputs.map(|&input| nodes[input].meaning);
+                let mut meanings = self.real_operands(index).map(|input| input.meaning);
                 let first = meanings.next()?;
                 first.squashing.filter(|_| meanings.all(|other| other.range() == first.range()))
             }

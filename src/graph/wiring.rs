@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Meaning;
+use super::{Meaning, Numbers};
 use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};
 use crate::loss::Link;
@@ -50,6 +50,7 @@ pub(crate) struct Input {
     pub default: Option<f32>,
     /// The node of the required input whose shape and padding it then has.
     pub like: Option<usize>,
+    pub numbers: Numbers,
     /// What bytes stand for, if the input was trained on some. Any `scaling` comes after that.
     pub bytes: Option<ByteMeaning>,
     pub scaling: Option<Scaling>,
@@ -62,6 +63,17 @@ impl Input {
             Some(ByteMeaning::Pixels(scaling)) => Some(scaling),
             _ => None,
         }
+    }
+
+    /// Tells whether the values reach layers as the whole numbers that they are.
+    pub fn holds_whole_numbers(&self) -> bool {
+        self.numbers != Numbers::Real && self.scaling.is_none() && self.pixel_scaling().is_none()
+    }
+
+    /// Tells whether arrays must be read with [`indices::read`](crate::array::indices::read).
+    #[inline]
+    pub fn holds_long_indices(&self) -> bool {
+        self.numbers == Numbers::LongIndices && self.holds_whole_numbers()
     }
 
     /// Refuses a scaling of pixels whose channels the examples do not have.

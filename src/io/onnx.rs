@@ -7,6 +7,7 @@ use super::writer::Tensor;
 use crate::array::Scaling;
 use crate::error::{Error, Result};
 use crate::graph::{BatchUse, Graph};
+use crate::layer::Operand;
 use crate::memory::reserve;
 use crate::network::Network;
 use crate::onnx::{Element, Extent, OnnxOperands, Port, Program};
@@ -15,9 +16,9 @@ use crate::param::Param;
 impl Network {
     /// Writes an ONNX model (opset 17) that computes what [`predict_named`](Self::predict_named) does:
     /// in evaluation mode, in the user's units, and with logits left as logits. Inputs and outputs
-    /// keep their names and are f32, so pixels go in scaled, as they do in any array that is not `u8`.
-    /// The batch and each free axis are dynamic. A layer of your own is
-    /// an error. The write is atomic and synced.
+    /// keep their names. An input that layers take only as indices or as a mask is int64. All others are
+    /// f32, so pixels go in scaled, as they do in any array that is not `u8`. The batch and each free
+    /// axis are dynamic. A layer of your own is an error. The write is atomic and synced.
     pub fn save_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         let bytes = self.to_onnx()?;
         write_atomically(path.as_ref(), |file| file.write_all(&bytes))
@@ -35,7 +36,10 @@ fn translate(graph: &Graph) -> Result<Program> {
     let wiring = &graph.wiring;
     // Where rows mix, as in X·Yᵀ, each input may bring its own number of them.
     let shares_batch = wiring.keeps_rows_apart(wiring.outputs.iter().map(|output| output.node));
+    let mut is_integer = vec![false; wiring.nodes.len()];
+    wiring.inputs.iter().for_each(|input| is_integer[input.node] = input.holds_whole_numbers());
     let port = |name: &String, node: usize| {
+        let element = if is_integer[node] { Element::Int64 } else { Element::Float };
         let node = &wiring.nodes[node];
         let has_batch = shares_batch && node.batch_use == BatchUse::RowsApart;
         let extent = |(axis, &extent): (usize, &usize)| match node.pattern.is_free(axis) {
@@ -45,6 +49,7 @@ fn translate(graph: &Graph) -> Result<Program> {
         };
         Port {
             name: name.clone(),
+            element,
             extents: node.pattern.sample.iter().enumerate().map(extent).collect(),
         }
     };
@@ -72,8 +77,22 @@ fn translate(graph: &Graph) -> Result<Program> {
         let Some(built_in) = named.built_in() else {
             return Err(Error::invalid(format!("{named} is not built in, so it has no operators")));
         };
+        program.enter(&node.name);
+        is_integer[index] = graph.only_moves_values(index)
+            && graph
+                .operands(index)
+                .all(|(input, operand)| is_integer[input] || matches!(operand, Operand::Shape(_)));
+        let inputs = graph.operands(index).map(|(input, operand)| {
+            let takes_floats =
+                matches!(operand, Operand::Real(_) | Operand::Mask(_)) && !is_integer[index];
+            if takes_floats && is_integer[input] {
+                return program.cast(&values[input], Element::Float);
+            }
+            values[input].clone()
+        });
+        let inputs: Vec<_> = inputs.collect();
         let operands = OnnxOperands {
-            inputs: node.inputs.iter().map(|&input| values[input].as_str()).collect(),
+            inputs: inputs.iter().map(String::as_str).collect(),
             ranks: node
                 .inputs
                 .iter()
@@ -81,7 +100,6 @@ fn translate(graph: &Graph) -> Result<Program> {
                 .collect(),
             params: params[wiring.params_of[layer].clone()].iter().map(String::as_str).collect(),
         };
-        program.enter(&node.name);
         values[index] = built_in.export(&mut program, &operands);
     }
     for output in &wiring.outputs {

@@ -84,18 +84,27 @@ impl Record {
         }
     }
 
+    /// Tells whether each value of the output is a copy of an input's, so that it may as well be an
+    /// index or a mask.
+    pub fn only_moves_values(&self) -> bool {
+        matches!(
+            self,
+            Self::Reshape { .. }
+                | Self::Flatten
+                | Self::Permute { .. }
+                | Self::Slice { .. }
+                | Self::Concat { .. }
+                | Self::StopGradient
+        )
+    }
+
     pub fn value_effect(&self) -> ValueEffect {
         match self {
-            Self::Reshape { .. }
-            | Self::Flatten
-            | Self::Permute { .. }
-            | Self::Slice { .. }
-            | Self::Concat { .. }
-            | Self::Pad { .. }
+            _ if self.only_moves_values() => ValueEffect::Keeps,
+            Self::Pad { .. }
             | Self::Upsample { .. }
             | Self::Dropout { .. }
             | Self::Dropout2d { .. }
-            | Self::StopGradient
             | Self::Mean { .. }
             | Self::Max { .. }
             | Self::MaxPool1d { .. }

@@ -3,8 +3,8 @@
 use super::{
     Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in,
 };
-use crate::array::Shape;
-use crate::error::{Error, Result, require};
+use crate::array::{Shape, indices};
+use crate::error::{Error, Result};
 use crate::kernels::each;
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
@@ -12,9 +12,11 @@ use crate::param::fetch_rows;
 
 /// Replaces each index by that row of `weight`, so (B, …) becomes (B, …, width).
 ///
-/// Indices travel as `f32`, which is exact for tables of up to 2²⁴ rows. Only the rows that were looked up
-/// store a gradient. With plain SGD, AdaGrad or [`Adam::lazy`](crate::optim::Adam::lazy), a step then
-/// touches no others.
+/// A table may have up to 2²⁹ rows. An index of 2²⁴ or more, which an `f32` would round, must come from
+/// an array for an input that only lookups read, directly or through layers that only move values.
+///
+/// Only the rows that were looked up store a gradient. With plain SGD, AdaGrad or
+/// [`Adam::lazy`](crate::optim::Adam::lazy), a step then touches no others.
 ///
 /// Applied to no input, the layer gives its whole table, which is how
 /// [`tied_head`](crate::network::GraphBuilder::tied_head) shares it.
@@ -26,7 +28,7 @@ pub struct Embedding {
     params: [Param; 1],
 }
 
-const MAX_ENTRIES: usize = 1 << f32::MANTISSA_DIGITS;
+const MAX_ENTRIES: usize = indices::LIMIT;
 
 impl Embedding {
     /// Makes a table of `entries` vectors, which start standard normal.
@@ -82,12 +84,12 @@ impl Layer for Embedding {
             pass.output.copy_from_slice(table);
             return Ok(());
         }
-        let indices = pass.node.input(0);
-        require::indices(indices.values, indices.shape.examples().1, self.entries)?;
-        fetch_rows(table, self.width, indices.values.iter().map(|&index| index as usize));
+        let input = pass.node.input(0);
+        indices::check(input.values, input.shape.examples().1, self.entries)?;
+        fetch_rows(table, self.width, input.values.iter().map(|&index| indices::decode(index)));
         let vectors = pass.output.chunks_exact_mut(self.width);
-        for (vector, &index) in vectors.zip(indices.values) {
-            vector.copy_from_slice(&table[index as usize * self.width..][..self.width]);
+        for (vector, &index) in vectors.zip(input.values) {
+            vector.copy_from_slice(&table[indices::decode(index) * self.width..][..self.width]);
         }
         Ok(())
     }
@@ -95,7 +97,7 @@ impl Layer for Embedding {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let dy = pass.output_gradient;
         if pass.input_count() == 1 {
-            let places = pass.node.input(0).values.iter().map(|&index| index as usize);
+            let places = pass.node.input(0).values.iter().map(|&index| indices::decode(index));
             let rows = places.map(|index| Some(index).filter(|_| Some(index) != self.padding));
             return pass.sinks.params[WEIGHT].add_to_rows(rows, dy);
         }

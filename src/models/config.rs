@@ -12,7 +12,7 @@ use crate::network::{Network, PUBLISHED_LAYERS};
 
 /// The names of 21,000 classes take a tenth of this.
 const MAX_BYTES: u64 = 8 << 20;
-/// Indices travel as `f32`, so no table is longer, and no real layer is nearly as wide.
+/// No published table is nearly as long, and no layer as wide.
 pub(super) const MAX_SIZE: usize = 1 << 24;
 /// The deepest published model of these families has 48 blocks in a row.
 pub(super) const MAX_DEPTH: usize = 128;

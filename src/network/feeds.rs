@@ -3,7 +3,9 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::array::{AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, Tuple, check_finite};
+use crate::array::{
+    AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, Tuple, check_finite, indices,
+};
 use crate::error::{Error, Result};
 use crate::graph::{Supply, Wiring};
 use crate::kernels::ELEMENT_WORK;
@@ -74,6 +76,11 @@ impl Port {
             Self::Input(input) => wiring.inputs[input].pixel_scaling(),
             _ => None,
         }
+    }
+
+    #[inline]
+    fn holds_long_indices(self, wiring: &Wiring) -> bool {
+        matches!(self, Self::Input(input) if wiring.inputs[input].holds_long_indices())
     }
 
     /// Returns what errors call it.
@@ -227,7 +234,9 @@ impl Feed {
         rows: Range<usize>,
         threads: Threads,
     ) -> Result<()> {
-        match array.in_place(rows.clone()).filter(|_| self.port.scaling(wiring).is_none()) {
+        let is_converted =
+            self.port.scaling(wiring).is_some() || self.port.holds_long_indices(wiring);
+        match array.in_place(rows.clone()).filter(|_| !is_converted) {
             Some(values) => {
                 self.lent = Some(rows.clone());
                 let (port, width) = (self.port, self.shape.examples().1);
@@ -259,6 +268,9 @@ impl Feed {
         let scaling = self.port.scaling(wiring);
         match self.port.pixel_scaling(wiring) {
             Some(pixels) => pixels.read(subject, array, rows.clone(), scaling, values)?,
+            None if self.port.holds_long_indices(wiring) => {
+                indices::read(subject, array, rows.clone(), values)?
+            }
             None => array.read(rows.clone(), scaling, values)?,
         }
         check_finite(subject, &rows, values)

@@ -25,6 +25,7 @@ pub(crate) struct Program {
 
 pub(crate) struct Port {
     pub name: String,
+    pub element: Element,
     pub extents: Vec<Extent>,
 }
 

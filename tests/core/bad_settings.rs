@@ -33,7 +33,7 @@ fn of_layers() {
         (alone(Linear::new(4, 0)), "at least 1"),
         (alone(Linear::new(4, usize::MAX)), "memory"),
         (alone(Embedding::new(0, 3)), "at least 1"),
-        (alone(Embedding::new(1 << 25, 1)), "entries"),
+        (alone(Embedding::new(1 << 30, 1)), "entries"),
         (alone(Reshape::new(&[5])), "fill (5)"),
         (alone(Reshape::new(&[1, 1, 1, 1, 1, 4])), "at most 6 axes"),
         (alone(Mean::new(2)), "axis 2"),

@@ -7,6 +7,7 @@ mod child;
 #[path = "../common/mod.rs"]
 mod common;
 mod free_axes;
+mod operands;
 mod out_of_memory;
 mod parts;
 mod ragged;

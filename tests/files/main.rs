@@ -9,6 +9,8 @@ mod format_1;
 #[cfg(feature = "onnx")]
 mod interop;
 #[cfg(feature = "onnx")]
+#[cfg(all(feature = "onnx", feature = "tokenizers"))]
+mod interop_exports;
 mod interop_images;
 #[cfg(feature = "onnx")]
 mod interop_sequences;

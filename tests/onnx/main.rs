@@ -7,7 +7,7 @@ mod common;
 use std::collections::HashSet;
 
 use gemmnet::Network;
-use gemmnet::layer::{Activation, BatchNorm, Linear, MatMul};
+use gemmnet::layer::{Activation, BatchNorm, Embedding, Linear, MatMul, Mean, Mul};
 use onnx_protobuf::attribute_proto::AttributeType;
 use onnx_protobuf::tensor_proto::DataType;
 use onnx_protobuf::tensor_shape_proto::dimension::Value;
@@ -137,4 +137,18 @@ fn with_every_layer_each_value_is_defined_once_and_before_its_use() {
         operators.contains("Cast to=7") && operators.contains("Elu alpha=1.5"),
         "{operators:?}"
     );
+}
+
+#[test]
+fn an_input_is_int64_if_layers_take_it_only_as_indices_or_a_mask() {
+    let mut graph = Network::graph();
+    let [ids, mask, both] = ["ids", "mask", "both"].map(|name| graph.input(name, &[3]));
+    let vectors = graph.add(Embedding::new(5, 3), &[ids]);
+    let means = [mask, both].map(|mask| graph.add(Mean::new(1), &[vectors, mask]));
+    let product = graph.add(Mul::new(), &means);
+    let y = graph.add(Mul::new(), &[product, both]);
+    graph.output("y", y);
+    let graph = exported(&graph.build().unwrap());
+    let types = graph.input.iter().map(|port| port.type_.tensor_type().elem_type);
+    assert!(types.eq([DataType::INT64, DataType::INT64, DataType::FLOAT].map(|own| own as i32)));
 }

@@ -1,6 +1,6 @@
 //! Reading one input, one target or the weights of a data set in the units of a network.
 
-use crate::array::{AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape};
+use crate::array::{AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, indices};
 use crate::data::{Dataset, Field};
 use crate::error::{Error, Result};
 use crate::graph::{Input, Output, Wiring};
@@ -18,6 +18,7 @@ pub(in crate::train) struct BatchField<'d> {
     /// For a target whose examples are of one length, the steps or pixels that its output has.
     pub steps: usize,
     pixels: Option<PixelScaling>,
+    holds_long_indices: bool,
     pub scaling: Option<Scaling>,
     /// The value everywhere, if there is no array and no source writes another.
     default: f32,
@@ -35,6 +36,7 @@ impl<'d> BatchField<'d> {
             trimmed: None,
             steps: 1,
             pixels: None,
+            holds_long_indices: false,
             scaling: None,
             default: 0.0,
             default_lengths: None,
@@ -68,6 +70,7 @@ impl<'d> BatchField<'d> {
         Ok(Self {
             trimmed,
             pixels: input.pixel_scaling().cloned(),
+            holds_long_indices: input.holds_long_indices(),
             scaling: input.scaling.clone(),
             ..Self::new(input.to_string(), array, example)
         })
@@ -141,6 +144,9 @@ impl<'d> BatchField<'d> {
     pub fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
         match (self.array, &self.pixels) {
             (Some(array), Some(pixels)) => pixels.read(&self.subject, array, rows, scaling, to),
+            (Some(array), None) if self.holds_long_indices => {
+                indices::read(&self.subject, array, rows, to)
+            }
             (Some(array), None) => array.read(rows, scaling, to),
             (None, _) => {
                 to.fill(self.default);

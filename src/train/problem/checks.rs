@@ -1,8 +1,9 @@
 //! Checking the data that is in memory before the first step, so that nothing fails in mid-epoch.
 
 use super::{Problem, no_weight};
+use crate::array::indices;
 use crate::data::for_chunks;
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::loss::{Link, Targets};
 use crate::memory::Buffer;
@@ -22,12 +23,26 @@ impl Problem<'_> {
         let index_counts = graph.index_counts();
         for (field, input) in self.feed.wiring.inputs.iter().enumerate() {
             if let Some(count) = index_counts[input.node] {
-                let check =
-                    |rows, values: &[f32]| require::indices(values, values.len() / rows, count);
-                self.visit(field, check).map_err(|error| error.within(input))?;
+                self.check_indices(field, count).map_err(|error| error.within(input))?;
             }
         }
         Ok(())
+    }
+
+    /// Checks that an input which is in memory holds indices below `count`.
+    fn check_indices(&self, input: usize, count: usize) -> Result<()> {
+        let field = &self.feed.fields[input];
+        let Some(array) = field.array.filter(|array| array.is_in_memory()) else { return Ok(()) };
+        let mut exact = Buffer::default();
+        for_chunks(array, self.feed.data.own_rows(), |rows, rounded| {
+            let mut values = rounded;
+            if self.feed.wiring.inputs[input].holds_long_indices() {
+                field.read(rows.clone(), None, exact.resize(values.len(), "the indices")?)?;
+                values = exact.values();
+            }
+            let checked = indices::check(values, values.len() / rows.len(), count);
+            checked.map_err(|error| error.map_row(|row| rows.get(row)))
+        })
     }
 
     /// Finds out now, and not after the first epoch, that no row in memory has a weight.

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::graph::{Graph, NamedLayer};
-use crate::layer::{ValueEffect, ValueRange};
+use crate::layer::{Operand, ValueEffect, ValueRange};
 
 /// What the values of a node are for. Of several roles, the last in this list counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,22 +38,24 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
 
     for (index, node) in nodes.iter().enumerate().rev() {
         let (Some(named), Some(effect)) = (graph.layer_of(node), effects[index]) else { continue };
-        let takes_indices = named.built_in().is_some_and(|layer| layer.index_count().is_some());
+        let is_undeclared = graph.declared_operands(index).is_empty();
         let passes_on_indices = roles[index] == Role::Exact && named.layer.params().is_empty();
         let passes_on_mask = roles[index] == Role::Mask && flow.origins[index].is_direct;
         let declared_mask = graph.mask_of(index);
-        for (place, &input) in node.inputs.iter().enumerate() {
+        for (place, (input, operand)) in graph.operands(index).enumerate() {
             let is_mask = || match named.built_in() {
                 Some(_) => flow.acts_as_mask(&node.inputs, place, effect, are_logits[index]),
-                // A user's layer declares nothing, and a mask follows the values by convention.
-                None => place > 0 && flow.origins[input].is_direct,
+                // Where a user's layer declares nothing, a mask follows the values by convention.
+                None => is_undeclared && place > 0 && flow.origins[input].is_direct,
             };
-            let role = if takes_indices || passes_on_indices || declared_mask == Some(input) {
-                Role::Exact
-            } else if passes_on_mask || is_mask() {
-                Role::Mask
-            } else {
-                Role::Amounts
+            let role = match operand {
+                Operand::Shape(_) => continue,
+                Operand::Index(_) | Operand::Mask(_) => Role::Exact,
+                _ if passes_on_indices || declared_mask == Some(input) => Role::Exact,
+                // Attention adds its bias to logits.
+                Operand::Real("bias") => Role::Mask,
+                Operand::Real(_) if passes_on_mask || is_mask() => Role::Mask,
+                Operand::Real(_) => Role::Amounts,
             };
             roles[input] = roles[input].max(role);
             are_logits[input] |= match effect {
@@ -79,9 +81,12 @@ fn effect_of(named: &NamedLayer) -> ValueEffect {
 
 fn origins_of_nodes(graph: &Graph, effects: &[Option<ValueEffect>]) -> Vec<Origin> {
     let mut origins: Vec<Origin> = Vec::new();
-    for (index, node) in graph.wiring.nodes.iter().enumerate() {
-        let operands = || node.inputs.iter().map(|&input| &origins[input]);
-        let origin = match effects[index] {
+    for (index, &effect) in effects.iter().enumerate() {
+        let operands = || {
+            let read = graph.operands(index).filter(|(_, own)| !matches!(own, Operand::Shape(_)));
+            read.map(|(input, _)| &origins[input])
+        };
+        let origin = match effect {
             None => Origin { inputs: [index].into(), is_direct: true },
             Some(effect) => Origin {
                 inputs: operands().flat_map(|operand| &operand.inputs).copied().collect(),
