@@ -59,10 +59,9 @@ impl ShapePattern {
         extents.len() == self.sample.len() && self.extents().zip(extents).all(fits)
     }
 
-    /// Returns the shape in which every free axis has this extent.
-    pub fn with_free_extent(&self, extent: usize) -> Result<Shape> {
-        let mut free = (0..self.sample.len()).filter(|&axis| self.is_free(axis));
-        free.try_fold(self.sample, |shape, axis| shape.with_extent(axis, extent))
+    /// Iterates over the axes that are free.
+    pub fn free_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.sample.len()).filter(|&axis| self.is_free(axis))
     }
 
     /// Returns the extents after the last free axis.

@@ -84,6 +84,33 @@ impl GraphBuilder {
         self.push_input(name, shape, false)
     }
 
+    /// Names the free axes of an input, in order. Axes of one name must have one extent in a batch, and
+    /// the network must let axes of different names differ. An ONNX model shows the names.
+    ///
+    /// ```
+    /// use gemmnet::{Network, Shape, layer::Attention};
+    ///
+    /// let mut graph = Network::graph();
+    /// let [source, target] = ["source", "target"].map(|name| graph.input(name, &[Shape::ANY, 8]));
+    /// graph.name_axes(source, &["source_steps"]);
+    /// graph.name_axes(target, &["target_steps"]);
+    /// let mask = graph.optional_input_like("source_mask", source, 1.0);
+    /// let y = graph.add(Attention::new(2), &[target, source, source, mask]);
+    /// graph.output("y", y);
+    /// graph.build()?;
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn name_axes(&mut self, input: NodeId, names: &[impl AsRef<str>]) {
+        let names: Vec<_> = names.iter().map(|name| name.as_ref().to_owned()).collect();
+        let Some(place) = self.input_place(input) else {
+            return self.fail(Error::invalid("`name_axes` needs an input of the same builder"));
+        };
+        match self.wiring.inputs[place].check_axis_names(&names) {
+            Ok(()) => self.wiring.inputs[place].axis_names = names,
+            Err(error) => self.fail(error),
+        }
+    }
+
     /// Applies a new layer, named by its index among the layers, as in `nn.Sequential`.
     pub fn add(&mut self, layer: impl Layer + Clone, inputs: &[NodeId]) -> NodeId {
         self.add_named(&self.layers.len().to_string(), layer, inputs)
@@ -181,6 +208,7 @@ impl GraphBuilder {
         };
         let input = Input {
             name: name.to_owned(),
+            axis_names: Vec::new(),
             default: Some(default),
             like: like.like.or(Some(like.node)),
             bytes: None,
@@ -190,7 +218,7 @@ impl GraphBuilder {
         self.push_described_input(input)
     }
 
-    /// Adds an input of another graph, with `prefix` before its name. An optional one follows `like`.
+    /// Adds an input of another graph, with `prefix` before its name and those of its axes. An optional one follows `like`.
     pub(super) fn copy_input(
         &mut self,
         input: &Input,
@@ -199,6 +227,7 @@ impl GraphBuilder {
     ) -> NodeId {
         self.push_described_input(Input {
             name: format!("{prefix}{}", input.name),
+            axis_names: input.axis_names.iter().map(|name| format!("{prefix}{name}")).collect(),
             like: like.map(|like| like.index),
             ..input.clone()
         })
@@ -211,9 +240,12 @@ impl GraphBuilder {
 
     /// Returns the input that a node is, if it is one.
     pub(super) fn input_of(&self, node: NodeId) -> Option<&Input> {
+        self.input_place(node).map(|place| &self.wiring.inputs[place])
+    }
+
+    fn input_place(&self, node: NodeId) -> Option<usize> {
         let index = self.place_of(node).ok()?;
-        let inputs = &self.wiring.inputs;
-        inputs.binary_search_by_key(&index, |input| input.node).ok().map(|place| &inputs[place])
+        self.wiring.inputs.binary_search_by_key(&index, |input| input.node).ok()
     }
 
     pub(crate) fn id(&self) -> GraphId {
@@ -278,6 +310,7 @@ impl GraphBuilder {
                 name: name.to_owned(),
                 node: 0,
                 example,
+                axis_names: Vec::new(),
                 batched,
                 default: None,
                 like: None,

@@ -3,6 +3,7 @@
 //! There is no tape: nodes stand in the order they were added, which is topological, so forward is a
 //! loop and backward the reverse loop.
 
+mod axes;
 mod backward;
 mod builder;
 mod executor;

@@ -30,15 +30,13 @@ impl std::iter::Sum for Cost {
 impl Graph {
     /// Returns the shape of every node for a batch of this size, with the trial extent on free axes.
     pub fn trial_shapes(&self, rows: usize) -> Result<Vec<Shape>> {
-        self.shapes_for(rows, self.wiring.trial_extent)
+        self.shapes_for(rows, &self.wiring.trial_extents)
     }
 
-    pub(super) fn shapes_for(&self, rows: usize, free_extent: usize) -> Result<Vec<Shape>> {
-        self.shapes_from(|index| {
-            let input = &self.wiring.inputs[index];
-            let example = input.example.with_free_extent(free_extent)?;
-            if input.batched { Shape::joined(&[rows], &example) } else { Ok(example) }
-        })
+    /// Returns the shape of every node for so many rows, and an extent for each free axis.
+    pub(super) fn shapes_for(&self, rows: usize, extents: &[usize]) -> Result<Vec<Shape>> {
+        let shapes = self.wiring.input_shapes(rows, extents)?;
+        self.shapes_from(|input| Ok(shapes[self.wiring.inputs[input].node]))
     }
 
     /// Returns the shape of every node, given that of each input.

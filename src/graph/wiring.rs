@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::axes::FreeAxis;
 use super::{Meaning, Numbers};
 use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};
@@ -16,7 +17,8 @@ pub(crate) struct Node {
     /// An input has no layer.
     pub layer: Option<usize>,
     pub inputs: Vec<usize>,
-    /// The shapes that the node can have, with a batch of two rows as the sample.
+    /// The shapes that the node can have, with a batch of two rows as the sample. Free axes that vary
+    /// apart have different extents in it.
     pub pattern: ShapePattern,
     pub batch_use: BatchUse,
     pub meaning: Meaning,
@@ -45,6 +47,8 @@ pub(crate) struct Input {
     pub node: usize,
     /// The shape of one example or, without a batch axis, of the whole input.
     pub example: ShapePattern,
+    /// A name for each free axis of `example`, or for none.
+    pub axis_names: Vec<String>,
     pub batched: bool,
     /// An input that may be left out then has this value on its real steps.
     pub default: Option<f32>,
@@ -171,8 +175,9 @@ pub(crate) struct Wiring {
     pub is_table: Vec<bool>,
     /// Each layer's part of `param_names`.
     pub params_of: Vec<Range<usize>>,
-    /// The extent that stands for every free one where no data gives it.
-    pub trial_extent: usize,
+    pub free_axes: Vec<FreeAxis>,
+    /// The extent that stands for each free axis where no data gives it.
+    pub trial_extents: Vec<usize>,
 }
 
 impl Wiring {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::reader::TensorFile;
-use super::schema::{Node, Output};
+use super::schema::{Model, Node, Output};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, NamedLayer, NodeId};
 use crate::layer::{Extents, Record, StoredLayer, View};
@@ -59,18 +59,15 @@ fn record_of(named: &NamedLayer) -> Record {
 }
 
 /// Builds the network with the file's weights. It draws none, and allocates only what the file holds.
-pub(super) fn rebuild(
-    nodes: &[Node],
-    outputs: &[Output],
-    file: &TensorFile<'_>,
-) -> Result<Network> {
+pub(super) fn rebuild(model: &Model, file: &TensorFile<'_>) -> Result<Network> {
+    let Model { nodes, outputs, axes, .. } = model;
     check_description(nodes, outputs)?;
     let mut layers = layers_with_weights(nodes, file)?.into_iter();
     let (mut graph, mut ids) = (Network::graph(), Vec::new());
     for node in nodes {
         let operands = node.inputs().iter().map(|&place| earlier(&ids, place));
         let operands = operands.collect::<Result<Vec<_>>>()?;
-        ids.push(match node {
+        let id = match node {
             Node::Input { name, example } => graph.input(name, &example.to_vec()),
             Node::FixedInput { name, shape } => graph.fixed_input(name, &shape.to_vec()),
             Node::OptionalInput { name, default } => graph.optional_input(name, *default),
@@ -81,7 +78,16 @@ pub(super) fn rebuild(
             Node::Apply { name, .. } => {
                 graph.add_boxed(name, layers.next().expect("one was declared"), &operands)
             }
-        });
+        };
+        if let Node::Input { name, .. }
+        | Node::FixedInput { name, .. }
+        | Node::OptionalInput { name, .. }
+        | Node::OptionalInputLike { name, .. } = node
+            && let Some(names) = axes.get(name)
+        {
+            graph.name_axes(id, names);
+        }
+        ids.push(id);
     }
     for output in outputs {
         graph.output(&output.name, earlier(&ids, output.node)?);

@@ -89,7 +89,8 @@ fn open(file: &TensorFile<'_>) -> Result<Network> {
         )));
     };
     let build = || {
-        let mut network = architecture::rebuild(&model.nodes, &model.outputs, file)?;
+        let mut network = architecture::rebuild(&model, file)?;
+        all_known("input", &model.axes, network.graph.wiring.inputs.iter().map(|i| &i.name))?;
         network.graph.wiring = model.wiring_for(&network.graph)?;
         model.check_tuning()?;
         model.tune(&mut network);
@@ -131,9 +132,11 @@ impl Model {
         };
         let Wiring { inputs: ins, outputs: outs, .. } = &*network.graph.wiring;
         let tuning = network.params().map(|(name, param)| (name.to_owned(), Tuning::of(param)));
+        let named = ins.iter().filter(|input| !input.axis_names.is_empty());
         Self {
             nodes,
             outputs,
+            axes: named.map(|input| (input.name.clone(), input.axis_names.clone())).collect(),
             input_scaling: ins.iter().filter_map(|i| scaling(&i.name, &i.scaling)).collect(),
             output_scaling: outs.iter().filter_map(|o| scaling(&o.name, &o.scaling)).collect(),
             links: outs.iter().filter_map(|o| Some((o.name.clone(), o.link?.into()))).collect(),

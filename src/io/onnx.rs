@@ -10,7 +10,7 @@ use crate::graph::{BatchUse, Graph};
 use crate::layer::Operand;
 use crate::memory::reserve;
 use crate::network::Network;
-use crate::onnx::{Element, Extent, OnnxOperands, Port, Program};
+use crate::onnx::{Element, OnnxOperands, Port, PortExtent, Program};
 use crate::param::Param;
 
 impl Network {
@@ -40,12 +40,13 @@ fn translate(graph: &Graph) -> Result<Program> {
     wiring.inputs.iter().for_each(|input| is_integer[input.node] = input.holds_whole_numbers());
     let port = |name: &String, node: usize| {
         let element = if is_integer[node] { Element::Int64 } else { Element::Float };
+        let axis_name = |axis| wiring.axis_name(node, axis).map(str::to_owned);
         let node = &wiring.nodes[node];
         let has_batch = shares_batch && node.batch_use == BatchUse::RowsApart;
         let extent = |(axis, &extent): (usize, &usize)| match node.pattern.is_free(axis) {
-            false => Extent::Fixed(extent),
-            true if axis == 0 && has_batch => Extent::Free("batch".to_owned()),
-            true => Extent::Free(format!("{name}_{axis}")),
+            false => PortExtent::Fixed(extent),
+            true if axis == 0 && has_batch => PortExtent::Free("batch".to_owned()),
+            true => PortExtent::Free(axis_name(axis).unwrap_or_else(|| format!("{name}_{axis}"))),
         };
         Port {
             name: name.clone(),

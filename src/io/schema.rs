@@ -37,6 +37,9 @@ pub(super) const SCALING_PREFIX: &str = "scaling/";
 pub(super) struct Model {
     pub nodes: Vec<Node>,
     pub outputs: Vec<Output>,
+    /// The key is the name of an input whose free axes have names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub axes: BTreeMap<String, Vec<String>>,
     /// The key is the input's name.
     pub input_scaling: BTreeMap<String, Scaling>,
     /// The key is the output's name.

@@ -79,7 +79,9 @@ impl Record {
             | Self::Sum { axis }
             | Self::Max { axis }
             | Self::Slice { axis, drops_axis: true, .. } => AxisEffect::Drops { axis: *axis },
-            Self::Reshape { .. } | Self::Flatten => AxisEffect::Reshapes,
+            Self::Reshape { .. } | Self::DynamicReshape { .. } | Self::Flatten => {
+                AxisEffect::Reshapes
+            }
             _ => AxisEffect::Keeps,
         }
     }
@@ -93,6 +95,9 @@ impl Record {
                 | Self::Flatten
                 | Self::Permute { .. }
                 | Self::Slice { .. }
+                | Self::DynamicReshape { .. }
+                | Self::DynamicSlice { .. }
+                | Self::Expand { .. }
                 | Self::Concat { .. }
                 | Self::StopGradient
         )

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::attention::BiasKind;
 use super::average_pool::AvgPool;
 use super::conv::Convolution;
+use super::extent::Expression;
 use super::image::window::{Slide, Window};
 use super::max_pool::MaxPool;
 use super::pad::Border;
@@ -96,6 +97,9 @@ records! {
     Gru { inputs: usize, hidden: usize, bidirectional: bool, appends_state: bool } => Recurrent::new(Cell::Gru, inputs, hidden, bidirectional).appending_state(appends_state),
     Permute { axes: Vec<usize> } => Permute::new(&axes),
     Slice { axis: usize, start: usize, end: Option<usize>, from_end: bool, drops_axis: bool } => Slice { axis, start, end, from_end, drops_axis },
+    DynamicReshape { shape: Vec<Expression> } => DynamicReshape { shape },
+    DynamicSlice { axis: usize, start: Expression, end: Expression } => DynamicSlice { axis, start, end },
+    Expand { shape: Vec<Expression> } => Expand { shape },
     Sub => Sub,
     Div => Div,
     Exp => Exp,

@@ -136,6 +136,7 @@ impl Family for Bert {
         let bert = Settings::of(config)?;
         let ids = model.graph.input("input_ids", &[Shape::ANY]);
         let mask = model.graph.input("attention_mask", &[Shape::ANY]);
+        [ids, mask].into_iter().for_each(|input| model.graph.name_axes(input, &["sequence"]));
         let types = model.graph.optional_input("token_type_ids", 0.0);
         let mut x = model.scope("embeddings", |model| bert.embeddings(model, ids, types));
         for n in 0..bert.layers {

@@ -153,7 +153,11 @@ impl Feeds {
                 self.bind_default(wiring, index);
             }
         }
-        Ok(())
+        wiring.check_named_axes(|place| {
+            let input = &wiring.inputs[place.input];
+            let feed = self.nodes.iter().position(|&node| node == input.node)?;
+            self.feeds[feed].shape.get(place.axis + usize::from(input.batched)).copied()
+        })
     }
 
     /// Adds a feed for an optional input, if the input that it is shaped like has one.

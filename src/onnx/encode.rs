@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use prost::Message;
 
-use super::{Constant, Extent, Operator, Port, Program, Setting};
+use super::{Constant, Operator, Port, PortExtent, Program, Setting};
 use crate::error::{Error, Result};
 
 /// This is the first opset that has LayerNormalization, and `IR_VERSION` came with it.
@@ -41,8 +41,8 @@ impl Program {
 
 fn value_info(Port { name, element, extents }: Port) -> proto::ValueInfo {
     let dimensions = extents.into_iter().map(|extent| match extent {
-        Extent::Fixed(extent) => proto::Dimension { value: Some(extent as i64), param: None },
-        Extent::Free(name) => proto::Dimension { value: None, param: Some(name) },
+        PortExtent::Fixed(extent) => proto::Dimension { value: Some(extent as i64), param: None },
+        PortExtent::Free(name) => proto::Dimension { value: None, param: Some(name) },
     });
     let shape = proto::TensorShape { dim: dimensions.collect() };
     let tensor_type = proto::TensorType { elem_type: element as i32, shape };

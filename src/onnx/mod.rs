@@ -26,10 +26,10 @@ pub(crate) struct Program {
 pub(crate) struct Port {
     pub name: String,
     pub element: Element,
-    pub extents: Vec<Extent>,
+    pub extents: Vec<PortExtent>,
 }
 
-pub(crate) enum Extent {
+pub(crate) enum PortExtent {
     Fixed(usize),
     Free(String),
 }

@@ -6,7 +6,10 @@ mod broadcasting;
 mod child;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/dynamic.rs"]
+mod dynamic;
 mod free_axes;
+mod named_axes;
 mod operands;
 mod out_of_memory;
 mod parts;

@@ -5,12 +5,15 @@ use std::process::Command;
 
 use gemmnet::layer::{Concat, Embedding, Slice};
 use gemmnet::models::{Loader, Tokenizer};
-use gemmnet::ndarray::array;
+use gemmnet::ndarray::{ArrayViewD, array};
 use gemmnet::{Init, Network};
 use serde_json::{Value, json};
 
-use crate::networks::{Arrays, largest_difference};
+use crate::networks::{Arrays, largest_difference, run, values};
 use crate::raw::read_arrays;
+
+#[path = "../common/dynamic.rs"]
+mod dynamic;
 
 /// Returns what ONNX Runtime computes. `request` is what `scripts/interop/run_export.py` describes.
 fn run_export(net: &Network, request: &Value) -> Arrays {
@@ -49,4 +52,26 @@ fn exported_indices_stay_exact_through_layers_that_move_them() {
     net.param_mut("table.weight").unwrap().value_mut()[[LONG + 1, 0]] = 1.0;
     let outputs = run_export(&net, &json!({"int64": {"ids": [[LONG, LONG + 1]]}}));
     assert_eq!(outputs["y"], array![[[1.0], [0.0], [1.0]]].into_dyn());
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime: run `make interop`"]
+fn exported_extents_follow_the_shapes_of_the_inputs() {
+    fn nested(x: ArrayViewD<'_, f32>) -> Value {
+        match x.ndim() {
+            0 => json!(x.first()),
+            _ => x.outer_iter().map(nested).collect(),
+        }
+    }
+    let check = |net: &Network, shape: &[usize]| {
+        let name = net.input_names().next().unwrap();
+        let x = values(1, shape.iter().product(), 1).into_shape_with_order(shape).unwrap();
+        let theirs = run_export(net, &json!({"float32": {name: nested(x.view())}}));
+        let ours = run(net, &[(name.to_owned(), x)].into()).unwrap();
+        assert!(largest_difference(&ours, &theirs) <= 1e-5, "{shape:?}");
+    };
+    check(&dynamic::unet_of_any_size(), &[2, 1, 30, 30]);
+    check(&dynamic::unet_of_any_size(), &[1, 1, 17, 32]);
+    check(&dynamic::with_every_operator(), &[3, 5, 2]);
+    check(&dynamic::with_every_operator(), &[1, 9, 2]);
 }

@@ -152,3 +152,15 @@ fn an_input_is_int64_if_layers_take_it_only_as_indices_or_a_mask() {
     let types = graph.input.iter().map(|port| port.type_.tensor_type().elem_type);
     assert!(types.eq([DataType::INT64, DataType::INT64, DataType::FLOAT].map(|own| own as i32)));
 }
+
+#[test]
+fn named_axes_keep_their_names_also_in_an_input_that_follows() {
+    let mut graph = Network::graph();
+    let x = graph.input("x", &[gemmnet::Shape::ANY, 2]);
+    graph.name_axes(x, &["steps"]);
+    let gain = graph.optional_input("gain", 1.0);
+    let y = graph.add(Mul::new(), &[x, gain]);
+    graph.output("y", y);
+    let ports: Vec<_> = exported(&graph.build().unwrap()).input.iter().map(describe_port).collect();
+    assert_eq!(ports, ["x (batch, steps, 2)", "gain (batch, steps, 2)"]);
+}

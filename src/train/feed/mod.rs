@@ -106,6 +106,7 @@ impl<'d> Feed<'d> {
                 _ => BatchField::of_input(input, data, array)?,
             });
         }
+        wiring.check_named_axes(|place| fields[place.input].example.get(place.axis).copied())?;
         for (target, &output) in data.targets.iter().zip(&outputs) {
             fields.push(BatchField::of_target(&wiring.outputs[output], target, &fields, wiring)?);
         }
