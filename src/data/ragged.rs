@@ -1,8 +1,10 @@
 //! Examples of different lengths.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::array::indices::{FIRST_LONG, LIMIT};
 use crate::array::{
     AnyArray, ArrayShape, Lengths, ReadRows, Rows, Scaling, Shape, Tuple, check_finite, convert,
     read_all,
@@ -36,6 +38,8 @@ use crate::memory::filled;
 pub struct Ragged {
     /// The steps of all examples, one after another. A mask stores none.
     values: Option<Arc<Vec<f32>>>,
+    /// The values that may be long indices and that `f32` has rounded, by their places in `values`.
+    rounded: Arc<BTreeMap<usize, u32>>,
     starts: Arc<Vec<usize>>,
     /// The shape that it has when every example is padded to the longest.
     shape: Shape,
@@ -43,6 +47,7 @@ pub struct Ragged {
 
 impl Ragged {
     /// Copies the examples, as `f32`. They must be finite, and may differ in their first axis only.
+    /// Whole numbers stay exact as the indices of an [`Embedding`](crate::layer::Embedding).
     pub fn new<A: AnyArray>(examples: impl IntoIterator<Item = A>) -> Result<Self> {
         let examples: Vec<_> = examples.into_iter().collect();
         let first = examples.first().map(A::extents);
@@ -63,18 +68,25 @@ impl Ragged {
 
         let width: usize = step.iter().product();
         let mut values = filled(0.0, starts[examples.len()] * width, "the examples")?;
+        let mut rounded = BTreeMap::new();
         for (row, example) in examples.iter().enumerate() {
             let values = &mut values[starts[row] * width..starts[row + 1] * width];
             read_all(example, values)?;
             check_finite("examples", &Rows::Span(row..row + 1), values)?;
+            note_rounded_indices(example, values, starts[row] * width, &mut rounded)?;
         }
-        Ok(Self { values: Some(Arc::new(values)), starts: Arc::new(starts), shape })
+        Ok(Self {
+            values: Some(Arc::new(values)),
+            rounded: Arc::new(rounded),
+            starts: Arc::new(starts),
+            shape,
+        })
     }
 
     /// Returns the (B, T) mask of the examples: 1 for each real step, and 0 for padding.
     pub fn mask(&self) -> Self {
         let shape = Shape::new(&self.shape[..2]).expect("it is part of a valid shape");
-        Self { values: None, starts: Arc::clone(&self.starts), shape }
+        Self { values: None, rounded: Arc::default(), starts: Arc::clone(&self.starts), shape }
     }
 
     /// Returns the number of values that a row really has and, unless this is a mask, those values.
@@ -83,6 +95,30 @@ impl Ragged {
         let span = self.starts[row] * width..self.starts[row + 1] * width;
         (span.len(), self.values.as_ref().map(|values| &values[span]))
     }
+}
+
+/// Keeps each index of an example that its `values`, which start at place `start`, have rounded.
+fn note_rounded_indices(
+    example: &dyn AnyArray,
+    values: &[f32],
+    start: usize,
+    rounded: &mut BTreeMap<usize, u32>,
+) -> Result<()> {
+    let may_be_long = |&value: &f32| (FIRST_LONG..=LIMIT).contains(&(value as usize));
+    if !values.iter().any(may_be_long) {
+        return Ok(());
+    }
+    let width = values.len() / example.extents()[0];
+    let mut exact = filled(0.0, width, "a step of an example")?;
+    for (step, values) in values.chunks_exact(width).enumerate() {
+        example.read_exact(step, &mut exact)?;
+        for (column, (value, &exact)) in values.iter().zip(&exact).enumerate() {
+            if may_be_long(value) && exact.fract() == 0.0 && exact != f64::from(*value) {
+                rounded.insert(start + step * width + column, exact as u32);
+            }
+        }
+    }
+    Ok(())
 }
 
 impl ReadRows for Ragged {
@@ -108,6 +144,10 @@ impl ReadRows for Ragged {
         let (len, values) = self.row(row);
         for (at, to) in to.iter_mut().enumerate() {
             *to = if at < len { values.map_or(1.0, |values| values[at].into()) } else { 0.0 };
+        }
+        let start = self.starts[row] * self.shape.step_len();
+        for (place, &index) in self.rounded.range(start..start + len.min(to.len())) {
+            to[place - start] = index.into();
         }
         Ok(())
     }

@@ -297,7 +297,7 @@ impl GraphBuilder {
             let key = Key::new(seed, Purpose::Weights).child(index);
             layer::initialize(&mut *named.layer, key).map_err(|error| error.within(&named))?;
         }
-        let dims = graph.params().map(|param| param.value().dim()).collect();
+        let dims = graph.params().map(|param| param.stored_dim()).collect();
         let is_table = graph.find_tables();
         let wiring = Arc::make_mut(&mut graph.wiring);
         (wiring.param_dims, wiring.is_table) = (dims, is_table);

@@ -48,10 +48,7 @@ impl Graph {
 
     /// Iterates over the nodes whose values a node takes as real numbers.
     fn real_operands(&self, node: usize) -> impl Iterator<Item = &Node> {
-        let mask = self.mask_of(node);
-        let real = self.operands(node).filter(move |&(input, operand)| {
-            matches!(operand, Operand::Real(_)) && Some(input) != mask
-        });
+        let real = self.operands(node).filter(|(_, operand)| matches!(operand, Operand::Real(_)));
         real.map(|(input, _)| &self.wiring.nodes[input])
     }
 

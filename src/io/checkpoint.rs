@@ -85,7 +85,7 @@ fn moment_group(index: usize) -> String {
 impl<'a> TensorFileWriter<'a> {
     pub fn of_training(network: &'a Network, optimizer: &'a State) -> Result<Self> {
         let alike = |(param, state): (&Param, &ParamState)| {
-            state.moments.iter().all(|moment| moment.dim() == param.value().dim())
+            state.moments.iter().all(|moment| moment.dim() == param.stored_dim())
         };
         if ![0, network.params().count()].contains(&optimizer.param_states.len())
             || !network.graph.params().zip(&optimizer.param_states).all(alike)

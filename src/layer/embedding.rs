@@ -8,7 +8,6 @@ use crate::error::{Error, Result};
 use crate::kernels::each;
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
-use crate::param::fetch_rows;
 
 /// Replaces each index by that row of `weight`, so (B, …) becomes (B, …, width).
 ///
@@ -79,18 +78,14 @@ impl Layer for Embedding {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let table = self.params[WEIGHT].values();
+        let table = &self.params[WEIGHT];
         if pass.input_count() == 0 {
-            pass.output.copy_from_slice(table);
+            pass.output.copy_from_slice(table.values());
             return Ok(());
         }
         let input = pass.node.input(0);
         indices::check(input.values, input.shape.examples().1, self.entries)?;
-        fetch_rows(table, self.width, input.values.iter().map(|&index| indices::decode(index)));
-        let vectors = pass.output.chunks_exact_mut(self.width);
-        for (vector, &index) in vectors.zip(input.values) {
-            vector.copy_from_slice(&table[indices::decode(index) * self.width..][..self.width]);
-        }
+        table.copy_rows(input.values.iter().map(|&index| indices::decode(index)), pass.output);
         Ok(())
     }
 

@@ -196,7 +196,6 @@ impl Param {
 
     /// Writes the rows of these numbers, one after another, however the values are stored.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
         let width = self.stored_dim().1;
         if let Stored::Array(array) = &self.value

@@ -1,7 +1,7 @@
 //! Free axes that vary apart, and layers that compute extents.
 
 use gemmnet::check::GradientCheck;
-use gemmnet::layer::{Add, Attention, Expand, Extent, Layer, Reshape, Slice};
+use gemmnet::layer::{Add, Attention, Expand, Extent, Layer, Mean, Reshape, Slice};
 use gemmnet::loss::{CrossEntropy, Mse};
 use gemmnet::ndarray::{Array2, Array3, Axis, IxDyn, concatenate, s};
 use gemmnet::optim::Adam;
@@ -52,6 +52,22 @@ fn source_and_target_lengths_vary_independently() {
     let data = Dataset::builder().input("target", &x).input("source", &x).input("mask", &mask);
     let data = data.target("y", &x).build().unwrap();
     assert_refused(Trainer::new(Mse::new(), Adam::new(0.1)).evaluate(&net, &data), &expected);
+}
+
+#[test]
+fn cross_attention_does_not_pass_for_self_attention() {
+    // The queries are steps. The keys are steps too if the words are averaged away, and else words.
+    let next_step = |averaged_axis: usize| {
+        let mut graph = Network::graph();
+        let x = graph.input("x", &[Shape::ANY, Shape::ANY, 4]);
+        let queries = graph.add(Mean::new(2), &[x]);
+        let keys = graph.add(Mean::new(averaged_axis), &[x]);
+        let y = graph.add_named("attention", Attention::new(1).causal(), &[queries, keys, keys]);
+        graph.output("y", y);
+        graph.build()?.predict_next(&mut Workspace::new(), &random((1, 3, 3, 4), 1)).map(drop)
+    };
+    next_step(2).unwrap();
+    assert_refused(next_step(1), &["layer `attention`", "earlier steps"]);
 }
 
 #[test]

@@ -174,8 +174,12 @@ fn the_gradients_of_both_towers_add_up() {
     let tokenizer = Tokenizer::of(&net).unwrap();
     let queries = tokenizer.encode(&TEXTS).unwrap().prefixed("query.");
     let answers = tokenizer.encode(&ANSWERS).unwrap().prefixed("answer.");
-    let check = net.input_names().fold(GradientCheck::new().elements(4), GradientCheck::skip);
-    check.network(&net, &[queries.inputs(), answers.inputs()].concat()).unwrap();
+    let inputs = [queries.inputs(), answers.inputs()].concat();
+    let names = inputs.iter().map(|&(name, _)| name);
+    names
+        .fold(GradientCheck::new().elements(4), GradientCheck::skip)
+        .network(&net, &inputs)
+        .unwrap();
 }
 
 /// Returns a network that applies each of these under its name, to inputs of its own.

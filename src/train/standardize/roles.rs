@@ -41,7 +41,6 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
         let is_undeclared = graph.declared_operands(index).is_empty();
         let passes_on_indices = roles[index] == Role::Exact && named.layer.params().is_empty();
         let passes_on_mask = roles[index] == Role::Mask && flow.origins[index].is_direct;
-        let declared_mask = graph.mask_of(index);
         for (place, (input, operand)) in graph.operands(index).enumerate() {
             let is_mask = || match named.built_in() {
                 Some(_) => flow.acts_as_mask(&node.inputs, place, effect, are_logits[index]),
@@ -51,7 +50,7 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
             let role = match operand {
                 Operand::Shape(_) => continue,
                 Operand::Index(_) | Operand::Mask(_) => Role::Exact,
-                _ if passes_on_indices || declared_mask == Some(input) => Role::Exact,
+                Operand::Real(_) if passes_on_indices => Role::Exact,
                 // Attention adds its bias to logits.
                 Operand::Real("bias") => Role::Mask,
                 Operand::Real(_) if passes_on_mask || is_mask() => Role::Mask,
