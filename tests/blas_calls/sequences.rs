@@ -63,6 +63,29 @@ fn a_transformer_multiplies_only_the_real_tokens_of_a_ragged_batch() {
 }
 
 #[test]
+fn a_frozen_stem_and_a_wide_head_multiply_no_padding_either() {
+    // So many values make each of the two a stage of its own.
+    const WIDE: usize = 4096;
+    let lengths: Vec<_> = (0..32).map(|row| 1 + row * 11 % 40).collect();
+    let tokens = Ragged::new(lengths.iter().map(|&length| Array1::from_elem(length, 2))).unwrap();
+    let mut net = Network::sequential(&[Shape::ANY])
+        .layer_named("table", Embedding::new(WORDS, WIDE))
+        .layer_named("frozen", Linear::new(WIDE, 4))
+        .layer(Linear::new(4, 8))
+        .layer(Linear::new(8, WIDE))
+        .build()
+        .unwrap();
+    net.set_frozen("table", true).unwrap();
+    net.set_frozen("frozen", true).unwrap();
+
+    let data = Dataset::new(&tokens, &tokens).unwrap();
+    let mut trainer = Trainer::new(CrossEntropy::new(), Sgd::new(0.1)).epochs(1).threads(1);
+    let per_token = WIDE * 4 + 2 * 4 * 8 + 3 * 8 * WIDE;
+    let expected = lengths.iter().sum::<usize>() * per_token;
+    assert_eq!(count(|| trainer.fit(&mut net, &data).unwrap()), expected);
+}
+
+#[test]
 fn an_encoder_and_the_keys_of_cross_attention_are_computed_once() {
     let mut graph = Network::graph();
     let source = graph.input("source", &[Shape::ANY]);

@@ -2,14 +2,14 @@
 
 use std::sync::Mutex;
 
-use gemmnet::data::{ImageAugmentation, Pixels};
-use gemmnet::layer::{Conv2d, Embedding, Flatten, Linear, MatMul};
+use gemmnet::data::{ImageAugmentation, Pixels, Ragged};
+use gemmnet::layer::{Attention, Constant, Conv2d, Dropout, Embedding, Flatten, Linear, MatMul};
 use gemmnet::loss::{CrossEntropy, Mse};
 use gemmnet::ndarray::{Array1, s};
 use gemmnet::network::Normalization;
 use gemmnet::optim::{AdaGrad, Optimizer, Schedule, Sgd, State, Update};
 use gemmnet::train::Control;
-use gemmnet::{Dataset, Network, Result, Trainer};
+use gemmnet::{Dataset, Init, Network, Result, Shape, Trainer};
 
 use crate::job::{HOST_STARTS_MPI, Jobs};
 use crate::problem::*;
@@ -63,6 +63,25 @@ fn a_segmenter_with_two_losses_moving_masks_and_an_average() {
                 .average_weights(0.99)
         };
         both_ways(new, net, &data)
+    }));
+}
+
+#[test]
+fn sentences_without_their_padding_under_a_relative_bias() {
+    on_two_and_three(Jobs::of(|_| {
+        let words = features(ROWS, 0).mapv(|x| (x.abs() * 5.0) as usize);
+        let rows = (0..ROWS).map(|row| words.slice(s![row, ..=row * 5 % FEATURES]));
+        let sentences = Ragged::new(rows)?;
+        let mut graph = Network::graph();
+        let tokens = graph.input("tokens", &[Shape::ANY]);
+        let mask = graph.optional_input("mask", 1.0);
+        let x = graph.add(Embedding::new(6, 18), &[tokens]);
+        let x = graph.add(Dropout::new(0.2), &[x]);
+        let bias = graph.add(Constant::new(&[2, 5], Init::Normal(1.0)), &[]);
+        let logits = graph.add(Attention::new(2).relative_bias().dropout(0.2), &[x, bias, mask]);
+        graph.output("logits", logits);
+        let data = Dataset::builder().input("tokens", &sentences).target("logits", &sentences);
+        both_ways(|| trainer(Sgd::new(0.1)), graph.build()?, &data.build()?)
     }));
 }
 
