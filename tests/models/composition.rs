@@ -7,11 +7,14 @@ use gemmnet::layer::{Concat, Linear, MatMul, Scale};
 use gemmnet::loss::{CrossEntropy, Link, Mse};
 use gemmnet::models::{self, Loader, Tokenizer};
 use gemmnet::ndarray::{Array2, Axis, array, concatenate};
+use gemmnet::network::Sampler;
 use gemmnet::optim::Adam;
-use gemmnet::{Dataset, Network, Trainer};
+use gemmnet::train::Control;
+use gemmnet::{Dataset, Network, Trainer, Workspace};
+use serde_json::json;
 
-use crate::common::{assert_close, assert_refused};
-use crate::folders::fixture;
+use crate::common::{assert_close, assert_refused, assert_same_bits};
+use crate::folders::{fixture, with_settings};
 use crate::tiny::load;
 
 const TEXTS: [&str; 4] = ["the cat sat", "it rained all day long", "a dog", "what is the time"];
@@ -213,6 +216,47 @@ fn each_included_model_keeps_its_tokenizer_labels_and_link() {
     assert_eq!(models::labels_of_subnetwork(&both, "judge").unwrap(), ["bad", "fair", "good"]);
     assert_refused(models::labels(&both), &["includes", "judge"]);
     assert_refused(models::save(&both, tempfile::tempdir().unwrap()), &["load_weights_from"]);
+}
+
+#[test]
+fn an_included_language_model_ends_where_it_did() {
+    let continuation = |net: &Network| -> Vec<usize> {
+        let mut workspace = Workspace::new();
+        let tokens = net.generate(&mut workspace, &[5, 9, 2], Sampler::new(1)).unwrap();
+        tokens.take(20).map(Result::unwrap).collect()
+    };
+    let end = continuation(&load("gpt2"))[4];
+    let gpt2 = models::load(with_settings("gpt2", json!({"eos_token_id": end}))).unwrap();
+    let expected = continuation(&gpt2);
+    assert!(expected.len() <= 5);
+    assert_eq!(continuation(&side_by_side(&[("writer", &gpt2)])), expected);
+}
+
+#[test]
+fn two_towers_resume_from_a_checkpoint_with_the_same_bits() {
+    let start = two_towers(&encoder(&fixture("bert")).0);
+    let tokenizer = Tokenizer::of(&start).unwrap();
+    let queries = tokenizer.encode(&TEXTS).unwrap().prefixed("query.");
+    let answers = tokenizer.encode(&ANSWERS).unwrap().prefixed("answer.");
+    let data = Dataset::builder().tokens(&queries).tokens(&answers).own_place_target("scores");
+    let data = data.build().unwrap();
+    let trainer = || Trainer::new(CrossEntropy::new(), Adam::new(0.01)).batch_size(2).epochs(3);
+    let mut unbroken = start.clone();
+    trainer().fit(&mut unbroken, &data).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.safetensors");
+    let mut steps = 0;
+    let mut interrupted = trainer().checkpoint(&path).checkpoint_every(1).on_step(|_, _| {
+        steps += 1;
+        if steps == 3 { Err(gemmnet::Error::other("interrupted")) } else { Ok(Control::Continue) }
+    });
+    assert_refused(interrupted.fit(&mut start.clone(), &data), &["interrupted"]);
+    drop(interrupted);
+    assert!(Tokenizer::of(&Network::load(&path).unwrap()).is_ok());
+    let mut resumed = start;
+    trainer().checkpoint(&path).fit(&mut resumed, &data).unwrap();
+    assert_same_bits("resumed", &resumed, &unbroken);
 }
 
 #[test]
