@@ -94,7 +94,8 @@ impl GraphBuilder {
     /// let [source, target] = ["source", "target"].map(|name| graph.input(name, &[Shape::ANY, 8]));
     /// graph.name_axes(source, &["source_steps"]);
     /// graph.name_axes(target, &["target_steps"]);
-    /// let mask = graph.optional_input_like("source_mask", source, 1.0);
+    /// let mask = graph.input("source_mask", &[Shape::ANY]);
+    /// graph.name_axes(mask, &["source_steps"]);
     /// let y = graph.add(Attention::new(2), &[target, source, source, mask]);
     /// graph.output("y", y);
     /// graph.build()?;
