@@ -126,3 +126,22 @@ fn predictions_of_different_parts_in_turn() {
         assert_eq!(allocations() == before, round > 0, "round {round}");
     }
 }
+
+#[test]
+fn a_step_with_computed_extents_and_long_indices() {
+    use gemmnet::layer::{Embedding, Expand, Extent, Reshape, Slice};
+
+    const LONG: usize = 1 << 24;
+    let rows = || Extent::of(0, 0);
+    let network = Network::sequential(&[2])
+        .layer(Embedding::new(LONG + 8, 1).init(gemmnet::Init::Constant(0.0)))
+        .layer(Expand::to([rows(), 2.into(), 3.into()]))
+        .layer(Reshape::to([rows(), Extent::of(0, 1) * 3]))
+        .layer(Slice::between(1, 0, Extent::of(0, 1) / 2))
+        .build()
+        .unwrap();
+    let (ids, labels) = classified((35, 2), 2);
+    let data = Dataset::new(ids.mapv(|x| LONG + usize::from(x > 0.0)), labels).unwrap();
+    let trainer = Trainer::new(CrossEntropy::new(), gemmnet::optim::Sgd::new(0.1));
+    assert_warm_steps("extents", network, trainer, &data);
+}
