@@ -117,13 +117,14 @@ impl Executor {
         for &Step { node: index, layer, action, .. } in plan.steps.iter().rev() {
             let (named, inputs, output) =
                 (&graph.layers[layer], &nodes[index].inputs[..], blobs.stored(index));
-            let (params, saved) =
-                (&mut params[graph.wiring.params_of[layer].clone()], &mut self.saved[index]);
-            if output.values.is_empty() {
+            let params = &mut params[graph.wiring.params_of[layer].clone()];
+            let saved = &mut self.saved[plan.saved_place(index)];
+            if output.shape.contains(&0) {
                 continue;
             }
             if self.gradients.written(index).is_none() {
-                if let Some(layer) = named.built_in().filter(|_| mode.training) {
+                let observes = mode.training && plan.saved_place(index) > 0;
+                if let Some(layer) = named.built_in().filter(|_| observes) {
                     layer.observe(output.shape, saved, params);
                 }
                 continue;

@@ -33,7 +33,7 @@ impl Executor {
         graph.check_params()?;
         let plan = &self.plans[0];
         lengthen(&mut self.buffers, plan.buffers);
-        lengthen(&mut self.saved, if plan.keep == Keep::Wanted { 1 } else { plan.slots.len() });
+        lengthen(&mut self.saved, if plan.keep == Keep::Wanted { 1 } else { 1 + plan.slots.len() });
         if plan.keep == Keep::Everything {
             self.value_copies.reset(plan.slots.len());
         }
@@ -97,7 +97,7 @@ impl Executor {
             node: Operands { blobs, index: step.node, inputs: &node.inputs, mode },
             shape,
             output,
-            saved: &mut self.saved[if plan.keep == Keep::Wanted { 0 } else { step.node }],
+            saved: &mut self.saved[plan.saved_place(step.node)],
             scratch: &mut self.scratch,
             caches,
             folds: Folds {

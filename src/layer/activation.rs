@@ -3,7 +3,8 @@
 use std::f32::consts::FRAC_1_SQRT_2;
 
 use super::{
-    Backward, BuiltIn, Elementwise, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+    Backward, BackwardReads, BuiltIn, Elementwise, Forward, Layer, Layouts, Record, Stepping,
+    built_in, exactly,
 };
 use crate::array::Shape;
 use crate::error::{Result, require};
@@ -85,7 +86,9 @@ impl Elementwise for Activation {
 }
 
 impl Activation {
-    fn differentiate(self, dx: Sink<'_>, dy: &[f32], x: &[f32], y: &[f32]) {
+    /// `values` are the inputs `x` if the gradient reads those, and otherwise the outputs `y`.
+    fn differentiate(self, dx: Sink<'_>, dy: &[f32], values: &[f32]) {
+        let (x, y) = (values, values);
         match self {
             Self::Relu => each!(dx, [dy, y] => if y <= 0.0 { 0.0 } else { dy }),
             Self::LeakyRelu(slope) => each!(dx, [dy, x] => if x > 0.0 { dy } else { slope * dy }),
@@ -152,12 +155,12 @@ impl Layer for Activation {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (x, y, dy) = (pass.node.input(0).values, pass.output.values, pass.output_gradient);
+        let read = if self.gradient_reads_input() { pass.node.input(0) } else { pass.output };
+        let dy = pass.output_gradient;
         let threads = pass.threads();
         if let Some(dx) = pass.sinks.input(0) {
-            threads.for_rows(x.len(), ELEMENT_WORK, dx, |span, dx| {
-                let [dy, x, y] = [dy, x, y].map(|all| &all[span.clone()]);
-                self.differentiate(dx, dy, x, y);
+            threads.for_rows(dy.len(), ELEMENT_WORK, dx, |span, dx| {
+                self.differentiate(dx, &dy[span.clone()], &read.values[span]);
             });
         }
         Ok(())
@@ -217,6 +220,10 @@ impl BuiltIn for Activation {
             }
             Self::Hardswish => onnx.op("HardSwish", &[x]),
         }
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        if self.gradient_reads_input() { BackwardReads::Inputs } else { BackwardReads::Output }
     }
 
     fn layouts(&self) -> Layouts {

@@ -1,15 +1,18 @@
 //! Elementwise sums, differences, products and quotients.
 
 use super::pairwise::{Formula, broadcast_shape, combine_inputs, distribute};
-use super::{Backward, Blob, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in};
+use super::{
+    Backward, BackwardReads, Blob, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in,
+};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::each;
 use crate::onnx::{OnnxOperands, Program};
 
-/// Defines a layer from its formula and its backward pass. Its kind is also its ONNX operator.
+/// Defines a layer from its formula, its backward pass and what that reads. Its kind is also its ONNX
+/// operator.
 macro_rules! operation {
-    ($(#[$doc:meta])* $name:ident, $kind:literal, $formula:expr, $backward:expr) => {
+    ($(#[$doc:meta])* $name:ident, $kind:literal, $formula:expr, $backward:expr, $reads:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         #[non_exhaustive]
@@ -48,6 +51,10 @@ macro_rules! operation {
                 onnx.op($kind, &node.inputs)
             }
 
+            fn backward_reads(&self) -> BackwardReads {
+                BackwardReads::$reads
+            }
+
             fn layouts(&self) -> Layouts {
                 Layouts::Shared
             }
@@ -65,29 +72,39 @@ macro_rules! operation {
 
 operation! {
     /// `a + b`, broadcast as in NumPy: a residual connection, or a learned constant added to each example.
-    Add, "Add", |a, b| a + b, |pass| to_both(pass, |dy, _| dy, |dy, _| dy)
+    Add, "Add", |a, b| a + b, |pass| to_terms(pass, |dy, _| dy), Nothing
 }
 
 operation! {
     /// `a − b` for each value, broadcast as in NumPy.
-    Sub, "Sub", |a, b| a - b, |pass| to_both(pass, |dy, _| dy, |dy: f32, _| -dy)
+    Sub, "Sub", |a, b| a - b, |pass| to_terms(pass, |dy: f32, _| -dy), Nothing
 }
 
 operation! {
     /// `a · b` for each value, broadcast as in NumPy.
-    Mul, "Mul", |a, b| a * b, |pass| to_both(pass, |dy, b| dy * b, |dy, a| dy * a)
+    Mul, "Mul", |a, b| a * b, to_factors, Inputs
 }
 
 operation! {
     /// `a / b` for each value, broadcast as in NumPy.
-    Div, "Div", |a, b| a / b, to_dividend_and_divisor
+    Div, "Div", |a, b| a / b, to_dividend_and_divisor, Both
 }
 
-/// Gives each input its formula of the output's gradient and the other input.
-fn to_both(pass: &mut Backward<'_>, first: impl Formula, second: impl Formula) -> Result<()> {
+/// Gives the first input the output's gradient, and the second a formula of that gradient alone.
+fn to_terms(pass: &mut Backward<'_>, second: impl Formula) -> Result<()> {
     let dy = Blob { values: pass.output_gradient, ..pass.output };
-    distribute((&pass.node, &mut pass.sinks), dy, [0, 1], first);
-    distribute((&pass.node, &mut pass.sinks), dy, [1, 0], second);
+    distribute(&pass.node, &mut pass.sinks, 0, [dy, dy], |dy, _| dy);
+    distribute(&pass.node, &mut pass.sinks, 1, [dy, dy], second);
+    Ok(())
+}
+
+/// Gives each input the output's gradient times the other input.
+fn to_factors(pass: &mut Backward<'_>) -> Result<()> {
+    let dy = Blob { values: pass.output_gradient, ..pass.output };
+    for own in 0..2 {
+        let other = pass.node.input(1 - own);
+        distribute(&pass.node, &mut pass.sinks, own, [dy, other], |dy, other| dy * other);
+    }
     Ok(())
 }
 
@@ -97,12 +114,8 @@ fn to_dividend_and_divisor(pass: &mut Backward<'_>) -> Result<()> {
     let products = pass.scratch.work[0].resize(y.len(), "the divisor's gradient")?;
     each!(&mut *products, [dy, y] => -dy * y);
     for (own, values) in [dy, products].into_iter().enumerate() {
-        distribute(
-            (&pass.node, &mut pass.sinks),
-            Blob { values, ..pass.output },
-            [own, 1],
-            |top, b| top / b,
-        );
+        let operands = [Blob { values, ..pass.output }, pass.node.input(1)];
+        distribute(&pass.node, &mut pass.sinks, own, operands, |top, b| top / b);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::blas::{Matrix, MatrixMut, Product};
 use crate::error::Result;
 use crate::memory::Buffer;
 use crate::onnx::{OnnxOperands, Program};
-use crate::param::ParamGradient;
+use crate::param::{Param, ParamGradient};
 
 /// The capabilities of a built-in layer. A user's layer has none of them.
 pub(crate) trait BuiltIn: Layer {
@@ -26,6 +26,12 @@ pub(crate) trait BuiltIn: Layer {
     /// Tells whether the gradient of the output goes on to the inputs.
     fn passes_gradient(&self) -> bool {
         true
+    }
+
+    /// Tells which values `backward` reads, given which parameters are frozen. A training plan uses
+    /// the buffers of the others again, so that only their shapes remain.
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Both
     }
 
     /// Promises that `forward` applies the pass's epilogue, and that `backward` never reads the
@@ -109,6 +115,30 @@ pub(crate) const BIAS: usize = 1;
 pub(crate) enum View {
     Input,
     Weight,
+}
+
+/// The values of a forward step that its backward step reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BackwardReads {
+    Nothing,
+    Inputs,
+    Output,
+    Both,
+}
+
+impl BackwardReads {
+    /// Describes a product, of which only the gradient of the weight reads the input.
+    pub fn of_product(weight: &Param) -> Self {
+        if weight.is_frozen() { Self::Nothing } else { Self::Inputs }
+    }
+
+    pub fn inputs(self) -> bool {
+        matches!(self, Self::Inputs | Self::Both)
+    }
+
+    pub fn output(self) -> bool {
+        matches!(self, Self::Output | Self::Both)
+    }
 }
 
 /// Declares a weight's gradient from the output's gradient and the input, each as rows of features.

@@ -3,8 +3,8 @@
 use super::image::delegate_layer;
 use super::layout::pixels;
 use super::{
-    Backward, BuiltIn, Forward, Layer, Layout, Layouts, Operands, Record, Stepping, View, built_in,
-    exactly,
+    Backward, BackwardReads, BuiltIn, Forward, Layer, Layout, Layouts, Operands, Record, Stepping,
+    View, built_in, exactly,
 };
 use crate::array::Shape;
 use crate::error::{Error, Result, require};
@@ -137,6 +137,10 @@ impl BuiltIn for Dropout {
 
     fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> String {
         node.inputs[0].to_owned()
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Nothing
     }
 
     fn view(&self, training: bool) -> Option<View> {

@@ -1,7 +1,8 @@
 //! Each example as one row.
 
 use super::{
-    Backward, BuiltIn, Forward, Layer, Record, Reshape, Stepping, View, built_in, exactly,
+    Backward, BackwardReads, BuiltIn, Forward, Layer, Record, Reshape, Stepping, View, built_in,
+    exactly,
 };
 use crate::array::Shape;
 use crate::error::Result;
@@ -47,6 +48,10 @@ impl BuiltIn for Flatten {
             0 => Reshape::new(&[1]).export(onnx, node),
             _ => onnx.op("Flatten", &node.inputs),
         }
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Nothing
     }
 
     fn view(&self, _training: bool) -> Option<View> {

@@ -2,8 +2,8 @@
 
 use super::image::delegate_layer;
 use super::{
-    BIAS, Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in,
-    rows_of_features,
+    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT,
+    built_in, rows_of_features,
 };
 use crate::array::Shape;
 use crate::error::{Result, require};
@@ -193,6 +193,10 @@ impl BuiltIn for LayerNorm {
         let centred = onnx.op("Sub", &[x, &mean]);
         let inputs = [&[&*centred], &node.params[..]].concat();
         onnx.op_with("LayerNormalization", &inputs, [("epsilon", Float(self.epsilon))])
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Inputs
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {

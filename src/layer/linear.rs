@@ -1,7 +1,7 @@
 //! The dense layer: three matrix products.
 
 use super::{
-    BIAS, Backward, BuiltIn, Forward, Layer, Param, Record, Sinks, Stepping, WEIGHT,
+    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Param, Record, Sinks, Stepping, WEIGHT,
     WeightGradient, built_in, rows_of_features,
 };
 use crate::array::Shape;
@@ -82,10 +82,10 @@ impl Linear {
         w: Factor<'_>,
         weight_sink: impl for<'s> FnOnce(&'s mut Sinks<'_>) -> Option<Sink<'s>>,
     ) -> Result<()> {
-        let a = pass.node.input(0).matrix();
         let dz = Matrix::new(pass.output_gradient, pass.output.shape.matrix());
         let threads = pass.threads();
         if let Some(dw) = weight_sink(&mut pass.sinks) {
+            let a = pass.node.input(0).matrix();
             Self::weight_gradient(dz, a).write(threads, dw.beta(), dw.values)?;
         }
         if let Some(da) = pass.sinks.input(0) {
@@ -147,6 +147,10 @@ impl BuiltIn for Linear {
             Some(bias) => onnx.op("Add", &[&product, bias]),
             None => product,
         }
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::of_product(&self.params[WEIGHT])
     }
 
     fn takes_epilogue(&self) -> bool {

@@ -2,7 +2,9 @@
 
 use super::image::window::{Size2d, Slide, Window};
 use super::image::{self, ImageBackward, ImageForward, Images, delegate_layer};
-use super::{Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly};
+use super::{
+    Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::lanes::{LANES, chunk_starts, load};
@@ -241,6 +243,10 @@ impl BuiltIn for MaxPool {
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
         let after = if self.ceil_mode { Slide::after_when_rounding_up } else { Slide::after };
         onnx.op_with("MaxPool", &node.inputs, self.window.onnx_settings([Slide::before, after]))
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Nothing
     }
 
     fn layouts(&self) -> Layouts {

@@ -67,7 +67,7 @@ pub use average_pool::{AdaptiveAvgPool2d, AvgPool1d, AvgPool2d};
 pub use batch_norm::BatchNorm;
 pub(crate) use cache::{Cache, Caches};
 pub(crate) use capabilities::{
-    BIAS, BuiltIn, Elementwise, Normalization, View, WEIGHT, WeightGradient,
+    BIAS, BackwardReads, BuiltIn, Elementwise, Normalization, View, WEIGHT, WeightGradient,
 };
 use capabilities::{BuiltInMut, BuiltInRef, built_in};
 pub use concat::Concat;

@@ -50,17 +50,19 @@ fn combine(
 }
 
 /// Gives input number `own` the gradient `formula(dy, other)`, summed over the axes that it was
-/// broadcast along. `other` is the place of any input, and `dy` is shaped as the output.
+/// broadcast along. The operands are `dy`, which is shaped as the output, and `other`.
 pub(super) fn distribute(
-    (node, sinks): (&Operands<'_>, &mut Sinks<'_>),
-    dy: Blob<'_>,
-    [own, other]: [usize; 2],
+    node: &Operands<'_>,
+    sinks: &mut Sinks<'_>,
+    own: usize,
+    operands: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
     let (threads, layout) = (node.mode.threads, node.output_layout());
+    let [dy, other] = operands;
     let [shape, own_shape, other_shape] =
-        &[dy, node.input(own), node.input(other)].map(|blob| layout.stored(blob.shape));
-    let operands = [Blob { shape, ..dy }, Blob { shape: other_shape, ..node.input(other) }];
+        &[dy, node.input(own), other].map(|blob| layout.stored(blob.shape));
+    let operands = [Blob { shape, ..dy }, Blob { shape: other_shape, ..other }];
     match sinks.input(own) {
         Some(dx) if dx.values.len() == dy.values.len() => {
             combine(threads, dx, shape, operands, formula)

@@ -1,7 +1,8 @@
 //! A new shape for each example.
 
 use super::{
-    Backward, BuiltIn, Extents, Forward, Layer, Record, Stepping, View, built_in, exactly,
+    Backward, BackwardReads, BuiltIn, Extents, Forward, Layer, Record, Stepping, View, built_in,
+    exactly,
 };
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
@@ -72,6 +73,10 @@ impl BuiltIn for Reshape {
         extents.extend(self.example.iter().map(|&n| if n == Shape::ANY { -1 } else { n as i64 }));
         let shape = onnx.integers(&extents);
         onnx.op("Reshape", &[node.inputs[0], &shape])
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Nothing
     }
 
     fn view(&self, _training: bool) -> Option<View> {

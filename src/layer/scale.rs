@@ -1,6 +1,8 @@
 //! A fixed factor and offset.
 
-use super::{Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly};
+use super::{
+    Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+};
 use crate::array::Shape;
 use crate::error::{Result, require};
 use crate::kernels::{ELEMENT_WORK, each};
@@ -66,6 +68,10 @@ impl BuiltIn for Scale {
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
         let product = onnx.with_scalar("Mul", node.inputs[0], self.factor);
         if self.offset == 0.0 { product } else { onnx.with_scalar("Add", &product, self.offset) }
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Nothing
     }
 
     fn layouts(&self) -> Layouts {

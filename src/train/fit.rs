@@ -113,6 +113,7 @@ impl Trainer<'_> {
             Start::New => learner.progress.begin_call(call),
         }
         learner.progress.average.take_if(|_| settings.average_decay.is_none());
+        learner.progress.copy_thawed(&network.graph)?;
         if start == Start::Resumed || cluster.ranks.count() > 1 {
             (training, validation) = problems(&network.graph)?;
         }

@@ -182,6 +182,13 @@ impl Progress {
             || waited.zip(patience).is_some_and(|(waited, patience)| waited >= patience)
     }
 
+    /// Adds the parameters that have been thawed since to the best weights and the average.
+    pub fn copy_thawed(&mut self, graph: &Graph) -> Result<()> {
+        let best = self.call.best.iter_mut().map(|best| &mut best.weights);
+        let average = self.average.iter_mut().map(|average| &mut average.weights);
+        best.chain(average).try_for_each(|weights| weights.add_thawed(graph))
+    }
+
     /// Brings the average up to date after a step.
     pub fn update_average(&mut self, graph: &Graph, decay: f32) -> Result<()> {
         match &mut self.average {

@@ -7,22 +7,41 @@ use crate::graph::Graph;
 use crate::memory::aligned;
 use crate::param::Role;
 
-/// A value for each parameter of a graph, in the graph's order.
+/// A value for each parameter of a graph, in the graph's order. A frozen one needs no copy, since it
+/// still has that value.
 #[derive(Clone, Debug)]
-pub(crate) struct WeightCopy(pub Vec<Array2<f32>>);
+pub(crate) struct WeightCopy(pub Vec<Option<Array2<f32>>>);
 
 impl WeightCopy {
     pub fn of(graph: &Graph) -> Result<Self> {
-        graph.params().map(|param| aligned::copy(param.value())).collect::<Result<_>>().map(Self)
+        let mut copy = Self(graph.params().map(|_| None).collect());
+        copy.add_thawed(graph)?;
+        Ok(copy)
+    }
+
+    /// Copies each parameter that is not frozen and has no copy yet, before training can change it.
+    pub fn add_thawed(&mut self, graph: &Graph) -> Result<()> {
+        for (param, own) in graph.params().zip(&mut self.0) {
+            if own.is_none() && !param.is_frozen() {
+                *own = Some(aligned::copy(param.value())?);
+            }
+        }
+        Ok(())
     }
 
     pub fn copy_to(&self, graph: &mut Graph) {
-        graph.params_mut().zip(&self.0).for_each(|(param, own)| param.value_mut().assign(own));
+        for (param, own) in graph.params_mut().zip(&self.0) {
+            if let Some(own) = own {
+                param.value_mut().assign(own);
+            }
+        }
     }
 
     pub fn swap_with(&mut self, graph: &mut Graph) {
         for (param, own) in graph.params_mut().zip(&mut self.0) {
-            Zip::from(param.value_mut()).and(own).for_each(std::mem::swap);
+            if let Some(own) = own {
+                Zip::from(param.value_mut()).and(own).for_each(std::mem::swap);
+            }
         }
     }
 }
@@ -46,6 +65,7 @@ impl Average {
         self.mass = (f64::from(decay) * self.mass + added).min(1.0);
         let newest_share = (added / self.mass) as f32;
         for (param, own) in graph.params().zip(&mut self.weights.0) {
+            let Some(own) = own else { continue };
             let share = if param.role == Role::StepCounter { 1.0 } else { newest_share };
             own.zip_mut_with(&param.value(), |own, new| *own += share * (new - *own));
         }

@@ -5,11 +5,13 @@
 
 mod fusion;
 mod layouts;
+mod liveness;
 mod packable;
 mod regions;
 mod slots;
 
 pub(super) use fusion::FoldedNodes;
+use liveness::Needs;
 
 use super::wiring::GraphId;
 use super::{BatchUse, Graph};
@@ -90,6 +92,9 @@ pub(crate) struct Plan {
     pub(super) wanted: Vec<usize>,
 
     pub(super) steps: Vec<Step>,
+    /// What a backward sweep needs of each node, and which parameters were frozen for that.
+    needs: Vec<Needs>,
+    frozen: Vec<bool>,
     /// Where each node's values lie.
     pub(super) slots: Vec<Slot>,
     pub(super) layouts: Vec<Layout>,
@@ -136,6 +141,8 @@ impl Plan {
             chunk_values: chunk_bytes(graph, &steps) / size_of::<f32>(),
             steps,
             slots,
+            needs: Vec::new(),
+            frozen: Vec::new(),
             layouts: Vec::new(),
             packable: Vec::new(),
             broadcasting_sums,
@@ -160,6 +167,7 @@ impl Plan {
                 step.action = Action::View;
             }
         }
+        plan.find_needs(graph);
         plan.assign_slots(graph, &readers);
         Ok(plan)
     }
@@ -169,6 +177,7 @@ impl Plan {
         (self.graph, self.keep, self.training) == (graph.wiring.id, request.keep, request.training)
             && self.supplied.iter().eq(request.supplied)
             && self.wanted.iter().eq(request.wanted)
+            && self.has_current_needs(graph)
     }
 
     /// Infers and checks every shape, given that of each supplied array, unless nothing has changed.

@@ -82,7 +82,12 @@ impl Plan {
                     pool.claims[buffer] += readers[node];
                 }
             }
-            for &input in inputs.iter().filter(|_| self.keep == Keep::Wanted) {
+            // A claim for the backward sweep is never released.
+            let reads = self.needs[node].reads;
+            if let (Slot::Buffer(buffer), true) = (self.slots[node], reads.output()) {
+                pool.claims[buffer] += 1;
+            }
+            for &input in inputs.iter().filter(|_| !reads.inputs()) {
                 if let Slot::Buffer(buffer) = self.slots[input] {
                     pool.release(buffer);
                 }

@@ -3,8 +3,8 @@
 mod channels_last;
 
 use super::{
-    BIAS, Backward, BuiltIn, Elementwise, Forward, Layer, Layout, Layouts, Normalization, Param,
-    Record, WEIGHT, built_in, exactly,
+    BIAS, Backward, BackwardReads, BuiltIn, Elementwise, Forward, Layer, Layout, Layouts,
+    Normalization, Param, Record, WEIGHT, built_in, exactly,
 };
 use crate::array::Shape;
 use crate::error::{Error, Result, require};
@@ -264,6 +264,10 @@ impl BuiltIn for BatchNorm {
         // Weight, bias, running mean and running variance are in ONNX's order too.
         let inputs = node.input_and_params(STEPS);
         onnx.op_with("BatchNormalization", &inputs, [("epsilon", Float(self.epsilon))])
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::Inputs
     }
 
     fn layouts(&self) -> Layouts {

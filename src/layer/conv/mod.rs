@@ -19,7 +19,8 @@ use super::image::channels::PixelRuns;
 use super::image::window::{Slide, Window};
 use super::image::{self, ImageBackward, ImageForward, Images, axis_names};
 use super::{
-    BIAS, Backward, BuiltIn, Forward, Layer, Layouts, Param, Record, WEIGHT, built_in, exactly,
+    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Param, Record, WEIGHT,
+    built_in, exactly,
 };
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
@@ -246,7 +247,8 @@ impl Layer for Convolution {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        image::backward(pass, true, &|pass| self.backward_images(pass))
+        let reads_input = self.backward_reads().inputs();
+        image::backward(pass, reads_input, &|pass| self.backward_images(pass))
     }
 
     fn multiplications(&self, inputs: &[Shape]) -> u64 {
@@ -278,6 +280,10 @@ impl BuiltIn for Convolution {
         settings.extend(padding.map(|padding| ("output_padding", Ints(padding))));
         let kind = if self.is_transposed() { "ConvTranspose" } else { "Conv" };
         onnx.op_with(kind, &node.input_and_params(node.params.len()), settings)
+    }
+
+    fn backward_reads(&self) -> BackwardReads {
+        BackwardReads::of_product(&self.params[WEIGHT])
     }
 
     fn layouts(&self) -> Layouts {

@@ -142,7 +142,9 @@ pub(super) fn backward(
     let is_ordered = layout.is_channels_last(x.shape);
     let (dx, later) = match pass.sinks.nodes.sink(pass.sinks.inputs[0]) {
         Some(sink) if is_ordered && !sink.accumulate => (Some(sink.values), None),
-        Some(sink) => (Some(dx_copy.resize(x.values.len(), "the input's gradient")?), Some(sink)),
+        Some(sink) => {
+            (Some(dx_copy.resize(x.shape.elements(), "the input's gradient")?), Some(sink))
+        }
         None => (None, None),
     };
     compute(ImageBackward {
