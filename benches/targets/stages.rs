@@ -46,15 +46,24 @@ fn resnet18() -> Result<Network> {
     graph.build()
 }
 
-pub fn frozen_resnet() -> Result<()> {
+/// Returns the peak of a step that trains only the parameters of which `trains` accepts the name.
+fn megabytes_of_tuning(trains: impl Fn(&str) -> bool) -> Result<f64> {
     const BATCH: usize = 32;
     let (used, _) = peak(|| {
         let mut net = resnet18()?;
-        net.params_mut().for_each(|(name, param)| param.set_frozen(!name.starts_with("fc.")));
+        net.params_mut().for_each(|(name, param)| param.set_frozen(!trains(name)));
         let data = Dataset::new(random((BATCH, 3, 224, 224)), Array1::<usize>::zeros(BATCH))?;
         Trainer::new(CrossEntropy::new(), Adam::new(1e-3)).batch_size(BATCH).fit(&mut net, &data)
     })?;
-    Target::AtMost(300.0).report("MB with the weights and a batch of 32 pictures", used / 1e6);
+    Ok(used / 1e6)
+}
+
+pub fn frozen_resnet() -> Result<()> {
+    let is_head = |name: &str| name.starts_with("fc.");
+    let used = megabytes_of_tuning(is_head)?;
+    Target::AtMost(300.0).report("MB with the weights and a batch of 32 pictures", used);
+    let used = megabytes_of_tuning(|name| is_head(name) || name.contains("running_"))?;
+    println!("  {used:.0} MB if BatchNorm goes on learning its statistics");
     Ok(())
 }
 

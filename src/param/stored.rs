@@ -117,3 +117,32 @@ impl Clone for Stored {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::Stored;
+    use crate::Network;
+    use crate::layer::{Embedding, Linear};
+
+    #[test]
+    fn lookups_and_products_make_no_array_beside_the_panels() {
+        let mut graph = Network::graph();
+        let tokens = graph.input("tokens", &[crate::Shape::ANY]);
+        let embedded = graph.add(Embedding::new(100, 8), &[tokens]);
+        let mixed = graph.add(Linear::new(8, 8).no_bias(), &[embedded]);
+        let logits = graph.tied_head("head", embedded, mixed);
+        graph.output("logits", logits);
+        let mut net = graph.build().unwrap();
+        net.params_mut().for_each(|(_, param)| param.store_in_panels().unwrap());
+        net.optimize_for_serving().unwrap();
+
+        net.predict(&array![[3, 99]]).unwrap();
+        net.predict_next(&mut crate::Workspace::new(), &array![[3, 99]]).unwrap();
+        for (name, param) in net.params() {
+            let Stored::Panels { array, .. } = &param.value else { panic!("{name}") };
+            assert!(array.get().is_none(), "{name}");
+        }
+    }
+}

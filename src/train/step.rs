@@ -44,9 +44,12 @@ impl<'r> Stepper<'r> {
             && optimizer.is_elementwise(Sealed);
         problem.plan_stages(graph, settings.batch_size)?;
         let mut streamed = graph.streamable_gradients();
-        for gradient in &mut streamed {
+        for (gradient, param) in streamed.iter_mut().zip(graph.params()) {
             // A head adds up its weight's gradient over several blocks.
-            gradient.take_if(|gradient| !streams || problem.stages.is_head(gradient.node));
+            let is_head = gradient.is_some_and(|gradient| problem.stages.is_head(gradient.node));
+            if !streams || is_head || param.is_frozen() {
+                *gradient = None;
+            }
         }
         cluster.plan_exchange(graph, optimizer);
         let passes = Batching { size: settings.batch_size, min_rows: graph.min_training_rows() };

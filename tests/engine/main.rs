@@ -9,6 +9,7 @@ mod common;
 #[path = "../common/dynamic.rs"]
 mod dynamic;
 mod free_axes;
+mod liveness;
 mod named_axes;
 mod operands;
 mod out_of_memory;

@@ -42,6 +42,7 @@ pub fn set(folder: impl AsRef<Path>, file: &str, settings: Value) {
 }
 
 /// Copies the tiny BERT as sentence-transformers saves it, with these modules after the pooling.
+#[cfg(any(feature = "hf-hub", feature = "tokenizers"))]
 pub fn sentence_model(pooling_mode: &str, later_modules: &[&str]) -> TempDir {
     let folder = copy_of("bert");
     let classes = ["Transformer", "Pooling"].iter().chain(later_modules);

@@ -53,3 +53,23 @@ fn a_decay_of_one_would_learn_nothing_and_is_refused() {
     let fit = trainer().average_weights(1.0).fit(&mut network(), &data(20));
     assert_refused(fit, &["decay of the average"]);
 }
+
+#[test]
+fn a_weight_that_thaws_enters_the_average_with_the_steps_that_it_stood_still() {
+    const DECAY: f64 = 0.75;
+    let mut sum = weights(&network()).mapv(|_| 0.0);
+    let mut total_share = 0.0;
+    let mut averaging = trainer().average_weights(DECAY as f32).on_step(|_, network| {
+        sum = DECAY * &sum + weights(network).mapv(f64::from);
+        total_share = DECAY * total_share + 1.0;
+        Ok(Control::Continue)
+    });
+    let mut network = network();
+    for is_frozen in [true, false] {
+        network.params_mut().next().unwrap().1.set_frozen(is_frozen);
+        averaging.fit(&mut network, &data(20)).unwrap();
+    }
+    drop(averaging);
+    let errors = weights(&network).mapv(f64::from) - sum / total_share;
+    assert!(errors.iter().all(|error| error.abs() < 1e-6), "{errors}");
+}
