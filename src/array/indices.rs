@@ -8,7 +8,8 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use super::{AnyArray, Rows};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result};
+use crate::kernels::simd;
 use crate::memory::reserve;
 
 /// This is the first index that travels as a code.
@@ -28,7 +29,8 @@ pub(crate) fn decode(value: f32) -> usize {
     if value <= FIRST_CODE {
         return FIRST_LONG + (value.to_bits() - FIRST_CODE.to_bits()) as usize;
     }
-    value as usize
+    // The narrower conversion is the faster one.
+    value as u32 as usize
 }
 
 fn encode(index: usize) -> f32 {
@@ -38,10 +40,13 @@ fn encode(index: usize) -> f32 {
 /// Checks that `values`, in rows of this many columns, stand for indices below `count`.
 pub(crate) fn check(values: &[f32], columns: usize, count: usize) -> Result<()> {
     let plain_count = count.min(FIRST_LONG);
-    let is_index = |value: f32| {
-        require::index_below(value, plain_count).is_some()
-            || value <= FIRST_CODE && decode(value) < count
-    };
+    let is_plain =
+        |value: f32| (0.0..plain_count as f32).contains(&value) & (value.trunc() == value);
+    // Without an early exit the loop vectorises.
+    if simd!(values.iter().fold(true, |all, &value| all & is_plain(value))) {
+        return Ok(());
+    }
+    let is_index = |value: f32| is_plain(value) || value <= FIRST_CODE && decode(value) < count;
     let Some(at) = values.iter().position(|&value| !is_index(value)) else { return Ok(()) };
     let mut found = values[at];
     let mut expected = format!("a whole number below {count}");

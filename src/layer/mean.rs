@@ -42,6 +42,7 @@ impl Mean {
     }
 
     /// Returns what the sum of a group is divided by.
+    #[inline]
     fn divisor(&self, all: &Reduction<'_>, group: usize) -> f32 {
         match all.mask(group) {
             _ if !self.divides => 1.0,
@@ -54,9 +55,12 @@ impl Mean {
 /// Writes the sum of the rows of `x` that any mask keeps.
 fn add_up(y: &mut [f32], x: &[f32], mask: Option<&[f32]>) {
     let width = y.len();
+    if width == 1 && mask.is_none() {
+        y[0] = sum(x);
+        return;
+    }
     y.fill(0.0);
     match mask {
-        None if width == 1 => y[0] = sum(x),
         None => add_rows(Threads::ONE, y, x),
         Some(mask) => sum_columns(Threads::ONE, mask.len(), y, |steps, columns, y| {
             for step in steps.filter(|&step| mask[step] != 0.0) {
@@ -88,8 +92,10 @@ impl Layer for Mean {
         pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
             for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
                 add_up(y, all.values(group), all.mask(group));
-                let divisor = self.divisor(&all, group);
-                map_in_place(y, move |sum| sum / divisor);
+                if self.divides {
+                    let divisor = self.divisor(&all, group);
+                    map_in_place(y, move |sum| sum / divisor);
+                }
             }
         });
         Ok(())

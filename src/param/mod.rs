@@ -197,13 +197,7 @@ impl Param {
     /// Writes the rows of these numbers, one after another, however the values are stored.
     #[inline]
     pub(crate) fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
-        let width = self.stored_dim().1;
-        if let Stored::Array(array) = &self.value
-            && let Some(table) = array.as_slice()
-        {
-            fetch_rows(table, width, rows.clone());
-        }
-        rows.zip(to.chunks_exact_mut(width)).for_each(|(row, to)| self.value.copy_row(row, to));
+        self.value.copy_rows(rows, to);
     }
 
     /// Makes the parameter keep the other forms that layers derive from it, until its values change.

@@ -2,8 +2,9 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array2, ArrayView2, aview_mut1};
+use ndarray::{Array2, ArrayView2};
 
+use super::rows::fetch_rows;
 use crate::blas::{Factor, Matrix, Panels, prefers_spaced_rows};
 use crate::error::Result;
 use crate::memory::aligned;
@@ -78,13 +79,16 @@ impl Stored {
     }
 
     #[inline]
-    pub fn copy_row(&self, row: usize, to: &mut [f32]) {
+    pub fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
+        let width = self.dim().1;
+        let pairs = rows.clone().zip(to.chunks_exact_mut(width));
         match self {
-            Self::Array(array) => match array.as_slice() {
-                Some(values) => to.copy_from_slice(&values[row * to.len()..][..to.len()]),
-                None => aview_mut1(to).assign(&array.row(row)),
-            },
-            Self::Panels { panels, .. } => panels.copy_row(row, to),
+            Self::Array(array) => {
+                let table = array.as_slice().expect("a table is never stored by columns");
+                fetch_rows(table, width, rows);
+                pairs.for_each(|(row, to)| to.copy_from_slice(&table[row * width..][..width]));
+            }
+            Self::Panels { panels, .. } => pairs.for_each(|(row, to)| panels.copy_row(row, to)),
         }
     }
 }
