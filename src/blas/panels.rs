@@ -57,6 +57,7 @@ impl Panels {
     }
 
     /// Returns some inputs of some outputs, which must lie in one panel, as an (in, out) matrix.
+    #[inline(never)]
     fn part(&self, inputs: Range<usize>, outputs: Range<usize>) -> Matrix<'_> {
         let all = self.values.as_slice().expect("panels are row-major");
         let panel_len = self.dim.1 * PANEL_WIDTH;
@@ -114,7 +115,7 @@ impl<'a> Factor<'a> {
     }
 
     /// Returns a rectangle of the operand, which must not cross the edge of a panel.
-    #[inline]
+    #[inline(always)]
     pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Matrix<'a> {
         match self {
             Self::Matrix(matrix) => matrix.part(rows, columns),

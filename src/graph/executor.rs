@@ -102,7 +102,7 @@ impl<'a> Values<'a> {
     }
 
     /// Returns the values of a node as the layers see them, which may be packed.
-    #[inline]
+    #[inline(always)]
     pub fn stored(&self, node: usize) -> Blob<'a> {
         let packed_shape = self.packing.shape(node);
         let values = match self.plan.slots[node] {

@@ -1,5 +1,7 @@
 //! Adam, with decay in the gradient or apart from it.
 
+use std::cell::Cell;
+
 use super::elementwise::{built_in, decay_settings};
 use super::{IdleRows, Optimizer, State, Update};
 use crate::error::{Result, require};
@@ -48,7 +50,7 @@ impl Adam {
 
     fn shrink_and_update(&self, kept: f32, update: Update<'_, '_>) {
         let [beta1, beta2] = self.betas;
-        let [bias1, bias2] = self.betas.map(|beta| bias_correction(beta.into(), update.step));
+        let [bias1, bias2] = bias_corrections(self.betas, update.step);
         // Folding both corrections into the rate and ε leaves one division for each weight.
         let rate = (f64::from(update.learning_rate) * bias2.sqrt() / bias1) as f32;
         // SparseAdam adds its ε before the correction.
@@ -60,6 +62,25 @@ impl Adam {
             (kept * w - rate * mean / (power.sqrt() + epsilon), [mean, power])
         });
     }
+}
+
+/// The corrections of both moments after some steps.
+#[derive(Clone, Copy)]
+struct Corrections {
+    betas: [f32; 2],
+    steps: u64,
+    values: [f64; 2],
+}
+
+/// Every tile of a step asks for the same two powers, which would be a tenth of a small step.
+fn bias_corrections(betas: [f32; 2], steps: u64) -> [f64; 2] {
+    thread_local!(static LAST: Cell<Option<Corrections>> = const { Cell::new(None) });
+    if let Some(last) = LAST.get().filter(|last| last.betas == betas && last.steps == steps) {
+        return last.values;
+    }
+    let values = betas.map(|beta| bias_correction(beta.into(), steps));
+    LAST.set(Some(Corrections { betas, steps, values }));
+    values
 }
 
 /// Returns `1 − beta^steps`.

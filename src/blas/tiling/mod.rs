@@ -151,7 +151,7 @@ impl Tiling {
     }
 
     /// Plans a product whose right operand may lie in panels.
-    #[inline]
+    #[inline(always)]
     pub fn for_factor(kernels: Kernels, left: Transpose, b: Factor<'_>, sizes: [usize; 3]) -> Self {
         let [m, n, k] = sizes;
         let call = match b {
