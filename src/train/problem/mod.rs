@@ -1,6 +1,8 @@
 //! A data set with the losses of its targets, and the passes from its rows to losses and gradients.
 
 mod checks;
+mod evaluation;
+mod gradients;
 mod lengths;
 mod stages;
 
@@ -8,26 +10,23 @@ use std::ops::Range;
 
 use super::batching::Batching;
 use super::feed::{Batch, BatchRows, Feed};
-use super::objective::{Matching, Objective, Ratio, Term, accuracy, total_loss};
-use super::progress::Progress;
-use super::report::Evaluation;
+use super::objective::{Matching, Objective, Ratio, Term, total_loss};
 use super::settings::Settings;
 use crate::array::{Rows, Shape};
 use crate::blas::check_library;
 use crate::data::Dataset;
 use crate::error::{Error, Result};
-use crate::graph::{Executor, Graph, Keep, MAX_CHUNK_ROWS, Output, Request};
-use crate::kernels::math::flush;
-use crate::kernels::{ELEMENT_WORK, each};
+use crate::graph::{Executor, Graph, Keep, Output, Request};
+use crate::kernels::each;
 use crate::layer::Mode;
-use crate::loss::{OutputShape, RowCopies, Targets, reciprocal};
-use crate::memory::{Buffer, Sink, reserve};
+use crate::loss::{OutputShape, RowCopies, Targets};
+use crate::memory::{Buffer, reserve};
 use crate::param::Gradients;
 use crate::random::Key;
 use crate::threads::{ThreadChooser, Threads};
 use lengths::Region;
 use stages::Stages;
-use stages::head::{Head, HeadLoss, HeadMemory};
+use stages::head::HeadMemory;
 use stages::stem::{BodyInputs, StemMemory};
 
 /// The memory of a trainer's passes, kept from one call to the next.
@@ -69,16 +68,6 @@ pub(super) struct Problem<'t> {
     /// The node of each target's output.
     target_nodes: Vec<usize>,
     regions: Vec<Region>,
-}
-
-/// One term of the loss, in one pass.
-#[derive(Clone, Copy)]
-struct TermPass<'a> {
-    term: &'a Term<'a>,
-    rows: &'a Range<usize>,
-    mode: &'a Mode,
-    /// The factor on the gradient of the term's sum.
-    scale: f32,
 }
 
 impl<'t> Problem<'t> {
@@ -198,144 +187,6 @@ impl<'t> Problem<'t> {
         Ok(())
     }
 
-    /// Adds the gradient of the gathered rows' mean loss to the memory's, with a pass for each batch.
-    pub fn learn(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        batching: Batching,
-        mode: Mode,
-        progress: &Progress,
-    ) -> Result<()> {
-        for pass in batching.batches(memory.rows.len()) {
-            let mode = Mode { first_row: mode.first_row + pass.start, ..mode };
-            self.forward(graph, memory, &pass, &mode)?;
-            memory.executor.start_backward(graph, false);
-            memory.multiplications =
-                memory.multiplications.saturating_add(memory.executor.step_cost(graph).step());
-            for (index, term) in self.terms.iter().enumerate() {
-                let factor = term.objective.factor_after(progress.steps, progress.epochs.len())?;
-                let share = reciprocal(memory.losses[index].denominator);
-                let scale = (f64::from(term.objective.weight) * factor * share) as f32;
-                let pass = TermPass { term, rows: &pass, mode: &mode, scale };
-                let sum = match self.stages.heads[term.target] {
-                    Some(head) => self.seed_through_head(graph, memory, head, pass)?,
-                    None => self.seed_output(graph, memory, pass)?,
-                };
-                memory.losses[index].sum += factor * sum;
-            }
-            let inputs = self.body_inputs(&memory.batch, &memory.stem, &pass);
-            memory.executor.backward(graph, &inputs, &mode, &mut memory.gradients.params)?;
-        }
-        Ok(())
-    }
-
-    /// Returns the sum of a term, and adds its gradient to that of the output.
-    fn seed_output(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        pass: TermPass<'_>,
-    ) -> Result<f64> {
-        let sum = self.loss_sum(graph, memory, pass.term, pass.rows)?;
-        if let Some(sink) = memory.executor.seed(graph, self.target_nodes[pass.term.target])? {
-            seed(self.threads, sink, memory.loss_gradient.values(), pass.scale);
-        }
-        Ok(sum)
-    }
-
-    /// Returns the sum of a term whose output is a head's, and adds its gradient to those of the
-    /// head's parameters and input.
-    fn seed_through_head(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        head: Head,
-        pass: TermPass<'_>,
-    ) -> Result<f64> {
-        let StepMemory { executor, batch, stem, target_rows, head_gradient, .. } = memory;
-        let inputs = self.body_inputs(batch, stem, pass.rows);
-        let features = executor.values(&graph.layers, &inputs).of(head.input);
-        let loss = HeadLoss {
-            loss: &*pass.term.objective.loss,
-            targets: self.targets(executor, batch, pass.term, pass.rows, target_rows)?,
-            scale: pass.scale,
-            features,
-        };
-        let slope =
-            head_gradient.resize(features.values.len(), "the gradient of a head's input")?;
-        slope.fill(0.0);
-        let params = &mut memory.gradients.params;
-        let outcome = head.learn(graph, &mut memory.head, &loss, pass.mode, params, slope)?;
-        memory.multiplications = memory.multiplications.saturating_add(outcome.multiplications);
-        if let Some(sink) = executor.seed(graph, head.input)? {
-            seed(self.threads, sink, slope, 1.0);
-        }
-        Ok(outcome.sum)
-    }
-
-    /// Returns the rows of each pass of an evaluation. The batch size only shows where rows affect
-    /// each other.
-    pub fn evaluation_rows(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        batch_size: usize,
-    ) -> Result<usize> {
-        if !graph.wiring.keeps_rows_apart(self.target_nodes.iter().copied()) {
-            return Ok(batch_size);
-        }
-        let all = self.feed.data.own_rows();
-        let rows = all.len().min(MAX_CHUNK_ROWS);
-        self.plan(graph, memory, Keep::Wanted)?;
-        self.feed.fit_shapes(&mut memory.batch, &all)?;
-        self.fit_plan(graph, memory, rows)?;
-        Ok(memory.executor.current_plan().rows_per_chunk(rows))
-    }
-
-    /// Returns the sums of each term's loss over `all` and, last, those of the accuracy.
-    pub fn measure(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        all: &Rows<'_>,
-        size: usize,
-    ) -> Result<Vec<Ratio>> {
-        let (batching, mode) = (Batching { size, min_rows: 1 }, Mode::evaluation(self.threads));
-        let mut totals = vec![Ratio::default(); self.terms.len() + 1];
-        self.plan(graph, memory, Keep::Wanted)?;
-        for rows in batching.batches(all.len()).map(|batch| all.part(batch)) {
-            self.feed.fit_shapes(&mut memory.batch, &rows)?;
-            self.gather(graph, memory, &rows, batching, None)?;
-            let pass = 0..memory.rows.len();
-            if pass.is_empty() {
-                continue;
-            }
-            self.forward(graph, memory, &pass, &mode)?;
-            let mut right = Ratio::default();
-            for (index, term) in self.terms.iter().enumerate() {
-                let sum = self.loss_sum(graph, memory, term, &pass)?;
-                totals[index].add(Ratio { sum, ..memory.losses[index] });
-                if right.denominator == 0.0 {
-                    right = self.right_answers(graph, memory, term, &pass)?;
-                }
-            }
-            totals[self.terms.len()].add(right);
-        }
-        Ok(totals)
-    }
-
-    pub fn evaluation(&self, totals: &[Ratio]) -> Result<Evaluation> {
-        if totals.iter().all(|total| total.denominator == 0.0) {
-            return Err(no_weight());
-        }
-        let right = totals.last().filter(|right| right.denominator > 0.0);
-        Ok(Evaluation {
-            loss: self.loss(totals),
-            accuracy: right.map(|right| right.sum / right.denominator),
-        })
-    }
-
     /// Returns the sum of a term over a pass, and leaves its gradient in the memory.
     fn loss_sum(
         &self,
@@ -352,22 +203,6 @@ impl<'t> Problem<'t> {
         let subject = format_args!("the gradient of {}", self.output(term.target));
         let gradient = loss_gradient.resize(output.values.len(), subject)?;
         row_copies.sum(&*term.objective.loss, output.values, &targets, gradient)
-    }
-
-    /// Returns the sums of the accuracy of a term over a pass.
-    fn right_answers(
-        &self,
-        graph: &Graph,
-        memory: &mut StepMemory,
-        term: &Term<'_>,
-        pass: &Range<usize>,
-    ) -> Result<Ratio> {
-        let StepMemory { executor, batch, stem, target_rows, row_copies, .. } = memory;
-        let inputs = self.body_inputs(batch, stem, pass);
-        let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
-        let targets = self.targets(executor, batch, term, pass, target_rows)?;
-        let logits = row_copies.output_rows(output.values, &targets)?;
-        Ok(accuracy(&*term.objective.loss, logits, &targets))
     }
 
     /// Returns the targets of a term in one pass, with their weights.
@@ -453,13 +288,4 @@ impl<'t> Problem<'t> {
 
 fn no_weight() -> Error {
     Error::invalid("no row has a weight above 0, so there is nothing to measure")
-}
-
-/// Writes a loss's gradient, times `scale`, to the gradient of a node.
-fn seed(threads: Threads, sink: Sink<'_>, slope: &[f32], scale: f32) {
-    threads.for_rows(slope.len(), ELEMENT_WORK, sink, |span, sink| {
-        // A confident network's gradients would turn subnormal, and slow every product.
-        let slope = &slope[span];
-        each!(sink, [slope] => flush(slope * scale));
-    });
 }
