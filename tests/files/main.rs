@@ -8,9 +8,9 @@ mod failed_writes;
 mod format_1;
 #[cfg(feature = "onnx")]
 mod interop;
-#[cfg(feature = "onnx")]
 #[cfg(all(feature = "onnx", feature = "tokenizers"))]
 mod interop_exports;
+#[cfg(feature = "onnx")]
 mod interop_images;
 #[cfg(feature = "onnx")]
 mod interop_sequences;
