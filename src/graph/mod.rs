@@ -154,6 +154,17 @@ impl Graph {
         mask.map(|(node, _)| node)
     }
 
+    /// Lists the computed nodes that no layer reads and that are not `wanted`. A training pass runs
+    /// them too, for the statistics that their layers keep.
+    pub fn loose_ends(&self, wanted: &[usize]) -> Vec<usize> {
+        let nodes = &self.wiring.nodes;
+        let mut is_loose: Vec<_> = nodes.iter().map(|node| node.layer.is_some()).collect();
+        for &node in nodes.iter().flat_map(|node| &node.inputs).chain(wanted) {
+            is_loose[node] = false;
+        }
+        (0..nodes.len()).filter(|&node| is_loose[node]).collect()
+    }
+
     /// Returns the fewest rows that a training pass needs.
     pub fn min_training_rows(&self) -> usize {
         let built_in = self.layers.iter().filter_map(NamedLayer::built_in);

@@ -63,7 +63,8 @@ impl Network {
         let (graph, wiring) = (&self.graph, &self.graph.wiring);
         let (shapes, mode) = (graph.trial_shapes(batch_size)?, workspace.mode()?);
         let supplied: &Vec<_> = &wiring.inputs.iter().map(|input| input.node).collect();
-        let wanted: &Vec<_> = &wiring.outputs.iter().map(|output| output.node).collect();
+        let outputs: &Vec<_> = &wiring.outputs.iter().map(|output| output.node).collect();
+        let wanted = &[&outputs[..], &graph.loose_ends(outputs)].concat();
         // A mask of zeros would leave its layers nothing to do.
         let masks: Vec<_> =
             (0..wiring.nodes.len()).filter_map(|node| graph.mask_of(node)).collect();
@@ -84,7 +85,7 @@ impl Network {
             executor.forward(graph, &zeros, &mode)?;
             executor.start_backward(graph, false);
             graph.start_gradients(&mut gradients, |_| true)?;
-            for &node in wanted {
+            for &node in outputs {
                 if let Some(sink) = executor.seed(graph, node)? {
                     sink.values.fill(1.0);
                 }

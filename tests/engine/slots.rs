@@ -107,3 +107,15 @@ fn histories_that_are_kept_or_dropped_each_hold_their_own_epochs() {
         }
     }
 }
+
+#[test]
+fn a_profile_runs_a_node_that_no_output_reads_as_the_trainer_does() {
+    let mut graph = Network::graph();
+    let x = graph.input("input", &[64]);
+    graph.add_named("unread", Linear::new(64, 64), &[x]);
+    let output = graph.add(Linear::new(64, 2), &[x]);
+    graph.output("output", output);
+    let profile = graph.build().unwrap().profile(&Workspace::new(), 32, 2).unwrap();
+    let unread = profile.nodes().iter().find(|node| node.name == "unread").unwrap();
+    assert!(!unread.forward.is_zero() && unread.backward.is_zero());
+}

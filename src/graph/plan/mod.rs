@@ -31,8 +31,9 @@ const MAX_IMAGE_CHUNK_BYTES: usize = 64 << 20;
 pub(crate) enum Keep {
     /// Only the wanted nodes are kept, and only what leads to them is computed.
     Wanted,
-    /// Whatever a backward sweep reads is kept. If weight gradients are streamed into the optimizer
-    /// after that sweep, so are the gradients that they are made from.
+    /// What leads to the wanted nodes is computed, and whatever a backward sweep reads is kept. If
+    /// weight gradients are streamed into the optimizer after that sweep, so are the gradients that
+    /// they are made from.
     ForBackward { streams: bool },
     /// Every node's values and gradient are kept, and none of them borrows from the network.
     Everything,

@@ -69,8 +69,7 @@ impl Problem<'_> {
                 stages.heads[target] = Some(head);
             }
         }
-        let is_loose_end = |&node: &usize| readers[node] == 0 && nodes[node].layer.is_some();
-        stages.wanted.extend((0..nodes.len()).filter(is_loose_end));
+        stages.wanted.extend(graph.loose_ends(&self.target_nodes));
         stages.stem = Stem::find(graph, &shapes, &stages);
         stages.supplied.extend(stages.stem.iter().flat_map(|stem| &stem.outputs));
         self.stages = stages;
