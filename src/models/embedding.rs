@@ -1,10 +1,10 @@
 //! From the states of a model's body to one vector for each example, and back to the files that say so.
 
-use super::assembly::Assembly;
-use super::config::{Config, MAX_SIZE};
-use super::head::{Body, POOLING_LAYER, Pooling};
+use super::family::assembly::Assembly;
+use super::family::head::{Body, POOLING_LAYER, Pooling};
+use super::files::config::{Config, MAX_SIZE};
+use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
 use super::modules::{self, Modules};
-use super::side_files::{EMBEDDER_CONFIG, SideFiles};
 use crate::error::Result;
 use crate::layer::{L2Normalize, Layer, Mean, Slice};
 use crate::network::Network;

@@ -1,6 +1,6 @@
 //! The most tokens that a text is given, which three files may each have a say in.
 
-use super::side_files::{SENTENCE_CONFIG, SideFiles, TOKENIZER_CONFIG};
+use super::files::side_files::{SENTENCE_CONFIG, SideFiles, TOKENIZER_CONFIG};
 use crate::error::Result;
 
 const MODEL_MAX_LENGTH: &str = "model_max_length";

@@ -1,6 +1,6 @@
 //! What a model's output means, as its configuration says.
 
-use super::config::Config;
+use super::files::config::Config;
 use crate::error::Result;
 use crate::loss::Link;
 use crate::network::Network;

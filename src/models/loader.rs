@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::assembly::Assembly;
-use super::config::{Config, MAX_SIZE};
 use super::embedding::{self, Embedding};
+use super::family::assembly::Assembly;
+use super::family::head::{Classes, Pooling};
+use super::family::transformers;
 use super::family::{Family, Task, family_of};
-use super::folder::{self, CONFIG, Folder, WEIGHTS};
-use super::head::{Classes, Pooling};
-use super::side_files::{EMBEDDER_CONFIG, SideFiles};
-use super::{length, link, metadata, modules, pixels, transformers};
+use super::files::config::{Config, MAX_SIZE};
+use super::files::folder::{self, CONFIG, Folder, WEIGHTS};
+use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
+use super::length;
+use super::link;
+use super::metadata;
+use super::modules;
+use super::vision::pixels;
 use crate::error::{Error, Result, require};
 use crate::network::Network;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Map;
 
-use super::config::Config;
+use super::files::config::Config;
 use crate::error::Result;
 use crate::network::{METADATA, Network};
 

@@ -21,47 +21,38 @@
 //! | `image` | `ImageProcessor`, from PNG and JPEG files to a network's input |
 //! | `hf-hub` | `fetch`, from a model's name to a folder |
 
-mod assembly;
-mod bert;
-mod config;
+mod arch;
 mod embedding;
 mod family;
-mod folder;
-mod gpt2;
-mod head;
+mod files;
 #[cfg(feature = "hf-hub")]
 mod hub;
-#[cfg(feature = "image")]
-mod image_processor;
 mod length;
 mod link;
 mod loader;
 mod metadata;
 mod modules;
-mod pixels;
 mod prefix;
-mod replacement;
-mod resnet;
 mod save;
-mod side_files;
 #[cfg(feature = "tokenizers")]
 mod text;
-mod transformers;
+mod vision;
 
 use std::path::Path;
 
-pub use head::Pooling;
+pub use family::head::Pooling;
 #[cfg(feature = "hf-hub")]
 pub use hub::fetch;
-#[cfg(feature = "image")]
-pub use image_processor::ImageProcessor;
 pub use loader::Loader;
 pub use save::save;
 #[cfg(feature = "tokenizers")]
 pub use text::{TextStream, Tokenizer, Tokens};
+#[cfg(feature = "image")]
+pub use vision::image_processor::ImageProcessor;
 
 use crate::error::Result;
 use crate::network::Network;
+use files::config::Config;
 
 /// Reads a folder that holds a published model's `config.json` and `model.safetensors`.
 ///
@@ -80,12 +71,12 @@ pub fn load(folder: impl AsRef<Path>) -> Result<Network> {
 
 /// Returns the name of each class of a loaded network, or nothing if its configuration has no names.
 pub fn labels(network: &Network) -> Result<Vec<String>> {
-    let config = config::Config::of_network(network)?;
+    let config = Config::of_network(network)?;
     family::family_of(&config)?.labels(&config)
 }
 
 /// Returns the [`labels`] of the published model that a network includes under this name.
 pub fn labels_of_subnetwork(network: &Network, name: &str) -> Result<Vec<String>> {
-    let config = config::Config::of_subnetwork(network, name)?;
+    let config = Config::of_subnetwork(network, name)?;
     family::family_of(&config)?.labels(&config)
 }

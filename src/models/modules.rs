@@ -5,10 +5,10 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::config::Config;
-use super::folder::CONFIG;
-use super::head::Pooling;
-use super::side_files::{EMBEDDER_CONFIG, MODULES, POOLING, SENTENCE_CONFIG, SideFiles};
+use super::family::head::Pooling;
+use super::files::config::Config;
+use super::files::folder::CONFIG;
+use super::files::side_files::{EMBEDDER_CONFIG, MODULES, POOLING, SENTENCE_CONFIG, SideFiles};
 use crate::error::{Error, Result};
 
 const LIBRARY: &str = "sentence_transformers.";

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use super::assembly::transposed;
-use super::config::Config;
+use super::embedding;
+use super::family::assembly::transposed;
 use super::family::family_of;
-use super::folder::{self, CONFIG, WEIGHTS};
-use super::replacement::Replacement;
-use super::side_files::SideFiles;
-use super::{embedding, link, metadata, pixels};
+use super::files::config::Config;
+use super::files::folder::{self, CONFIG, WEIGHTS};
+use super::files::replacement::Replacement;
+use super::files::side_files::SideFiles;
+use super::link;
+use super::metadata;
+use super::vision::pixels;
 use crate::error::{Error, Result};
 use crate::io::TensorFileWriter;
 use crate::network::Network;

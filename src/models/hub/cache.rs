@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::download::check_file;
 use super::environment;
 use crate::error::{Error, Result};
-use crate::models::config::Config;
 use crate::models::family::{Task, family_of};
-use crate::models::folder::{self, CONFIG, WEIGHTS};
-use crate::models::side_files::{
+use crate::models::files::config::Config;
+use crate::models::files::folder::{self, CONFIG, WEIGHTS};
+use crate::models::files::side_files::{
     ADDED_TOKENS, BYTE_PAIRS, EMBEDDER_CONFIG, GENERATION_CONFIG, MAX_BYTES, MODULES,
     SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG, WORD_PIECES,
 };

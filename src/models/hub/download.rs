@@ -10,8 +10,8 @@ use ureq::http::StatusCode;
 
 use super::client::{self, Client, Failure, Prospect};
 use crate::error::{Error, Result};
-use crate::models::folder::{self, WEIGHTS};
-use crate::models::side_files::MAX_BYTES;
+use crate::models::files::folder::{self, WEIGHTS};
+use crate::models::files::side_files::MAX_BYTES;
 
 const BLOCK_BYTES: usize = 1 << 16;
 const WEB_PAGE: &str = "the answer is a web page, such as a proxy's or a login, and not the file";

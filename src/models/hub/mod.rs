@@ -14,11 +14,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::config::Config;
-use super::family::family_of;
-use super::folder::{self, CONFIG, WEIGHTS};
-use super::side_files::{MAX_BYTES, SideFiles};
 use crate::error::{Error, Result};
+use crate::models::family::family_of;
+use crate::models::files::config::Config;
+use crate::models::files::folder::{self, CONFIG, WEIGHTS};
+use crate::models::files::side_files::{MAX_BYTES, SideFiles};
 use cache::Cache;
 use client::{Client, Failure};
 use download::Download;

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use tokenizers::AddedToken;
 
 use crate::error::Result;
-use crate::models::config::Config;
-use crate::models::side_files::{ADDED_TOKENS, SideFiles};
+use crate::models::files::config::Config;
+use crate::models::files::side_files::{ADDED_TOKENS, SideFiles};
 
 /// Newer settings list all added tokens under this key, and older ones have two more files for them.
 pub(super) const BY_ID: &str = "added_tokens_decoder";

@@ -15,12 +15,12 @@ use tokenizers::{NormalizerWrapper, PreTokenizerWrapper, Tokenizer, TruncationDi
 
 use super::added_tokens;
 use crate::error::{Error, Result};
-use crate::models::config::Config;
-use crate::models::length::TOKENIZER_ARGUMENTS;
-use crate::models::side_files::{
+use crate::models::files::config::Config;
+use crate::models::files::side_files::{
     BYTE_PAIRS, MERGES, SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG,
     WORD_PIECES,
 };
+use crate::models::length::TOKENIZER_ARGUMENTS;
 
 const CLASS: &str = "tokenizer_class";
 const SIDES: [(&str, TruncationDirection); 2] =

@@ -9,12 +9,13 @@ use super::backend::Backend;
 use super::excerpt::Text;
 use super::tokens::{Row, Tokens};
 use crate::error::{Error, Result};
-use crate::models::config::{self, Config};
 use crate::models::family::family_of;
-use crate::models::folder::{CONFIG, Folder, WEIGHTS};
-use crate::models::replacement::Replacement;
-use crate::models::side_files::{EMBEDDER_CONFIG, SideFiles};
-use crate::models::{length, transformers};
+use crate::models::family::transformers;
+use crate::models::files::config::{self, Config};
+use crate::models::files::folder::{CONFIG, Folder, WEIGHTS};
+use crate::models::files::replacement::Replacement;
+use crate::models::files::side_files::{EMBEDDER_CONFIG, SideFiles};
+use crate::models::length;
 use crate::network::Network;
 
 /// A published model's tokenizer, with its length and any default prompt. It needs the feature

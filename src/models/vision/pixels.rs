@@ -1,11 +1,11 @@
 //! How a model of pictures scales its pixels, as its configuration says.
 
-use super::config::Config;
 use crate::array::ByteMeaning;
 use crate::error::Result;
+use crate::models::files::config::Config;
 use crate::network::Network;
 
-pub(super) const INPUT: &str = "pixel_values";
+pub(crate) const INPUT: &str = "pixel_values";
 /// timm keeps the settings for pictures under this key. Older files have them at the top.
 const SECTION: &str = "pretrained_cfg";
 const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
@@ -13,7 +13,7 @@ const IMAGENET_DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 
 /// The mean and the deviation of each colour, for pixels from 0 to 1.
 #[derive(PartialEq)]
-pub(super) struct Statistics {
+pub(crate) struct Statistics {
     pub mean: Vec<f32>,
     pub deviation: Vec<f32>,
 }
@@ -37,12 +37,12 @@ impl Statistics {
 }
 
 /// Returns the part of a configuration that describes the pictures.
-pub(super) fn settings(config: &Config) -> Result<Config> {
+pub(crate) fn settings(config: &Config) -> Result<Config> {
     if config.has(SECTION) { config.section(SECTION) } else { Ok(config.clone()) }
 }
 
 /// Lets a network of pictures scale bytes as its configuration says.
-pub(super) fn restore(config: &Config, network: &mut Network) -> Result<()> {
+pub(crate) fn restore(config: &Config, network: &mut Network) -> Result<()> {
     let input = &network.graph.wiring.inputs[0];
     if input.name != INPUT {
         return Ok(());
@@ -57,7 +57,7 @@ pub(super) fn restore(config: &Config, network: &mut Network) -> Result<()> {
 }
 
 /// Makes the configuration state how a network of pictures scales bytes, unless it already does.
-pub(super) fn describe(network: &Network, config: &mut Config) -> Result<()> {
+pub(crate) fn describe(network: &Network, config: &mut Config) -> Result<()> {
     let input = &network.graph.wiring.inputs[0];
     let own = match input.bytes.as_ref().filter(|_| input.name == INPUT) {
         None => return Ok(()),

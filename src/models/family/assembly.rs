@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::family::Family;
+use super::Family;
 use crate::array::Tuple;
 use crate::error::{Error, Result};
 use crate::io::TensorFile;
@@ -13,7 +13,7 @@ use crate::param::{Init, Role};
 
 /// It draws no weight that the file has, and allocates none that the file lacks, whatever sizes the
 /// configuration claims. Mistakes are reported by [`finish`](Self::finish).
-pub(super) struct Assembly {
+pub(crate) struct Assembly {
     pub graph: GraphBuilder,
     family: &'static dyn Family,
     file: TensorFile<'static>,
@@ -147,7 +147,7 @@ impl Assembly {
 }
 
 /// Declares a weight with the axes of this one in reverse.
-pub(super) fn transposed(weight: &Param) -> Param {
+pub(crate) fn transposed(weight: &Param) -> Param {
     let shape: Vec<_> = weight.shape().iter().rev().copied().collect();
     Param::new(weight.name(), &shape, Init::Constant(0.0))
 }

@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use super::assembly::Assembly;
-use super::config::Config;
-use super::folder::{CONFIG, Folder};
-use super::modules::Modules;
-use super::side_files::SideFiles;
 use super::transformers;
 use crate::error::Result;
 use crate::layer::{Mean, Slice};
+use crate::models::files::config::Config;
+use crate::models::files::folder::{CONFIG, Folder};
+use crate::models::files::side_files::SideFiles;
+use crate::models::modules::Modules;
 use crate::network::NodeId;
 
-pub(super) const POOLING_LAYER: &str = "pooling";
+pub(crate) const POOLING_LAYER: &str = "pooling";
 
 /// What the body of a model gives: a vector for each token, or one for a whole picture.
 #[derive(Clone, Copy)]
-pub(super) struct Body {
+pub(crate) struct Body {
     pub states: NodeId,
     /// The length of each vector.
     pub width: usize,
@@ -28,7 +28,7 @@ pub(super) struct Body {
 
 /// The classes of a new head.
 #[derive(Clone, Debug)]
-pub(super) struct Classes {
+pub(crate) struct Classes {
     pub count: usize,
     /// There are no labels where the classes have no names.
     pub labels: Vec<String>,
@@ -56,7 +56,7 @@ impl Pooling {
     }
 
     /// Returns the pooling of a model's classifier, or else that of its embedding.
-    pub(super) fn of(config: &Config, files: &SideFiles) -> Result<Self> {
+    pub(crate) fn of(config: &Config, files: &SideFiles) -> Result<Self> {
         match transformers::classifier_pooling(config)? {
             Some(pooling) => Ok(pooling),
             None => Ok(Modules::read(files)?.pooling),
@@ -64,9 +64,9 @@ impl Pooling {
     }
 
     /// These are the names that configurations use.
-    pub(super) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
+    pub(crate) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
 
-    pub(super) fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
+    pub(crate) fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
         match (self, body.mask) {
             (_, None) => body.states,
             (Self::Mean, Some(mask)) => {

@@ -1,14 +1,20 @@
 //! What the loader and the writer know of a family of models.
 
-use super::assembly::Assembly;
-use super::config::Config;
-use super::head::{Body, Classes, Pooling};
-use super::{bert, gpt2, resnet};
+pub(crate) mod assembly;
+pub(crate) mod head;
+pub(crate) mod transformers;
+
 use crate::error::Result;
+use crate::models::arch::bert;
+use crate::models::arch::gpt2;
+use crate::models::arch::resnet;
+use crate::models::files::config::Config;
+use assembly::Assembly;
+use head::{Body, Classes, Pooling};
 
 /// What a model's head does.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Task {
+pub(crate) enum Task {
     /// There is no head, so the model gives the vectors of its body.
     Features,
     Classification,
@@ -16,7 +22,7 @@ pub(super) enum Task {
 }
 
 /// A network's parameters have the published names, without the prefix of the body.
-pub(super) trait Family {
+pub(crate) trait Family {
     /// Refuses a configuration that has a setting which is out of range or not implemented.
     fn check(&self, config: &Config) -> Result<()>;
 
@@ -70,7 +76,7 @@ pub(super) trait Family {
 }
 
 /// Finds the family of a configuration, from transformers or from timm, and checks its settings.
-pub(super) fn family_of(config: &Config) -> Result<&'static dyn Family> {
+pub(crate) fn family_of(config: &Config) -> Result<&'static dyn Family> {
     let families: [(_, &dyn Family); 2] = [("bert", &bert::Bert), ("gpt2", &gpt2::Gpt2)];
     let family = match config.get::<String>("model_type")? {
         Some(kind) => config.look_up("model_type", &kind, &families).map_err(|_| {

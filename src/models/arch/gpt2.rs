@@ -1,15 +1,15 @@
 //! GPT-2 (Radford et al., 2019), as transformers publishes it.
 
-use super::assembly::Assembly;
-use super::config::{Config, MAX_DEPTH};
-use super::family::{Family, Task};
-use super::head::{Body, Classes, Pooling};
-use super::link::LOGITS;
-use super::prefix::is_under;
-use super::transformers::{self, CLASSIFIER};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{Activation, Add, Attention, Embedding, LayerNorm, Linear, Positions};
+use crate::models::family::assembly::Assembly;
+use crate::models::family::head::{Body, Classes, Pooling};
+use crate::models::family::transformers::{self, CLASSIFIER};
+use crate::models::family::{Family, Task};
+use crate::models::files::config::{Config, MAX_DEPTH};
+use crate::models::link::LOGITS;
+use crate::models::prefix::is_under;
 use crate::network::NodeId;
 
 /// The body's tensors start with this in a model that has a head.
@@ -95,7 +95,7 @@ fn predicts_tokens(config: &Config) -> Result<bool> {
     Ok(transformers::class(config, &CLASSES)?.unwrap_or(true))
 }
 
-pub(super) struct Gpt2;
+pub(crate) struct Gpt2;
 
 impl Family for Gpt2 {
     fn check(&self, config: &Config) -> Result<()> {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::io::TensorFile;
 
-pub(super) const CONFIG: &str = "config.json";
-pub(super) const WEIGHTS: &str = "model.safetensors";
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const WEIGHTS: &str = "model.safetensors";
 /// While a model is being replaced, this subfolder holds all of the new one.
-pub(super) const READY: &str = ".gemmnet-saved";
+pub(crate) const READY: &str = ".gemmnet-saved";
 
 /// A repository that was cloned without Git LFS has a few lines of text for each large file.
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -28,7 +28,7 @@ const OTHER_WEIGHTS: [(&str, &str); 2] = [
 ];
 
 /// A model's folder, in which no save changes anything for as long as this lives.
-pub(super) struct Folder {
+pub(crate) struct Folder {
     path: PathBuf,
     /// There is none where the folder does not exist, or its file system has no locks.
     _lock: Option<File>,
@@ -58,12 +58,12 @@ impl Folder {
 }
 
 /// Tells whether a save was cut short after it had given up the old model.
-pub(super) fn is_half_replaced(folder: &Path) -> bool {
+pub(crate) fn is_half_replaced(folder: &Path) -> bool {
     !folder.join(CONFIG).exists() && folder.join(READY).exists()
 }
 
 /// Refuses a model whose weights are published only in another form. `has` tells which files exist.
-pub(super) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()> {
+pub(crate) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()> {
     match OTHER_WEIGHTS.iter().find(|(name, _)| !has(WEIGHTS) && has(name)) {
         Some((name, advice)) => {
             Err(Error::format(model.display(), format!("it has no {WEIGHTS}; {name} is {advice}")))
@@ -73,13 +73,13 @@ pub(super) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()>
 }
 
 /// Opens the weights, and leaves their values on disk.
-pub(super) fn open_weights(path: &Path) -> Result<TensorFile<'static>> {
+pub(crate) fn open_weights(path: &Path) -> Result<TensorFile<'static>> {
     refuse_pointer(path, &read_start(path, LFS_POINTER.len() as u64)?)?;
     TensorFile::open(path)
 }
 
 /// Reads a text file of at most `limit` bytes, without any byte order mark.
-pub(super) fn read_text(path: &Path, limit: u64) -> Result<String> {
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     let bytes = read_start(path, limit + 1)?;
     if bytes.len() as u64 > limit {
         return Err(Error::format(path.display(), format!("it is longer than {limit} bytes")));
@@ -90,7 +90,7 @@ pub(super) fn read_text(path: &Path, limit: u64) -> Result<String> {
 }
 
 /// Reads a text file that a model need not have. A link that leads nowhere is an error.
-pub(super) fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>> {
+pub(crate) fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>> {
     match path.symlink_metadata() {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         _ => read_text(path, limit).map(Some),
@@ -98,7 +98,7 @@ pub(super) fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>>
 }
 
 /// Refuses a file that starts with these bytes, if it only stands for the real one.
-pub(super) fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
+pub(crate) fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
     if start.starts_with(LFS_POINTER) {
         let problem = "it is a Git LFS pointer, not the file itself: run `git lfs pull`";
         return Err(Error::format(path.display(), problem));
@@ -114,11 +114,11 @@ fn read_start(path: &Path, count: u64) -> Result<Vec<u8>> {
 }
 
 /// Replaces a file atomically, and makes its folder if need be.
-pub(super) fn write_text(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
     create(path.parent().expect("it lies in a folder"))?;
     crate::io::write_atomically(path, |file| file.write_all(text.as_bytes()))
 }
 
-pub(super) fn create(folder: &Path) -> Result<()> {
+pub(crate) fn create(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(|cause| Error::io(folder, cause))
 }

@@ -6,30 +6,30 @@ use std::path::{Path, PathBuf};
 
 use super::config::Config;
 use super::folder::{self, Folder};
-use super::modules;
 use crate::error::Result;
+use crate::models::modules;
 use crate::network::Network;
 
-pub(super) const TOKENIZER: &str = "tokenizer.json";
-pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-pub(super) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
-pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
+pub(crate) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub(crate) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+pub(crate) const ADDED_TOKENS: &str = "added_tokens.json";
 /// This is BERT's vocabulary in a folder that has no [`TOKENIZER`].
-pub(super) const WORD_PIECES: &str = "vocab.txt";
+pub(crate) const WORD_PIECES: &str = "vocab.txt";
 /// These two are GPT-2's vocabulary in a folder that has no [`TOKENIZER`].
-pub(super) const BYTE_PAIRS: &str = "vocab.json";
-pub(super) const MERGES: &str = "merges.txt";
+pub(crate) const BYTE_PAIRS: &str = "vocab.json";
+pub(crate) const MERGES: &str = "merges.txt";
 const CHAT_TEMPLATE: &str = "chat_template.jinja";
-pub(super) const GENERATION_CONFIG: &str = "generation_config.json";
+pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
 const PREPROCESSOR_CONFIG: &str = "preprocessor_config.json";
 /// sentence-transformers says here how texts go into the body.
-pub(super) const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
+pub(crate) const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
 /// sentence-transformers keeps a model's prompts here, and the length of its vectors.
-pub(super) const EMBEDDER_CONFIG: &str = "config_sentence_transformers.json";
+pub(crate) const EMBEDDER_CONFIG: &str = "config_sentence_transformers.json";
 /// sentence-transformers lists the steps of a model here.
-pub(super) const MODULES: &str = "modules.json";
+pub(crate) const MODULES: &str = "modules.json";
 /// This is the usual place for the settings of the pooling, though [`MODULES`] may name another.
-pub(super) const POOLING: &str = "1_Pooling/config.json";
+pub(crate) const POOLING: &str = "1_Pooling/config.json";
 
 const PLAIN_VOCABULARY: [&str; 3] = [WORD_PIECES, BYTE_PAIRS, MERGES];
 /// A tokenizer is saved as these files, and the first makes the plain vocabulary needless.
@@ -49,19 +49,19 @@ const OF_NETWORK: [&str; 4] = [GENERATION_CONFIG, PREPROCESSOR_CONFIG, EMBEDDER_
 const PROMPT_KEYS: [&str; 2] = ["prompts", "default_prompt_name"];
 
 /// The largest multilingual vocabularies take a quarter of this.
-pub(super) const MAX_BYTES: u64 = 128 << 20;
+pub(crate) const MAX_BYTES: u64 = 128 << 20;
 /// A network lists its side files under this key, a name on each line. The text of each is under the
 /// key, a slash and its name.
 const ATTACHMENT: &str = "side_files";
 
 /// Iterates over all side files that have a fixed name.
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     OF_TOKENIZER.into_iter().chain(OF_NETWORK)
 }
 
 /// The text of each side file of one model. None is interpreted until it is needed.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct SideFiles {
+pub(crate) struct SideFiles {
     /// The folder that errors name.
     origin: PathBuf,
     texts: BTreeMap<String, String>,

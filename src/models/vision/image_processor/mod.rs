@@ -13,11 +13,11 @@ use image::RgbImage;
 use image::imageops::FilterType;
 use ndarray::Array4;
 
-use super::config::Config;
-use super::pixels::{self, Statistics};
 use crate::data::Pixels;
 use crate::error::{Error, Result};
 use crate::memory::reserve;
+use crate::models::files::config::Config;
+use crate::models::vision::pixels::{self, Statistics};
 use crate::network::Network;
 use decode::Budget;
 use square::Square;

@@ -1,18 +1,18 @@
 //! ResNet (He et al., 2015), with the wide and grouped forms, as timm publishes them.
 
-use super::assembly::Assembly;
-use super::config::{Config, MAX_DEPTH, MAX_SIZE};
-use super::embedding;
-use super::family::{Family, Task};
-use super::head::{Body, Classes, Pooling};
-use super::link::LOGITS;
-use super::pixels;
-use super::prefix::is_under;
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{
     Activation, AdaptiveAvgPool2d, Add, BatchNorm, Conv2d, Flatten, Linear, MaxPool2d,
 };
+use crate::models::embedding;
+use crate::models::family::assembly::Assembly;
+use crate::models::family::head::{Body, Classes, Pooling};
+use crate::models::family::{Family, Task};
+use crate::models::files::config::{Config, MAX_DEPTH, MAX_SIZE};
+use crate::models::link::LOGITS;
+use crate::models::prefix::is_under;
+use crate::models::vision::pixels;
 use crate::network::NodeId;
 
 const STEM_CHANNELS: usize = 64;
@@ -153,7 +153,7 @@ fn class_count(config: &Config) -> Result<usize> {
     config.checked("num_classes", published, expected, |&count| count <= MAX_SIZE)
 }
 
-pub(super) struct ResNet;
+pub(crate) struct ResNet;
 
 impl Family for ResNet {
     fn check(&self, config: &Config) -> Result<()> {

@@ -17,7 +17,7 @@ use crate::io::write_atomically;
 const STAGING: &str = ".gemmnet-saving";
 
 /// A model that is being written. The folder keeps its old one unless this is committed.
-pub(super) struct Replacement {
+pub(crate) struct Replacement {
     /// The folder as it is, which nobody else reads or writes meanwhile.
     pub old: Folder,
     path: PathBuf,

@@ -13,15 +13,15 @@ use crate::network::{Network, PUBLISHED_LAYERS};
 /// The names of 21,000 classes take a tenth of this.
 const MAX_BYTES: u64 = 8 << 20;
 /// No published table is nearly as long, and no layer as wide.
-pub(super) const MAX_SIZE: usize = 1 << 24;
+pub(crate) const MAX_SIZE: usize = 1 << 24;
 /// The deepest published model of these families has 48 blocks in a row.
-pub(super) const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
 /// A network keeps its configuration under this key, so that it can be written back.
-pub(super) const ATTACHMENT: &str = "config.json";
+pub(crate) const ATTACHMENT: &str = "config.json";
 
 /// A JSON object of settings. One that is absent or `null` has its default.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Config {
+pub(crate) struct Config {
     /// What errors call it.
     file: String,
     settings: Map<String, Value>,

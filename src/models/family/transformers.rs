@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::{Map, json};
 
 use super::assembly::Assembly;
-use super::config::{Config, MAX_SIZE};
 use super::head::{Body, Classes, Pooling};
-use super::link::LOGITS;
-use super::side_files::{GENERATION_CONFIG, SideFiles};
 use crate::error::Result;
 use crate::layer::{Activation, Linear};
+use crate::models::files::config::{Config, MAX_SIZE};
+use crate::models::files::side_files::{GENERATION_CONFIG, SideFiles};
+use crate::models::link::LOGITS;
 use crate::network::NodeId;
 
-pub(super) const CLASSIFIER: &str = "classifier";
+pub(crate) const CLASSIFIER: &str = "classifier";
 /// A classifier that reads a pooled vector is marked by this key, as in ModernBERT.
 const CLASSIFIER_POOLING: &str = "classifier_pooling";
 
@@ -28,30 +28,30 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
 ];
 
 /// Refuses the settings that would change a model of any family.
-pub(super) fn check_settings(config: &Config) -> Result<()> {
+pub(crate) fn check_settings(config: &Config) -> Result<()> {
     config.only("add_cross_attention", false)?;
     ["pruned_heads", "quantization_config", "auto_map"]
         .iter()
         .try_for_each(|key| config.only(key, json!({})))
 }
 
-pub(super) fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
+pub(crate) fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
     Ok(config.choice(key, &ACTIVATIONS)?.unwrap_or(default))
 }
 
 /// Returns the number of heads, which must divide the width.
-pub(super) fn heads(config: &Config, key: &str, width: usize) -> Result<usize> {
+pub(crate) fn heads(config: &Config, key: &str, width: usize) -> Result<usize> {
     let expected = format!("a divisor of the width, {width}");
     config.checked(key, 12, expected, |&heads| width.is_multiple_of(heads))
 }
 
 /// Returns what the configuration's class stands for, if it names one.
-pub(super) fn class<T: Copy>(config: &Config, classes: &[(&str, T)]) -> Result<Option<T>> {
+pub(crate) fn class<T: Copy>(config: &Config, classes: &[(&str, T)]) -> Result<Option<T>> {
     let names: Vec<String> = config.get("architectures")?.unwrap_or_default();
     names.first().map(|name| config.look_up("architectures", name, classes)).transpose()
 }
 
-pub(super) fn labels(config: &Config) -> Result<Vec<String>> {
+pub(crate) fn labels(config: &Config) -> Result<Vec<String>> {
     let labels: BTreeMap<String, String> = config.get("id2label")?.unwrap_or_default();
     let label = |class: usize| {
         let gap = || config.wrong(format_args!("`id2label` has no label for class {class}"));
@@ -61,7 +61,7 @@ pub(super) fn labels(config: &Config) -> Result<Vec<String>> {
 }
 
 /// Returns the tokens with which a language model ends a text.
-pub(super) fn end_tokens(config: &Config, files: &SideFiles) -> Result<Vec<usize>> {
+pub(crate) fn end_tokens(config: &Config, files: &SideFiles) -> Result<Vec<usize>> {
     let key = "eos_token_id";
     let generation = files.config(GENERATION_CONFIG)?;
     let settings = if generation.has(key) { &generation } else { config };
@@ -72,7 +72,7 @@ pub(super) fn end_tokens(config: &Config, files: &SideFiles) -> Result<Vec<usize
 }
 
 /// Makes the configuration that of the Python class `class`, with these classes.
-pub(super) fn replace_head(
+pub(crate) fn replace_head(
     config: &mut Config,
     class: &str,
     classes: Option<&Classes>,
@@ -102,12 +102,12 @@ pub(super) fn replace_head(
 }
 
 /// Returns the pooling of a classifier that stands directly on the body, if there is such a one.
-pub(super) fn classifier_pooling(config: &Config) -> Result<Option<Pooling>> {
+pub(crate) fn classifier_pooling(config: &Config) -> Result<Option<Pooling>> {
     config.choice(CLASSIFIER_POOLING, &Pooling::NAMES)
 }
 
 /// Adds dropout and a Linear layer on `x`, which has the body's width, and the output `logits`.
-pub(super) fn add_classifier(
+pub(crate) fn add_classifier(
     config: &Config,
     model: &mut Assembly,
     x: NodeId,

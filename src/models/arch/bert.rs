@@ -1,14 +1,14 @@
 //! BERT (Devlin et al., 2018), as transformers publishes it.
 
-use super::assembly::Assembly;
-use super::config::{Config, MAX_DEPTH};
-use super::family::{Family, Task};
-use super::head::{Body, Classes, Pooling};
-use super::prefix::is_under;
-use super::transformers::{self, CLASSIFIER};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::layer::{Activation, Add, Attention, Embedding, LayerNorm, Linear, Positions};
+use crate::models::family::assembly::Assembly;
+use crate::models::family::head::{Body, Classes, Pooling};
+use crate::models::family::transformers::{self, CLASSIFIER};
+use crate::models::family::{Family, Task};
+use crate::models::files::config::{Config, MAX_DEPTH};
+use crate::models::prefix::is_under;
 use crate::network::NodeId;
 
 /// The body's tensors start with this in a model that has a head.
@@ -124,7 +124,7 @@ fn has_published_head(config: &Config) -> Result<bool> {
     Ok(transformers::class(config, &CLASSES)?.is_some_and(|head| head != Head::None))
 }
 
-pub(super) struct Bert;
+pub(crate) struct Bert;
 
 impl Family for Bert {
     fn check(&self, config: &Config) -> Result<()> {

@@ -1,0 +1,6 @@
+//! The files in a published model's folder.
+
+pub(crate) mod config;
+pub(crate) mod folder;
+pub(crate) mod replacement;
+pub(crate) mod side_files;
