@@ -25,6 +25,17 @@ use crate::network::Network;
 ///
 /// The network must have come from [`load`](super::load) or a [`Loader`](super::Loader), though it
 /// may have been trained, saved and loaded since.
+///
+/// The link is saved as `problem_type`: `multi_label_classification` after `BinaryCrossEntropy`, and
+/// `regression` after `Mse`. What Python's files cannot express has a key of its own in
+/// `config.json`, which Python passes over:
+///
+/// | key | holds |
+/// |---|---|
+/// | `classifier_pooling` | the pooling before a head for which transformers has no class; `classifier.weight` and `classifier.bias` lie beside the body |
+/// | `gemmnet_embedding` | that the output is `embedding`, and whether a truncated vector or a picture's is scaled to length 1 |
+/// | `gemmnet_link` | the exponential link of `Poisson`, or the link of an output other than `logits` |
+/// | `gemmnet_metadata` | the texts of [`Network::set_metadata`] |
 pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     let mut config = Config::of_network(network)?;
     let mut files = SideFiles::of_network(network)?;

@@ -15,6 +15,45 @@ use crate::error::Result;
 
 /// An encoder standardises numbers, one-hot encodes text, takes dates apart and imputes missing
 /// values, as it learnt to from the training rows. Use it to bring your own network and trainer.
+///
+/// # Columns that mix numbers and text
+///
+/// | the column holds | it becomes | notice |
+/// |---|---|---|
+/// | a unit without its number, such as `kg` or `$`, among numbers in that unit | a missing value | |
+/// | up to 12 numbers that repeat, beside `3+` or `rotary` | categories | yes |
+/// | more numbers, beside bounds such as `<1` or `90+` | numbers, with each bound at its limit | yes |
+/// | numbers in two to four units | a scale and inputs for each unit; a bare `0` fits any | yes |
+/// | codes, of which some are all digits | text | yes |
+///
+/// # Identifiers and leaks
+///
+/// Text is taken for identifiers if it has more than half as many different values as cells. So are
+/// whole numbers under a name such as `id` or `index`, and numbers that count the rows under a name
+/// such as `No.` or under none. Under any other name they stay, with a notice, since a sorted
+/// measurement looks the same.
+///
+/// A column gets a notice that it gives the target away if, with up to 2,000 rows sorted by it, the
+/// targets of neighbours differ by less than 2% of what chance would give.
+///
+/// # Dates and times
+///
+/// | sort | spellings |
+/// |---|---|
+/// | dates | `2024-01-31`, `20240131`, `31.1.2024`, `1/31/24`, `31-Jan-24`, `Wed, January 31st, 2024` |
+/// | months, as their first day | `2024-01`, `01/2024`, `Jan 2024` |
+/// | times, alone or after a date | `18:30`, `18:30:05.2`, `6:30 PM`, `18.30.05`; after a date also `T183005` |
+/// | counts, under a name with `date` or `timestamp` | a spreadsheet's days, Unix's seconds or milliseconds |
+///
+/// A column holds dates if nine cells of ten are dates; the others set no input, and get a notice.
+/// The place in the year and in the day is a sine and a cosine, and the weekday is one-hot. A cycle
+/// is used if the training rows span half of it. Years of two digits lie between 1969 and 2068 and
+/// stand last, and a notice shows how the first such date was read.
+///
+/// One cell such as `25/01/2024` settles whether its column has the day or the month first, and a
+/// cell in the other order is an error. If no cell tells, training follows the file's other columns
+/// or else takes the day first, with a notice. Prediction follows the training file, and where that
+/// had no order either, it is an error.
 #[derive(Clone, Debug)]
 pub struct Encoder {
     pub(super) codebook: Codebook,

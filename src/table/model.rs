@@ -42,6 +42,19 @@ impl TableModel {
     ///
     /// Unlike [`Encoder::fit`], this also cuts numbers into bins where that helps, and gives a column
     /// of many categories an embedding.
+    ///
+    /// | part | when | why |
+    /// |---|---|---|
+    /// | a learned factor on each input | always | it shuts out columns of noise before the layers fit them |
+    /// | SiLU instead of ReLU | below 1,000 rows | a smooth function is the better guess between few rows |
+    /// | dropout | for classes, and for amounts from 1,000 rows | it curbs overfitting, but would blur a small table's exact amounts |
+    /// | a tenth of the rows choose the best epoch | from 2,000 rows, for amounts or with an embedding | other classifiers gain more from training on those rows |
+    /// | bins | from 2,000 rows, for up to 100 numbers and dates | the first layer can jump along one column, as a tree does |
+    /// | an embedding of width 16 | for a column of over 100 categories | one-hot inputs would be too many |
+    ///
+    /// Bins are the piecewise-linear encoding of Gorishniy et al. (2022), *On Embeddings for
+    /// Numerical Features in Tabular Deep Learning*. Their edges are the values on both sides of up
+    /// to 31 splits of a decision tree on that column alone.
     pub fn fit(schema: &Schema, train: &Table, seed: u64) -> Result<Self> {
         Self::fit_ensemble(schema, train, 1, seed)
     }
@@ -128,6 +141,11 @@ impl TableModel {
 
     /// Predicts each row. Columns are matched by name or, without a header, by position.
     /// The target and other columns that the model does not use may be there or not.
+    ///
+    /// `TRUE`, `yes` and `1` count as the category `True`, and the other way round. `2134` and
+    /// `2134.0` count as `02134`, unless two categories fit. A model saved by release 0.1.0 keeps its
+    /// predictions, so it does neither. It also has no ranges, and calls a number out of range beyond
+    /// √n deviations, for n training rows.
     pub fn predict(&self, table: &Table) -> Result<Vec<Prediction>> {
         let binding = Binding::without_target(&self.encoder.codebook, table)?;
         let mut predictions = Vec::with_capacity(table.rows());

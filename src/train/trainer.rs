@@ -194,6 +194,12 @@ impl<'a> Trainer<'a> {
     /// it as a mask, if it multiplies, divides or weighs features that come from elsewhere, or if it is
     /// added to them on their way into a softmax. The [`History`](super::History) then carries a notice.
     ///
+    /// Of two inputs that are multiplied with each other, the mask is the one that broadcasts, or
+    /// else the one that was added to the graph later. Optional inputs are left alone too. So, with a
+    /// notice, is one that is added to features on their way into a loss on logits, or that follows
+    /// the first operand of a layer of your own. An input that a residual or a sigmoid gate reads is
+    /// scaled.
+    ///
     /// A target is one of regression if its [`Loss::link`] says so. A loss without a link is an error,
     /// unless the network knows the output's, or [`standardize_targets`](Self::standardize_targets)
     /// settles it.
@@ -229,6 +235,27 @@ impl<'a> Trainer<'a> {
     /// data set is an error, and stays as it is. A run with epochs left takes the learning rate, loss,
     /// schedule, frozen flags and other settings of this program. For a run that has finished they
     /// could change nothing, so a difference in them is an error too.
+    ///
+    /// | on resuming, if | then |
+    /// |---|---|
+    /// | a call had ended, with the same epochs and data | it returns its old history, with a notice; the network already has the file's later weights |
+    /// | the run has finished, and the epochs are fewer | it is an error |
+    /// | the loss or the validation data differs | early stopping measures its best weights again and waits anew, a plateau forgets its best, and there is a notice |
+    /// | a callback returned `Control::Finish` | the call trains no further, however many epochs it is set to |
+    /// | `on_epoch` failed or was killed | it is called for that epoch first; for this, the file is written before and after it |
+    /// | another call is using the file | it is an error; the lock is a hidden file beside it, which that call removes |
+    ///
+    /// # What is compared
+    ///
+    /// Arrays and mapped files are compared by a checksum of all their values, which each call reads
+    /// once. It does not depend on their number type or their order in memory. A `from_fn` source is
+    /// compared by 16 evenly spaced rows.
+    ///
+    /// A loss of your own is compared by its `saved_settings` or, without any, by its value on
+    /// made-up outputs and targets, and an optimizer by its name, its rate and its `saved_settings`.
+    /// Of closures, the file knows only how many augmentations there are and a few values of a
+    /// schedule. A checkpoint of release 0.2 holds just the learning rate and the checksum of about
+    /// 260,000 values, and one of 0.1 just the rate, so only those are compared.
     pub fn checkpoint(mut self, path: impl AsRef<Path>) -> Self {
         self.checkpoints.set_path(path.as_ref());
         self

@@ -31,6 +31,11 @@ use download::Download;
 /// used. A model that [`load`](super::load) would refuse for its configuration is refused before its
 /// weights are downloaded.
 ///
+/// A download fails after four attempts in a row without progress, and a file gets its name in the
+/// cache only once it is whole and of the right format. A cached model counts as whole if it has
+/// every file that bears on its results, or a record that there is no such file. Otherwise the error
+/// names the file, and one call with the Hub in reach completes the cache.
+///
 /// The token is that of `HF_TOKEN`, or the one that `hf auth login` saved. The variables `HF_HOME`,
 /// `HF_HUB_CACHE`, `HF_HUB_OFFLINE`, `HF_ENDPOINT`, `HF_TOKEN_PATH`, `HF_HUB_DISABLE_IMPLICIT_TOKEN`,
 /// `HF_HUB_ETAG_TIMEOUT` and `HF_HUB_DOWNLOAD_TIMEOUT` mean what they do in Python.

@@ -61,6 +61,14 @@ impl Tokenizer {
 
     /// Reads the tokenizer of the model in a folder: `tokenizer.json` or a plain vocabulary, with the
     /// settings that transformers and sentence-transformers apply to it.
+    ///
+    /// | file | settings |
+    /// |---|---|
+    /// | `tokenizer.json`, or else `vocab.txt`, or `vocab.json` and `merges.txt` | the vocabulary |
+    /// | `tokenizer_config.json` | `model_max_length`, `truncation_side`, `do_lower_case`, `strip_accents`, `tokenize_chinese_chars`, `add_prefix_space`, `split_special_tokens`, `model_input_names`, and the special and added tokens |
+    /// | `special_tokens_map.json`, `added_tokens.json` | the special and added tokens of older models |
+    /// | `sentence_bert_config.json` | `max_seq_length`, `do_lower_case` and `tokenizer_args`, which overrule the tokenizer's own |
+    /// | `config_sentence_transformers.json` | the prompt that `default_prompt_name` names |
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = Folder::open(folder.as_ref());
         Self::new(&Config::read(&folder.file(CONFIG))?, SideFiles::read(&folder)?)

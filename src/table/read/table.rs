@@ -21,6 +21,24 @@ use crate::table::text::quoted;
 ///
 /// A table does not hold the file's text. Each use reads the file again, so the file must stay in
 /// place and unchanged. Clones are cheap.
+///
+/// # How a file is read
+///
+/// - Cells are separated by commas, semicolons, tabs, bars, or runs of spaces and tabs. Quotes,
+///   spaces round cells and any line end are fine.
+/// - Empty rows and columns are passed over. So are a title above the header and a last row of
+///   totals, with a notice.
+/// - The first row is the header. Only in a file separated by spaces is it taken for data, with a
+///   notice, if it has numbers and no name above a number.
+/// - A header that is one cell short, as R writes it, stands beside a first column of row names. A
+///   column without a name is called `unnamed 1`, `unnamed 2` and so on, by its place.
+/// - Between tabs or bars, quotes are taken off a cell only if they enclose all of it, so a text may
+///   start with a quote that it never closes. If a row with an open quote does not line up with its
+///   neighbours, the file is read with CSV's quotes instead.
+/// - If a pair of CSV's quotes, such as two ditto marks, encloses what look like whole rows, a notice
+///   names both lines.
+/// - `1,250` is read by the other cells of its column or, with a notice, by the other columns. If
+///   they do not tell, it is an error. In a comma-separated file, `1.250` alone has a decimal point.
 #[derive(Clone)]
 pub struct Table {
     file: Arc<File>,
