@@ -3,37 +3,28 @@
 //! There is no tape: nodes stand in the order they were added, which is topological, so forward is a
 //! loop and backward the reverse loop.
 
-mod axes;
-mod backward;
+mod analysis;
 mod builder;
-mod executor;
-mod forward;
-mod include;
-mod inspect;
-mod meaning;
-mod numbers;
-mod packing;
+mod fusions;
 mod plan;
-mod rewrite;
-mod shapes;
-mod steps;
-mod trials;
+mod rewrites;
+mod run;
 mod wiring;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use backward::StreamedGradient;
+pub(crate) use analysis::meaning::Meaning;
+pub(crate) use analysis::numbers::Numbers;
+pub(crate) use analysis::shapes::Cost;
+pub(crate) use analysis::steps::Route;
 pub use builder::{GraphBuilder, NodeId};
-pub(crate) use executor::{Executor, Supply, Values};
-pub(crate) use include::Inclusion;
-pub(crate) use meaning::Meaning;
-pub(crate) use numbers::Numbers;
-pub(crate) use packing::{ALL_STEPS, RealSteps};
 pub(crate) use plan::{Keep, MAX_CHUNK_ROWS, Plan, Request};
-pub use rewrite::Rewriter;
-pub(crate) use shapes::Cost;
-pub(crate) use steps::Route;
+pub(crate) use rewrites::include::Inclusion;
+pub use rewrites::rewrite::Rewriter;
+pub(crate) use run::backward::StreamedGradient;
+pub(crate) use run::executor::{Executor, Supply, Values};
+pub(crate) use run::packing::{ALL_STEPS, RealSteps};
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};
 
 use crate::error::{Error, Result};

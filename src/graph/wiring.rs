@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::axes::FreeAxis;
+use super::analysis::axes::FreeAxis;
 use super::{Meaning, Numbers};
 use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};

@@ -3,114 +3,71 @@
 //! Formulas, parameter names and defaults are PyTorch's. A layer goes into a network through a
 //! builder, or works alone on plain arrays through [`Layer::apply`] and [`Layer::gradients`].
 
-mod activation;
-mod alone;
-mod arithmetic;
-mod attention;
-mod average_pool;
-mod batch_norm;
-mod broadcast;
-mod cache;
-mod capabilities;
-mod concat;
-mod constant;
-mod context;
-mod conv;
-mod dropout;
-mod dynamic_reshape;
-mod dynamic_slice;
-mod effect;
-mod embedding;
-mod expand;
-mod exponential;
-mod extent;
-mod flatten;
-mod group_norm;
+mod api;
+mod dense;
+mod elementwise;
 mod image;
-mod l2_normalize;
-mod layer_norm;
-mod layout;
-mod linear;
-mod mask;
-mod matmul;
-mod max;
-mod max_pool;
-mod mean;
-mod noise;
-mod operand;
-mod pad;
-mod pairwise;
-mod permute;
-mod positions;
-mod prelu;
-mod record;
-mod recurrent;
-mod registry;
-mod reshape;
-mod rowwise;
-mod scale;
-mod slice;
-mod softmax;
-mod stepping;
-mod stop_gradient;
-mod upsample;
+mod norm;
+mod reduce;
+mod sequence;
+mod shape;
 
 use std::any::Any;
 
 use ndarray::ArrayD;
 
-pub use activation::Activation;
-pub use alone::LayerGradients;
-pub use arithmetic::{Add, Div, Mul, Sub};
-pub use attention::Attention;
-pub use average_pool::{AdaptiveAvgPool2d, AvgPool1d, AvgPool2d};
-pub use batch_norm::BatchNorm;
-pub(crate) use cache::{Cache, Caches};
-pub(crate) use capabilities::{
+pub use api::alone::LayerGradients;
+pub(crate) use api::cache::{Cache, Caches};
+pub(crate) use api::capabilities::{
     BIAS, BackwardReads, BuiltIn, Elementwise, Normalization, View, WEIGHT, WeightGradient,
 };
-use capabilities::{BuiltInMut, BuiltInRef, built_in};
-pub use concat::Concat;
-pub use constant::Constant;
-pub use context::{Backward, Forward};
-pub(crate) use context::{Blob, Blobs, Folds, Mode, Operands, Scratch, Sequences, Sinks};
-pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
-pub use dropout::{Dropout, Dropout2d};
-pub use dynamic_reshape::DynamicReshape;
-pub use dynamic_slice::DynamicSlice;
-pub(crate) use effect::{AxisEffect, ValueEffect, ValueRange};
-pub use embedding::Embedding;
-pub use expand::Expand;
-pub use exponential::{Exp, Log};
-pub use extent::Extent;
-pub use flatten::Flatten;
-pub use group_norm::GroupNorm;
+use api::capabilities::{BuiltInMut, BuiltInRef, built_in};
+pub use api::context::{Backward, Forward};
+pub(crate) use api::context::{Blob, Blobs, Folds, Mode, Operands, Scratch, Sequences, Sinks};
+pub(crate) use api::effect::{AxisEffect, ValueEffect, ValueRange};
+pub(crate) use api::layout::{Layout, Layouts};
+pub use api::operand::Operand;
+pub(crate) use api::record::{Extents, Record};
+pub use api::registry::register;
+pub(crate) use api::stepping::Stepping;
+pub use dense::constant::Constant;
+pub use dense::embedding::Embedding;
+pub use dense::linear::Linear;
+pub use dense::matmul::MatMul;
+pub use elementwise::activation::Activation;
+pub use elementwise::arithmetic::{Add, Div, Mul, Sub};
+pub use elementwise::dropout::{Dropout, Dropout2d};
+pub use elementwise::exponential::{Exp, Log};
+pub use elementwise::noise::GaussianNoise;
+pub use elementwise::prelu::PRelu;
+pub use elementwise::scale::Scale;
+pub use elementwise::stop_gradient::StopGradient;
+pub use image::average_pool::{AdaptiveAvgPool2d, AvgPool1d, AvgPool2d};
+pub use image::conv::{Conv1d, Conv2d, ConvTranspose2d};
+pub use image::max_pool::{MaxPool1d, MaxPool2d};
+pub use image::pad::Pad;
+pub use image::upsample::Upsample;
 pub use image::window::Size2d;
-pub use l2_normalize::L2Normalize;
-pub use layer_norm::{LayerNorm, RmsNorm};
-pub(crate) use layout::{Layout, Layouts};
-pub use linear::Linear;
-pub use matmul::MatMul;
-pub use max::Max;
-pub use max_pool::{MaxPool1d, MaxPool2d};
-pub use mean::{Mean, Sum};
-pub use noise::GaussianNoise;
-pub use operand::Operand;
-pub use pad::Pad;
-pub use permute::Permute;
-pub use positions::Positions;
-pub(crate) use positions::check_positions;
-pub use prelu::PRelu;
-pub(crate) use record::{Extents, Record};
-pub use recurrent::{Gru, Lstm, RecurrentLayer};
-pub use registry::register;
-pub use reshape::Reshape;
-pub use scale::Scale;
-pub use slice::Slice;
-pub use softmax::{LogSoftmax, Softmax};
-pub(crate) use stepping::Stepping;
-pub use stop_gradient::StopGradient;
-pub use upsample::Upsample;
+pub use norm::batch_norm::BatchNorm;
+pub use norm::group_norm::GroupNorm;
+pub use norm::l2_normalize::L2Normalize;
+pub use norm::layer_norm::{LayerNorm, RmsNorm};
+pub use norm::softmax::{LogSoftmax, Softmax};
+pub use reduce::max::Max;
+pub use reduce::mean::{Mean, Sum};
+pub use sequence::attention::Attention;
+pub use sequence::positions::Positions;
+pub(crate) use sequence::positions::check_positions;
+pub use sequence::recurrent::{Gru, Lstm, RecurrentLayer};
+pub use shape::concat::Concat;
+pub use shape::dynamic_reshape::DynamicReshape;
+pub use shape::dynamic_slice::DynamicSlice;
+pub use shape::expand::Expand;
+pub use shape::extent::Extent;
+pub use shape::flatten::Flatten;
+pub use shape::permute::Permute;
+pub use shape::reshape::Reshape;
+pub use shape::slice::Slice;
 
 use crate::array::{AnyArray, Shape};
 use crate::error::{Error, Result};
@@ -219,7 +176,7 @@ pub trait Layer: Any + Send + Sync {
     where
         Self: Sized,
     {
-        alone::apply(self, inputs)
+        api::alone::apply(self, inputs)
     }
 
     /// Computes the gradients of the inputs and parameters for plain arrays, in evaluation mode.
@@ -231,7 +188,7 @@ pub trait Layer: Any + Send + Sync {
     where
         Self: Sized,
     {
-        alone::gradients(self, inputs, output_diff)
+        api::alone::gradients(self, inputs, output_diff)
     }
 
     /// Returns the capabilities of a built-in layer. No other crate can name the result.

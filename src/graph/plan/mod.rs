@@ -3,14 +3,13 @@
 //! The steps and slots depend on the request alone. The shapes are fitted afterwards, in place, so a
 //! batch of a new size costs a walk over the steps and no allocation.
 
-mod fusion;
 mod layouts;
 mod liveness;
 mod packable;
 mod regions;
 mod slots;
 
-pub(super) use fusion::FoldedNodes;
+pub(super) use super::fusions::FoldedNodes;
 use liveness::Needs;
 
 use super::wiring::GraphId;
@@ -88,7 +87,7 @@ pub(super) enum Action {
 pub(crate) struct Plan {
     graph: GraphId,
     pub(super) keep: Keep,
-    training: bool,
+    pub(super) training: bool,
     pub(super) supplied: Vec<usize>,
     pub(super) wanted: Vec<usize>,
 
@@ -102,7 +101,7 @@ pub(crate) struct Plan {
     /// The nodes of each region that can run without its padding.
     pub(super) packable: Vec<Vec<usize>>,
     /// The sums that cannot be folded into a step, because they have been seen to broadcast.
-    broadcasting_sums: Vec<usize>,
+    pub(super) broadcasting_sums: Vec<usize>,
     pub(super) buffers: usize,
     /// Which buffer holds each node's gradient, if there will be a backward sweep.
     pub(super) gradient_buffers: Vec<usize>,
@@ -111,7 +110,7 @@ pub(crate) struct Plan {
     /// The most values that one step of a chunk may read and write.
     chunk_values: usize,
 
-    shapes: Vec<Shape>,
+    pub(super) shapes: Vec<Shape>,
     shapes_are_valid: bool,
     operand_shapes: Vec<Shape>,
     /// The most values with a batch axis that one step reads and writes.

@@ -1,7 +1,12 @@
 //! What the image layers share. Each computes channels-last, whatever the layout around it.
 
+pub(super) mod average_pool;
 pub(super) mod channels;
+pub(super) mod conv;
+pub(super) mod max_pool;
+pub(super) mod pad;
 pub(super) mod resample;
+pub(super) mod upsample;
 pub(super) mod window;
 
 use super::{Backward, Blob, Elementwise, Folds, Forward, Layout, Scratch};
@@ -235,4 +240,4 @@ macro_rules! delegate_layer {
         }
     )*};
 }
-pub(super) use delegate_layer;
+pub(crate) use delegate_layer;

@@ -1,0 +1,115 @@
+//! What the layers before a node say about its values: where its channels lie, and their range.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Node, Output, Wiring};
+use crate::layer::{AxisEffect, Operand, Record, ValueEffect, ValueRange};
+use crate::loss::Link;
+
+/// What is known of a node's values before any is computed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Meaning {
+    /// The axis that holds the channels of an earlier convolution, if one still does.
+    pub channel_axis: Option<usize>,
+    squashing: Option<Squashing>,
+}
+
+/// The layer that put a node's values into a range.
+#[derive(Clone, Copy, Debug)]
+struct Squashing {
+    range: ValueRange,
+    node: usize,
+    kind: &'static str,
+}
+
+impl Meaning {
+    pub fn range(&self) -> Option<ValueRange> {
+        self.squashing.map(|squashing| squashing.range)
+    }
+
+    pub fn holds_probabilities(&self) -> bool {
+        matches!(self.range(), Some(ValueRange::Probabilities | ValueRange::Distribution))
+    }
+}
+
+impl Graph {
+    /// Gives each node its meaning. The nodes must have their shapes.
+    pub(crate) fn infer_meanings(&mut self) {
+        for index in 0..self.wiring.nodes.len() {
+            let record = self.built_in(index).map(|layer| layer.record());
+            let meaning = Meaning {
+                channel_axis: self.channel_axis(index, record.as_ref()),
+                squashing: record.and_then(|record| self.squashing(index, &record)),
+            };
+            Arc::make_mut(&mut self.wiring).nodes[index].meaning = meaning;
+        }
+    }
+
+    /// Iterates over the nodes whose values a node takes as real numbers.
+    fn real_operands(&self, node: usize) -> impl Iterator<Item = &Node> {
+        let real = self.operands(node).filter(|(_, operand)| matches!(operand, Operand::Real(_)));
+        real.map(|(input, _)| &self.wiring.nodes[input])
+    }
+
+    fn channel_axis(&self, node: usize, record: Option<&Record>) -> Option<usize> {
+        // A user's layer declares nothing, so it keeps the channels only if it keeps their extents.
+        let effect = record.map_or(AxisEffect::Reshapes, Record::axis_effect);
+        if let AxisEffect::MakesChannels = effect {
+            return Some(1);
+        }
+        let shape = self.wiring.nodes[node].pattern.sample;
+        let follow = |input: &Node| {
+            let channels = input.meaning.channel_axis?;
+            let input_shape = input.pattern.sample;
+            match effect {
+                AxisEffect::Keeps | AxisEffect::MakesChannels => {
+                    (input_shape.len() == shape.len()).then_some(channels)
+                }
+                AxisEffect::MakesFeatures => (channels + 1 == shape.len()).then_some(channels),
+                AxisEffect::Permutes { order } => order.iter().position(|&axis| axis == channels),
+                AxisEffect::Drops { axis } => {
+                    (axis != channels).then(|| channels - usize::from(axis < channels))
+                }
+                AxisEffect::Reshapes => {
+                    (shape.get(..=channels) == input_shape.get(..=channels)).then_some(channels)
+                }
+            }
+        };
+        let found = self.real_operands(node).find_map(follow);
+        found.filter(|axis| (1..shape.len()).contains(axis))
+    }
+
+    fn squashing(&self, index: usize, record: &Record) -> Option<Squashing> {
+        match record.value_effect() {
+            ValueEffect::Squashes(range) => {
+                Some(Squashing { range, node: index, kind: self.built_in(index)?.kind() })
+            }
+            ValueEffect::Keeps => {
+                let mut meanings = self.real_operands(index).map(|input| input.meaning);
+                let first = meanings.next()?;
+                first.squashing.filter(|_| meanings.all(|other| other.range() == first.range()))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Wiring {
+    /// Refuses a loss that would apply its link to values which a layer has squashed already.
+    pub fn check_link(&self, output: &Output, link: Option<Link>) -> Result<()> {
+        let Some(squashing) = self.nodes[output.node].meaning.squashing else { return Ok(()) };
+        let expected = match link {
+            None | Some(Link::Identity) => return Ok(()),
+            // The softmax of the logarithms of probabilities gives those probabilities back.
+            Some(Link::Softmax) if squashing.range == ValueRange::LogDistribution => return Ok(()),
+            Some(Link::Softmax) => "logits, and applies the softmax itself",
+            Some(Link::Sigmoid) => "logits, and applies the sigmoid itself",
+            Some(Link::Exp) => "logarithms, and applies the exponential itself",
+        };
+        Err(Error::invalid(format!(
+            "the loss of {output} takes {expected}: remove layer `{}` ({})",
+            self.nodes[squashing.node].name, squashing.kind
+        )))
+    }
+}

@@ -1,0 +1,80 @@
+//! Which inputs hold whole numbers, as the layers that read them declare.
+
+use std::sync::Arc;
+
+use crate::array::indices::FIRST_LONG;
+use crate::graph::Graph;
+use crate::layer::{BuiltIn, Operand};
+
+/// What the values of an input are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Numbers {
+    Real,
+    /// Layers take them only as indices or as a mask.
+    Whole,
+    /// They are whole, and index a table with more rows than an `f32` can count.
+    LongIndices,
+}
+
+/// How the values of a node are read, by its own readers and by those of its copies.
+#[derive(Clone, Copy, Default)]
+struct Readers {
+    take_real: bool,
+    take_whole: bool,
+    include_long_table: bool,
+    /// A user's layer would not understand the codes of long indices.
+    include_users_layer: bool,
+}
+
+impl Readers {
+    fn merge(&mut self, other: Self) {
+        self.take_real |= other.take_real;
+        self.take_whole |= other.take_whole;
+        self.include_long_table |= other.include_long_table;
+        self.include_users_layer |= other.include_users_layer;
+    }
+
+    fn numbers(self) -> Numbers {
+        if self.take_real || !self.take_whole {
+            Numbers::Real
+        } else if self.include_long_table && !self.include_users_layer {
+            Numbers::LongIndices
+        } else {
+            Numbers::Whole
+        }
+    }
+}
+
+impl Graph {
+    /// Tells whether a node's layer only copies values of its operands, whatever they stand for.
+    pub fn only_moves_values(&self, node: usize) -> bool {
+        self.built_in(node).is_some_and(|layer| layer.record().only_moves_values())
+    }
+
+    /// Gives each input its kind of numbers.
+    pub(crate) fn infer_numbers(&mut self) {
+        let mut readers = vec![Readers::default(); self.wiring.nodes.len()];
+        self.wiring.outputs.iter().for_each(|output| readers[output.node].take_real = true);
+        for node in (0..readers.len()).rev() {
+            let layer = self.built_in(node);
+            let only_moves_values = self.only_moves_values(node);
+            for (input, operand) in self.operands(node) {
+                let reader = match operand {
+                    Operand::Shape(_) => continue,
+                    Operand::Real(_) if only_moves_values => readers[node],
+                    Operand::Real(_) => Readers { take_real: true, ..Readers::default() },
+                    Operand::Index(_) | Operand::Mask(_) => Readers {
+                        take_real: false,
+                        take_whole: true,
+                        include_long_table: layer.and_then(BuiltIn::index_count) > Some(FIRST_LONG),
+                        include_users_layer: layer.is_none(),
+                    },
+                };
+                readers[input].merge(reader);
+            }
+        }
+        for input in &mut Arc::make_mut(&mut self.wiring).inputs {
+            input.numbers = readers[input.node].numbers();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The forward sweep.
+
+use super::executor::{Executor, Stopwatch, Supply, Values};
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::graph::plan::{Action, FoldedNodes, Keep, Slot, Step};
+use crate::layer::{Cache, Caches, Folds, Forward, Mode, Operands};
+use crate::memory::{Buffer, lengthen};
+
+/// The buffers that one step writes.
+struct Outputs<'a> {
+    own: &'a mut Buffer,
+    /// That of the epilogue, unless it overwrites the step's own.
+    epilogue: Option<&'a mut Buffer>,
+}
+
+impl Executor {
+    /// Runs the current plan, whose shapes must have been fitted to the supplied arrays.
+    #[inline]
+    pub fn forward(&mut self, graph: &Graph, supply: &dyn Supply, mode: &Mode) -> Result<()> {
+        self.packing.clear();
+        self.sweep(graph, supply, mode, None)
+    }
+
+    /// Runs the steps of the current plan, on nodes that are packed as the executor's packing says.
+    pub(super) fn sweep(
+        &mut self,
+        graph: &Graph,
+        supply: &dyn Supply,
+        mode: &Mode,
+        mut caches: Option<&mut [Cache]>,
+    ) -> Result<()> {
+        graph.check_params()?;
+        let plan = &self.plans[0];
+        lengthen(&mut self.buffers, plan.buffers);
+        lengthen(&mut self.saved, if plan.keep == Keep::Wanted { 1 } else { 1 + plan.slots.len() });
+        if plan.keep == Keep::Everything {
+            self.value_copies.reset(plan.slots.len());
+        }
+        for index in 0..plan.steps.len() {
+            let step = self.plans[0].steps[index];
+            let Action::Compute { epilogue } = step.action else { continue };
+            // The outputs leave the executor for the step, so that it can read all other buffers.
+            let own = self.buffer_of(step.node);
+            let next = epilogue.map(|node| self.buffer_of(node)).filter(|&next| next != own);
+            let mut output = std::mem::take(&mut self.buffers[own]);
+            let mut next_output = next.map(|next| std::mem::take(&mut self.buffers[next]));
+            let outputs = Outputs { own: &mut output, epilogue: next_output.as_mut() };
+            let caches = caches.as_mut().map(|caches| Caches::new(caches, step.node));
+            let outcome = self.compute(graph, supply, mode, step, outputs, caches);
+            self.buffers[own] = output;
+            if let Some((next, output)) = next.zip(next_output) {
+                self.buffers[next] = output;
+            }
+            outcome?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn buffer_of(&self, node: usize) -> usize {
+        match self.plans[0].slots[node] {
+            Slot::Buffer(buffer) => buffer,
+            _ => unreachable!("a computed node has a buffer"),
+        }
+    }
+
+    #[inline]
+    fn compute(
+        &mut self,
+        graph: &Graph,
+        supply: &dyn Supply,
+        mode: &Mode,
+        step: Step,
+        outputs: Outputs<'_>,
+        caches: Option<Caches<'_>>,
+    ) -> Result<()> {
+        let Action::Compute { epilogue } = step.action else { return Ok(()) };
+        let plan = &self.plans[0];
+        let packing = &self.packing;
+        let nodes = &graph.wiring.nodes;
+        let node = &nodes[step.node];
+        let named = &graph.layers[step.layer];
+        let shape = packing.stored_shape(plan, step.node);
+        let output = outputs.own.resize(shape.elements(), node)?;
+        let epilogue_output = match epilogue.zip(outputs.epilogue) {
+            Some((next, buffer)) => Some(buffer.resize(output.len(), &nodes[next])?),
+            None => None,
+        };
+        if output.is_empty() {
+            return Ok(());
+        }
+        let blobs =
+            &Values { plan, buffers: &self.buffers, packing, layers: &graph.layers, supply };
+        let FoldedNodes { normalization, residual } = step.folded;
+        let mut pass = Forward {
+            node: Operands { blobs, index: step.node, inputs: &node.inputs, mode },
+            shape,
+            output,
+            saved: &mut self.saved[plan.saved_place(step.node)],
+            scratch: &mut self.scratch,
+            caches,
+            folds: Folds {
+                normalization: normalization
+                    .and_then(|node| graph.built_in(node)?.as_normalization()),
+                residual: residual.map(|node| blobs.stored(node).values),
+            },
+            epilogue: epilogue.and_then(|next| graph.built_in(next)?.as_epilogue()),
+            epilogue_output,
+        };
+        let outcome =
+            self.stopwatch.time(step.node, Stopwatch::FORWARD, || named.layer.forward(&mut pass));
+        outcome.map_err(|error| packing.locate(graph, plan, step.node, error).within(named))
+    }
+}

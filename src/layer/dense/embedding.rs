@@ -1,0 +1,130 @@
+//! A table of learned vectors.
+
+use crate::array::{Shape, indices};
+use crate::error::{Error, Result};
+use crate::kernels::each;
+use crate::layer::{
+    Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in,
+};
+use crate::onnx::{Element, OnnxOperands, Program};
+use crate::param::Init;
+
+/// Replaces each index by that row of `weight`, so (B, …) becomes (B, …, width).
+///
+/// A table may have up to 2²⁹ rows. An index of 2²⁴ or more, which an `f32` would round, must come from
+/// an array for an input that only lookups read, directly or through layers that only move values.
+///
+/// Only the rows that were looked up store a gradient. With plain SGD, AdaGrad or
+/// [`Adam::lazy`](crate::optim::Adam::lazy), a step then touches no others.
+///
+/// Applied to no input, the layer gives its whole table, which is how
+/// [`tied_head`](crate::network::GraphBuilder::tied_head) shares it.
+#[derive(Clone, Debug)]
+pub struct Embedding {
+    entries: usize,
+    width: usize,
+    padding: Option<usize>,
+    params: [Param; 1],
+}
+
+const MAX_ENTRIES: usize = indices::LIMIT;
+
+impl Embedding {
+    /// Makes a table of `entries` vectors, which start standard normal.
+    pub fn new(entries: usize, width: usize) -> Self {
+        let params = [Param::new("weight", &[entries, width], Init::Normal(1.0))];
+        Self { entries, width, padding: None, params }
+    }
+
+    /// Sets how the table starts.
+    pub fn init(mut self, init: Init) -> Self {
+        self.params[WEIGHT].init = init;
+        self
+    }
+
+    /// Names a row that starts as zeros and gets no gradient from being looked up, as `padding_idx`.
+    pub fn padding_index(self, index: usize) -> Self {
+        self.with_padding(Some(index))
+    }
+
+    pub(crate) fn with_padding(self, padding: Option<usize>) -> Self {
+        Self { padding, ..self }
+    }
+}
+
+impl Layer for Embedding {
+    built_in!("Embedding", params);
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        if self.entries > MAX_ENTRIES {
+            return Err(Error::setting("entries", format!("at most {MAX_ENTRIES}"), self.entries));
+        }
+        if let Some(index) = self.padding.filter(|&index| index >= self.entries) {
+            return Err(Error::setting(
+                "the padding index",
+                format!("below {}", self.entries),
+                index,
+            ));
+        }
+        match inputs {
+            [] => Shape::new(&[self.entries, self.width]),
+            [indices] => Shape::joined(indices, &[self.width]),
+            _ => Err(Error::shape("number of inputs", 1, inputs.len())),
+        }
+    }
+
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
+        &[Operand::Index("indices")]
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        let table = &self.params[WEIGHT];
+        if pass.input_count() == 0 {
+            pass.output.copy_from_slice(table.values());
+            return Ok(());
+        }
+        let input = pass.node.input(0);
+        indices::check(input.values, input.shape.examples().1, self.entries)?;
+        table.copy_rows(input.values.iter().map(|&index| indices::decode(index)), pass.output);
+        Ok(())
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let dy = pass.output_gradient;
+        if pass.input_count() == 1 {
+            let places = pass.node.input(0).values.iter().map(|&index| indices::decode(index));
+            let rows = places.map(|index| Some(index).filter(|_| Some(index) != self.padding));
+            return pass.sinks.params[WEIGHT].add_to_rows(rows, dy);
+        }
+        if let Some(dw) = pass.sinks.param(WEIGHT) {
+            each!(dw, [dy] => dy);
+        }
+        Ok(())
+    }
+}
+
+impl BuiltIn for Embedding {
+    fn record(&self) -> Record {
+        Record::Embedding { entries: self.entries, width: self.width, padding_index: self.padding }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+        let Some(indices) = node.inputs.first() else { return node.params[WEIGHT].to_owned() };
+        let indices = onnx.cast(indices, Element::Int64);
+        onnx.op("Gather", &[node.params[WEIGHT], &indices])
+    }
+
+    fn finish_drawing(&mut self) {
+        if let Some(index) = self.padding.filter(|&index| index < self.entries) {
+            self.params[WEIGHT].value_mut().row_mut(index).fill(0.0);
+        }
+    }
+
+    fn index_count(&self) -> Option<usize> {
+        Some(self.entries)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Alone
+    }
+}

@@ -1,0 +1,7 @@
+//! Layers that normalise rows, channels or batches.
+
+pub(super) mod batch_norm;
+pub(super) mod group_norm;
+pub(super) mod l2_normalize;
+pub(super) mod layer_norm;
+pub(super) mod softmax;

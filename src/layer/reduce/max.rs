@@ -1,0 +1,106 @@
+//! The largest value along one axis.
+
+use crate::array::Shape;
+use crate::error::Result;
+use crate::kernels::ELEMENT_WORK;
+use crate::layer::sequence::mask::{self, Reduction};
+use crate::layer::{Backward, BuiltIn, Forward, Layer, Operand, Record, Stepping, built_in};
+use crate::onnx::Setting::{Int, Ints};
+use crate::onnx::{Element, OnnxOperands, Program};
+
+/// Takes the largest value along one axis and drops it, as `torch.max` with a `dim`. The gradient goes to
+/// the first of several that are largest, and NaN comes through.
+///
+/// Axis 0 is the batch, and a second input is a mask, as for [`Mean`](crate::layer::Mean).
+#[derive(Clone, Copy, Debug)]
+pub struct Max {
+    axis: usize,
+}
+
+impl Max {
+    /// Makes a layer that takes the largest along `axis`. Axis 1 turns (B, T, F) into (B, F).
+    pub fn new(axis: usize) -> Self {
+        Self { axis }
+    }
+}
+
+/// Iterates over the number and the values of each step of a group that any mask keeps.
+fn kept_steps<'a>(all: &Reduction<'a>, group: usize) -> impl Iterator<Item = (usize, &'a [f32])> {
+    let mask = all.mask(group);
+    let steps = all.values(group).chunks_exact(all.width).enumerate();
+    steps.filter(move |(step, _)| mask.is_none_or(|mask| mask[*step] != 0.0))
+}
+
+impl Layer for Max {
+    built_in!("Max");
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        mask::reduced_shape(inputs, self.axis)
+    }
+
+    fn operands(&self, _inputs: &[Shape]) -> &[Operand] {
+        mask::INPUT_AND_MASK
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        let all = Reduction::of(&pass.node, self.axis)?;
+        let work = all.group_len() * ELEMENT_WORK;
+        pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
+            for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
+                let mut steps = kept_steps(&all, group);
+                match steps.next() {
+                    Some((_, first)) => y.copy_from_slice(first),
+                    None => y.fill(0.0),
+                }
+                for (_, x) in steps {
+                    y.iter_mut()
+                        .zip(x)
+                        .for_each(|(y, &x)| *y = if x > *y || x.is_nan() { x } else { *y });
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let all = Reduction::of(&pass.node, self.axis)?;
+        let threads = pass.threads();
+        let y = pass.output.values;
+        let dy = pass.output_gradient;
+        let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
+        threads.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
+            let dx = dx.into_sum();
+            for (column, at) in (group * all.width..(group + 1) * all.width).enumerate() {
+                let is_largest = |x: &[f32]| x[column] == y[at] || x[column].is_nan();
+                if let Some((step, _)) = kept_steps(&all, group).find(|(_, x)| is_largest(x)) {
+                    dx[step * all.width + column] += dy[at];
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
+impl BuiltIn for Max {
+    fn record(&self) -> Record {
+        Record::Max { axis: self.axis }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+        let (x, axis) = (node.inputs[0], self.axis as i64);
+        let largest = |onnx: &mut Program, x: &str| {
+            onnx.op_with("ReduceMax", &[x], [("axes", Ints(vec![axis])), ("keepdims", Int(0))])
+        };
+        let Some(mask) = node.inputs.get(1) else { return largest(onnx, x) };
+        let mask = onnx.unsqueezed(mask, &Vec::from_iter(axis + 1..=node.last_axis()));
+        let has_steps = largest(onnx, &mask);
+        let [kept, has_steps] = [mask, has_steps].map(|flags| onnx.cast(&flags, Element::Bool));
+        let x = onnx.keep_where(&kept, x, f32::MIN);
+        let y = largest(onnx, &x);
+        onnx.keep_where(&has_steps, &y, 0.0)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::reducing(self.axis)
+    }
+}

@@ -1,0 +1,4 @@
+//! Layers that reduce an axis to one value.
+
+pub(super) mod max;
+pub(super) mod mean;

@@ -1,0 +1,6 @@
+//! Layers that relate the steps of a sequence to each other.
+
+pub(super) mod attention;
+pub(super) mod mask;
+pub(super) mod positions;
+pub(super) mod recurrent;

@@ -1,0 +1,96 @@
+//! A new order for the axes.
+
+use crate::array::{Shape, Tuple};
+use crate::error::{Error, Result};
+use crate::kernels::{ELEMENT_WORK, each};
+use crate::layer::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, exactly};
+use crate::memory::Sink;
+use crate::onnx::{OnnxOperands, Program};
+use crate::threads::Threads;
+
+/// Reorders the axes, as `Tensor.permute`. Axis 0 is the batch.
+#[derive(Clone, Debug)]
+pub struct Permute {
+    axes: Vec<usize>,
+}
+
+impl Permute {
+    /// Makes a layer whose output has the input's axes in this order: `&[0, 2, 1]` turns (B, C, T) into
+    /// (B, T, C).
+    pub fn new(axes: &[usize]) -> Self {
+        Self { axes: axes.to_vec() }
+    }
+}
+
+/// Writes an array of this shape, whose axis `i` is axis `source(i)` of `from`.
+fn reorder(
+    threads: Threads,
+    (to, shape): (Sink<'_>, &Shape),
+    (from, from_shape): (&[f32], &Shape),
+    source: impl Fn(usize) -> usize + Sync,
+) {
+    let stride = |axis: usize| from_shape[source(axis) + 1..].iter().product::<usize>();
+    let ((rows, width), last) = (shape.matrix(), shape.len() - 1);
+    let along_row = stride(last);
+    threads.for_rows(rows, 2 * width * ELEMENT_WORK, to, |rows, to| {
+        for (mut row, to) in rows.zip(to.rows(width)) {
+            let mut start = 0;
+            for axis in (0..last).rev() {
+                (start, row) = (start + row % shape[axis] * stride(axis), row / shape[axis]);
+            }
+            let from = &from[start..];
+            match along_row {
+                1 => each!(to, [from] => from),
+                _ => each!(to, column, [] => from[column * along_row]),
+            }
+        }
+    });
+}
+
+impl Layer for Permute {
+    built_in!("Permute");
+
+    fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        let [x] = exactly(inputs)?;
+        let has_each = (0..x.len()).all(|axis| self.axes.contains(&axis));
+        if x.is_empty() || self.axes.len() != x.len() || !has_each {
+            let expected = format!("each axis of {x} once, counting the batch");
+            return Err(Error::setting("the order", expected, Tuple(&self.axes)));
+        }
+        let mut places = self.axes.iter().enumerate();
+        let ones = (0..x.len()).try_fold(x, |shape, axis| shape.with_extent(axis, 1))?;
+        places.try_fold(ones, |shape, (place, &axis)| shape.with_extent(place, x[axis]))
+    }
+
+    fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
+        let (threads, x) = (pass.threads(), pass.node.input(0));
+        reorder(threads, ((&mut *pass.output).into(), pass.shape), (x.values, x.shape), |axis| {
+            self.axes[axis]
+        });
+        Ok(())
+    }
+
+    fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
+        let (threads, shape) = (pass.threads(), pass.node.input(0).shape);
+        let place_of = |axis| self.axes.iter().take_while(|&&other| other != axis).count();
+        if let Some(dx) = pass.sinks.input(0) {
+            reorder(threads, (dx, shape), (pass.output_gradient, pass.output.shape), place_of);
+        }
+        Ok(())
+    }
+}
+
+impl BuiltIn for Permute {
+    fn record(&self) -> Record {
+        Record::Permute { axes: self.axes.clone() }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+        let axes: Vec<_> = self.axes.iter().map(|&axis| axis as i64).collect();
+        onnx.permuted(node.inputs[0], &axes)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        if self.axes.starts_with(&[0, 1]) { Stepping::Alone } else { Stepping::Mixed }
+    }
+}
