@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{AnyArray, Rows, Scaling};
+use super::{AnyArray, RowSelection, Scaling};
 use crate::error::{Error, Result, require};
 use crate::kernels::{first_beyond, map_in_place};
 
@@ -100,7 +100,7 @@ impl PixelScaling {
         &self,
         subject: impl fmt::Display,
         array: &dyn AnyArray,
-        rows: Rows<'_>,
+        rows: RowSelection<'_>,
         scaling: Option<&Scaling>,
         to: &mut [f32],
     ) -> Result<()> {
@@ -139,7 +139,7 @@ impl PixelScaling {
     pub fn check_scaled(
         &self,
         subject: impl fmt::Display,
-        rows: &Rows<'_>,
+        rows: &RowSelection<'_>,
         values: &[f32],
     ) -> Result<()> {
         let extremes = self.formulas().flat_map(|formula| [formula(0.0), formula(255.0)]);

@@ -7,7 +7,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 
-use super::{AnyArray, Rows};
+use super::{AnyArray, RowSelection};
 use crate::error::{Error, Result};
 use crate::kernels::simd;
 use crate::memory::reserve;
@@ -65,7 +65,7 @@ pub(crate) fn check(values: &[f32], columns: usize, count: usize) -> Result<()> 
 pub(crate) fn read(
     subject: impl Display,
     array: &dyn AnyArray,
-    rows: Rows<'_>,
+    rows: RowSelection<'_>,
     to: &mut [f32],
 ) -> Result<()> {
     array.read(rows.clone(), None, to)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::{ArrayShape, Number, ReadRows, Rows, Scaling, convert, widen};
+use super::{ArrayShape, Number, ReadRows, RowSelection, Scaling, convert, widen};
 use crate::error::{Error, Result};
 
 /// What a list may hold: a number, or a row of numbers.
@@ -84,7 +84,7 @@ macro_rules! lists {
                 R::extents_of(self)
             }
 
-            fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+            fn read(&self, rows: RowSelection<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
                 for (place, row) in rows.iter().enumerate() {
                     let values = row_of(self, row)?;
                     convert(values, scaling, &mut to[place * values.len()..][..values.len()]);

@@ -41,7 +41,8 @@ pub trait ReadRows: Sync {
     fn extents(&self) -> ArrayShape<'_>;
 
     /// Fills `to` with the chosen rows, each flattened and scaled.
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()>;
+    fn read(&self, rows: RowSelection<'_>, scaling: Option<&Scaling>, to: &mut [f32])
+    -> Result<()>;
 
     /// Fills `to` with one row, flattened and not rounded to `f32`.
     fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()>;
@@ -126,7 +127,7 @@ impl Lengths<'_> {
     }
 
     /// Sets the padding of these rows, which together fill `values`, to zero.
-    pub(crate) fn clear_padding(&self, rows: &Rows<'_>, values: &mut [f32]) {
+    pub(crate) fn clear_padding(&self, rows: &RowSelection<'_>, values: &mut [f32]) {
         let width = values.len().checked_div(rows.len()).unwrap_or(0).max(1);
         for (row, values) in rows.iter().zip(values.chunks_exact_mut(width)) {
             values[self.real_len(row)..].fill(0.0);
@@ -134,19 +135,19 @@ impl Lengths<'_> {
     }
 
     /// Returns the length that these rows are padded to, which is at least 1.
-    pub(crate) fn longest(&self, rows: &Rows<'_>) -> usize {
+    pub(crate) fn longest(&self, rows: &RowSelection<'_>) -> usize {
         rows.iter().map(|row| self.of(row)).fold(1, usize::max)
     }
 }
 
 /// Which rows of an array to read.
 #[derive(Clone, Debug)]
-pub enum Rows<'a> {
+pub enum RowSelection<'a> {
     Span(Range<usize>),
     List(&'a [u32]),
 }
 
-impl Rows<'_> {
+impl RowSelection<'_> {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Span(span) => span.len(),
@@ -338,7 +339,12 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
         self.shape().into()
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         if to.is_empty() {
             return Ok(());
         }
@@ -346,7 +352,7 @@ impl<A: Number, S: Data<Elem = A> + Sync, D: Dimension> ReadRows for ArrayBase<S
         let chosen = to.chunks_exact_mut(width).enumerate();
         let chosen = chosen.map(|(place, to)| (rows.get(place), to));
         if let Some(values) = self.as_slice() {
-            if let Rows::List(rows) = rows {
+            if let RowSelection::List(rows) = rows {
                 // Loads that need nothing of each other wait for memory together, not in turn.
                 let firsts =
                     rows.iter().map(|&row| values[row as usize * width].to_f32().to_bits());
@@ -397,7 +403,12 @@ impl<T: ReadRows + ?Sized> ReadRows for &T {
         (**self).extents()
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         (**self).read(rows, scaling, to)
     }
 
@@ -433,7 +444,7 @@ impl<T: ReadRows + ?Sized> ReadRows for &T {
 /// Fills `to`, which has the array's size, with all of the array.
 pub(crate) fn read_all(array: &dyn AnyArray, to: &mut [f32]) -> Result<()> {
     let rows = array.extents().first().copied().unwrap_or(1);
-    array.read(Rows::Span(0..rows), None, to)
+    array.read(RowSelection::Span(0..rows), None, to)
 }
 
 /// Returns the shape and the values of an array.
@@ -448,7 +459,7 @@ pub(crate) fn to_f32(array: &dyn AnyArray) -> Result<(Shape, Vec<f32>)> {
 #[inline]
 pub(crate) fn check_finite(
     subject: impl std::fmt::Display,
-    rows: &Rows<'_>,
+    rows: &RowSelection<'_>,
     values: &[f32],
 ) -> Result<()> {
     first_non_finite(values).map_or(Ok(()), |at| {

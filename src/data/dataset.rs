@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Example, ImageAugmentation};
-use crate::array::{AnyArray, Lengths, Rows, Shape, check_finite};
+use crate::array::{AnyArray, Lengths, RowSelection, Shape, check_finite};
 use crate::error::{Error, Result};
 use crate::loss::check_weights;
 use crate::memory::filled;
@@ -135,7 +135,7 @@ impl<'a> Dataset<'a> {
             ));
         }
         if weights.is_in_memory() {
-            for_chunks(&weights, Rows::Span(0..rows), |rows, values| {
+            for_chunks(&weights, RowSelection::Span(0..rows), |rows, values| {
                 check_weights(values, values.len() / rows.len())
                     .map_err(|error| error.map_row(|row| rows.get(row)))
             })?;
@@ -159,8 +159,10 @@ impl<'a> Dataset<'a> {
     }
 
     /// Returns the rows of the arrays that belong to it.
-    pub(crate) fn own_rows(&self) -> Rows<'_> {
-        self.subset.as_deref().map_or(Rows::Span(0..self.all_rows), |rows| Rows::List(rows))
+    pub(crate) fn own_rows(&self) -> RowSelection<'_> {
+        self.subset
+            .as_deref()
+            .map_or(RowSelection::Span(0..self.all_rows), |rows| RowSelection::List(rows))
     }
 }
 
@@ -219,7 +221,7 @@ impl<'a> DatasetBuilder<'a> {
                 ));
             }
             if array.is_in_memory() {
-                for_chunks(array, Rows::Span(0..rows), |rows, values| {
+                for_chunks(array, RowSelection::Span(0..rows), |rows, values| {
                     check_finite(&subject, rows, values)
                 })?;
             }
@@ -240,8 +242,8 @@ fn check_row_count(subject: &str, rows: usize) -> Result<()> {
 /// Shows `visit` these rows of an array, a few at a time.
 pub(crate) fn for_chunks(
     array: &dyn AnyArray,
-    rows: Rows<'_>,
-    mut visit: impl FnMut(&Rows<'_>, &[f32]) -> Result<()>,
+    rows: RowSelection<'_>,
+    mut visit: impl FnMut(&RowSelection<'_>, &[f32]) -> Result<()>,
 ) -> Result<()> {
     const VALUES_PER_CHUNK: usize = 1 << 13;
     let width: usize = array.extents()[1..].iter().product();
@@ -250,7 +252,7 @@ pub(crate) fn for_chunks(
     for start in (0..rows.len()).step_by(chunk) {
         let part = rows.part(start..rows.len().min(start + chunk));
         let in_place =
-            if let Rows::Span(span) = &part { array.in_place(span.clone()) } else { None };
+            if let RowSelection::Span(span) = &part { array.in_place(span.clone()) } else { None };
         let padded = |own: Lengths<'_>| width / array.extents()[1] * own.longest(&part);
         let values = &mut values[..part.len() * array.lengths().map_or(width, padded)];
         if in_place.is_none() {

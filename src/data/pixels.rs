@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayBase, Data, Dimension};
 
-use crate::array::{ArrayShape, PixelBytes, PixelScaling, ReadRows, Rows, Scaling, Tuple};
+use crate::array::{ArrayShape, PixelBytes, PixelScaling, ReadRows, RowSelection, Scaling, Tuple};
 use crate::error::{Error, Result};
 
 /// An array of `u8` pixels that is read as values from 0 to 1, as torchvision's `ToTensor` gives
@@ -57,7 +57,12 @@ impl<S: Data<Elem = u8> + Sync, D: Dimension> ReadRows for Pixels<ArrayBase<S, D
         self.bytes.shape().into()
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         self.scaling.read("pixels", &self.bytes, rows, scaling, to)
     }
 

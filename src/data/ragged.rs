@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::array::indices::{FIRST_LONG, LIMIT};
 use crate::array::{
-    AnyArray, ArrayShape, Lengths, ReadRows, Rows, Scaling, Shape, Tuple, check_finite, convert,
-    read_all,
+    AnyArray, ArrayShape, Lengths, ReadRows, RowSelection, Scaling, Shape, Tuple, check_finite,
+    convert, read_all,
 };
 use crate::error::{Error, Result};
 use crate::memory::filled;
@@ -72,7 +72,7 @@ impl Ragged {
         for (row, example) in examples.iter().enumerate() {
             let values = &mut values[starts[row] * width..starts[row + 1] * width];
             read_all(example, values)?;
-            check_finite("examples", &Rows::Span(row..row + 1), values)?;
+            check_finite("examples", &RowSelection::Span(row..row + 1), values)?;
             note_rounded_indices(example, values, starts[row] * width, &mut rounded)?;
         }
         Ok(Self {
@@ -126,7 +126,12 @@ impl ReadRows for Ragged {
         ArrayShape::Borrowed(&self.shape)
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         let width = to.len().checked_div(rows.len()).unwrap_or(0).max(1);
         for (row, to) in rows.iter().zip(to.chunks_exact_mut(width)) {
             let (len, values) = self.row(row);

@@ -18,7 +18,7 @@ use super::schema::{
     CHECKSUM_KEY, EDITED, FORMAT_KEY, KEY_PREFIX, NETWORK_KEY, OPTIMIZER_KEY, SCALING_PREFIX,
     TRAINING_PREFIX, WAY_BACK,
 };
-use crate::array::{Rows, Shape, Tuple, check_finite};
+use crate::array::{RowSelection, Shape, Tuple, check_finite};
 use crate::error::{Error, Result};
 use crate::memory::{aligned, filled, reserve};
 use crate::param::{Param, Role};
@@ -246,7 +246,7 @@ impl<'a> TensorFile<'a> {
         if param.role == Role::StepCounter && !values[0].is_finite() {
             return own_count();
         }
-        check_finite(format_args!("tensor `{name}`"), &Rows::Span(0..dim.0), values)
+        check_finite(format_args!("tensor `{name}`"), &RowSelection::Span(0..dim.0), values)
             .map_err(|error| self.blame(error))?;
         Ok(matrix)
     }

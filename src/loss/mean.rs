@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2};
 
 use super::{Link, Loss, OutputShape, Targets, check_weights};
-use crate::array::{AnyArray, Rows, check_finite, to_f32};
+use crate::array::{AnyArray, RowSelection, check_finite, to_f32};
 use crate::error::{Error, Result};
 use crate::memory::{Buffer, as_matrix, as_matrix_mut, filled};
 use crate::threads::Threads;
@@ -78,7 +78,7 @@ pub(crate) fn mean_of(
             return Err(Error::shape(subject, format!("{rows} rows"), count));
         }
     }
-    check_finite("targets", &Rows::Span(0..rows), &values)?;
+    check_finite("targets", &RowSelection::Span(0..rows), &values)?;
     check_weights(weights.unwrap_or_default(), step_weights.map_or(1, |_| steps))?;
     shape.check_axis_order(target_shape.get(1..).unwrap_or_default())?;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::feeds::{Feed, Feeds, NamedArrays};
 use super::results::Results;
-use crate::array::{Rows, Shape};
+use crate::array::{RowSelection, Shape};
 use crate::error::Result;
 use crate::graph::{BatchUse, Graph, MAX_CHUNK_ROWS, Plan};
 
@@ -68,7 +68,7 @@ impl<'a> Chunking<'a> {
         let mut rows = first_row..all_rows.min(first_row + MAX_CHUNK_ROWS);
         rows.end = first_row + self.rows_of_similar_length(feeds, rows.clone());
         loop {
-            self.fit_least_padding(plan, feeds, results, &Rows::Span(rows.clone()))?;
+            self.fit_least_padding(plan, feeds, results, &RowSelection::Span(rows.clone()))?;
             let size = plan.rows_per_chunk(rows.len());
             if size >= rows.len() {
                 return Ok(Some(rows));
@@ -156,7 +156,7 @@ impl<'a> Chunking<'a> {
         plan: &mut Plan,
         feeds: &mut Feeds,
         results: &Results,
-        rows: &Rows<'_>,
+        rows: &RowSelection<'_>,
     ) -> Result<()> {
         let mut least = 1;
         loop {

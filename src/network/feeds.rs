@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::array::{
-    AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, Tuple, check_finite, indices,
+    AnyArray, Lengths, PixelScaling, RowSelection, Scaling, Shape, Tuple, check_finite, indices,
 };
 use crate::error::{Error, Result};
 use crate::graph::{Supply, Wiring};
@@ -248,7 +248,7 @@ impl Feed {
                 let work = width * ELEMENT_WORK;
                 threads.try_for_rows(rows.len(), work, (), |part, ()| {
                     let values = &values[part.start * width..part.end * width];
-                    let rows = Rows::Span(rows.clone()).part(part);
+                    let rows = RowSelection::Span(rows.clone()).part(part);
                     match port.pixel_scaling(wiring) {
                         Some(pixels) => pixels.check_scaled(port.subject(wiring), &rows, values),
                         None => check_finite(port.subject(wiring), &rows, values),
@@ -266,7 +266,7 @@ impl Feed {
         array: &dyn AnyArray,
         rows: Range<usize>,
     ) -> Result<()> {
-        let (subject, rows) = (self.port.subject(wiring), Rows::Span(rows));
+        let (subject, rows) = (self.port.subject(wiring), RowSelection::Span(rows));
         self.lent = None;
         let values = self.copy.resize(rows.len() * self.row_len(), subject)?;
         let scaling = self.port.scaling(wiring);
@@ -294,7 +294,7 @@ impl Feed {
         let values = self.copy.resize(rows.len() * self.row_len(), input)?;
         values.fill(input.default.unwrap_or_default());
         if let Some(lengths) = lengths {
-            lengths.clear_padding(&Rows::Span(rows), values);
+            lengths.clear_padding(&RowSelection::Span(rows), values);
         }
         Ok(())
     }

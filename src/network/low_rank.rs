@@ -6,7 +6,7 @@ use ndarray::{Axis, s};
 use ndarray_linalg::{JobSvd, SVDDCInto};
 
 use super::Network;
-use crate::array::{Rows, check_finite};
+use crate::array::{RowSelection, check_finite};
 use crate::blas::{Permit, check_library};
 use crate::error::{Error, Result};
 use crate::graph::place_of;
@@ -58,7 +58,7 @@ fn factors(linear: &Linear, rank: usize) -> Result<([Linear; 2], f64)> {
     }
     let mut row_major = weight.clone();
     row_major.store_row_major()?;
-    check_finite("weight", &Rows::Span(0..linear.outputs), row_major.values())?;
+    check_finite("weight", &RowSelection::Span(0..linear.outputs), row_major.values())?;
 
     check_library()?;
     let exact = row_major.value().mapv(f64::from);

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewD};
 
 use super::feeds::Port;
 use super::{Network, Workspace};
-use crate::array::{AnyArray, Rows, Tuple, check_finite, read_all};
+use crate::array::{AnyArray, RowSelection, Tuple, check_finite, read_all};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Keep, Request, Wiring};
 use crate::kernels::each;
@@ -230,7 +230,7 @@ impl Pass<'_> {
         let values =
             output_gradient.resize(shape.elements(), format_args!("the gradient of {output}"))?;
         read_all(gradient, values)?;
-        check_finite(format_args!("gradient of {output}"), &Rows::Span(0..rows), values)?;
+        check_finite(format_args!("gradient of {output}"), &RowSelection::Span(0..rows), values)?;
         if let Some(scaling) = &output.scaling {
             scaling.map(values, |slope, _, deviation| slope * deviation);
         }

@@ -17,7 +17,7 @@ pub(crate) use revision::Revision;
 pub(crate) use rows::fetch_rows;
 use stored::Stored;
 
-use crate::array::{AnyArray, Rows, Shape, Tuple, check_finite, to_f32};
+use crate::array::{AnyArray, RowSelection, Shape, Tuple, check_finite, to_f32};
 use crate::blas::{Factor, Matrix};
 use crate::error::{Error, Result, require};
 use crate::kernels::first_non_finite;
@@ -101,7 +101,7 @@ impl Param {
             return Err(Error::shape(&self.name, Tuple(&self.shape), Tuple(&value.extents())));
         }
         let (_, values) = to_f32(&value)?;
-        check_finite(&self.name, &Rows::Span(0..dim.0), &values)?;
+        check_finite(&self.name, &RowSelection::Span(0..dim.0), &values)?;
         if !self.is_initialized() {
             self.value = Stored::Array(aligned::zeros(dim)?);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::variable::{Code, Variable, expand_row};
-use crate::array::{ArrayShape, ReadRows, Rows, Scaling};
+use crate::array::{ArrayShape, ReadRows, RowSelection, Scaling};
 use crate::error::Result;
 
 /// This matrix of inputs is stored as one code for each variable of a row.
@@ -25,7 +25,12 @@ impl ReadRows for CodedRows {
         ArrayShape::Borrowed(&self.extents)
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         let cells = self.variables.len();
         for (place, inputs) in to.chunks_exact_mut(self.extents[1]).enumerate() {
             expand_row(&self.variables, &self.codes[rows.get(place) * cells..][..cells], inputs);
@@ -38,7 +43,7 @@ impl ReadRows for CodedRows {
 
     fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()> {
         let mut inputs = vec![0.0; to.len()];
-        self.read(Rows::Span(row..row + 1), None, &mut inputs)?;
+        self.read(RowSelection::Span(row..row + 1), None, &mut inputs)?;
         to.iter_mut().zip(inputs).for_each(|(to, input)| *to = input.into());
         Ok(())
     }

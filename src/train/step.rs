@@ -5,7 +5,7 @@ use super::cluster::Cluster;
 use super::problem::{Problem, StepMemory};
 use super::progress::{Learner, Progress};
 use super::settings::Settings;
-use crate::array::Rows;
+use crate::array::RowSelection;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Keep, StreamedGradient};
 use crate::layer::Mode;
@@ -123,12 +123,12 @@ impl<'r> Stepper<'r> {
     ) -> Result<()> {
         let Self { problem, memory, cluster, settings, passes, .. } = self;
         let share = cluster.ranks.share(rows.len(), passes.min_rows);
-        let (mut first_row, own) = (share.start, Rows::List(&rows[share]));
+        let (mut first_row, own) = (share.start, RowSelection::List(&rows[share]));
         let examples =
             Key::new(settings.seed, Purpose::Examples).child(progress.epochs.len() as u64);
         problem.plan(graph, memory, self.keep)?;
         // Every rank pads to the longest row of the whole step, as one process would.
-        problem.feed.fit_shapes(&mut memory.batch, &Rows::List(rows))?;
+        problem.feed.fit_shapes(&mut memory.batch, &RowSelection::List(rows))?;
         problem.gather(graph, memory, &own, *passes, Some(examples))?;
         cluster.ranks.sum(memory.losses.iter_mut().map(|loss| &mut loss.denominator))?;
         if problem.drops_weightless && cluster.ranks.count() > 1 {

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use ndarray::ArrayD;
 
-use crate::array::{ArrayShape, ReadRows, Rows, Scaling, read_all};
+use crate::array::{ArrayShape, ReadRows, RowSelection, Scaling, read_all};
 use crate::error::{Error, Result};
 use crate::memory::filled;
 use header::{Header, Problem};
@@ -159,7 +159,12 @@ impl ReadRows for Npy {
         self.shape().into()
     }
 
-    fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         if to.is_empty() { Ok(()) } else { self.decode(Request::Batch(rows, scaling, to)) }
     }
 

@@ -3,7 +3,7 @@
 use half::f16;
 use ndarray::{ArrayView, Axis, ShapeBuilder};
 
-use crate::array::{Rows, Scaling, convert};
+use crate::array::{RowSelection, Scaling, convert};
 use crate::kernels::simd;
 
 /// A type of number in one byte order, such as `<f4`.
@@ -27,7 +27,7 @@ pub(super) struct Encoded<'a> {
 /// The rows to convert, and the place for their values.
 pub(super) enum Request<'a> {
     /// These rows are scaled and rounded to `f32`.
-    Batch(Rows<'a>, Option<&'a Scaling>, &'a mut [f32]),
+    Batch(RowSelection<'a>, Option<&'a Scaling>, &'a mut [f32]),
     /// This one row is converted to `f64`.
     Exact(usize, &'a mut [f64]),
 }

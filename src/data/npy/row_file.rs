@@ -12,7 +12,7 @@ use ndarray::{Dimension, IxDyn, indices};
 
 use super::header::Header;
 use super::number::{Encoded, Request};
-use crate::array::Rows;
+use crate::array::RowSelection;
 use crate::error::{Error, Result};
 
 /// Rows are fetched and converted in pieces of about this size, which stay in the cache.
@@ -45,14 +45,14 @@ impl RowFile {
     pub fn decode(&self, header: &Header, request: Request<'_>) -> Result<()> {
         match request {
             Request::Exact(row, to) => {
-                self.decode_piece(header, &Rows::Span(row..row + 1), Request::Exact(0, to))
+                self.decode_piece(header, &RowSelection::Span(row..row + 1), Request::Exact(0, to))
             }
             Request::Batch(rows, scaling, to) => {
                 let width = header.row_width();
                 let piece_rows = PIECE_BYTES.div_ceil(width * header.number_type.size);
                 to.chunks_mut(piece_rows * width).enumerate().try_for_each(|(index, to)| {
                     let (first, count) = (index * piece_rows, to.len() / width);
-                    let request = Request::Batch(Rows::Span(0..count), scaling, to);
+                    let request = Request::Batch(RowSelection::Span(0..count), scaling, to);
                     self.decode_piece(header, &rows.part(first..first + count), request)
                 })
             }
@@ -60,7 +60,12 @@ impl RowFile {
     }
 
     /// Fetches `rows`, and converts them by a request that numbers them from 0.
-    fn decode_piece(&self, header: &Header, rows: &Rows<'_>, request: Request<'_>) -> Result<()> {
+    fn decode_piece(
+        &self,
+        header: &Header,
+        rows: &RowSelection<'_>,
+        request: Request<'_>,
+    ) -> Result<()> {
         thread_local!(static PIECE: RefCell<Vec<u8>> = RefCell::default());
         let shape = &[rows.len(), header.row_width()];
         let row_bytes = shape[1] * header.number_type.size;
@@ -75,14 +80,19 @@ impl RowFile {
     }
 
     /// Fills `bytes` with `rows`, by one read for each run of neighbours.
-    fn fetch(&self, rows: &Rows<'_>, row_bytes: usize, mut bytes: &mut [u8]) -> io::Result<()> {
+    fn fetch(
+        &self,
+        rows: &RowSelection<'_>,
+        row_bytes: usize,
+        mut bytes: &mut [u8],
+    ) -> io::Result<()> {
         let mut fetch_run = |first: usize, count: usize| {
             let run = bytes.split_off_mut(..count * row_bytes).expect("there is room for each row");
             read_exact_at(&self.file, run, self.start + first as u64 * row_bytes as u64)
         };
         match rows {
-            Rows::Span(span) => fetch_run(span.start, span.len()),
-            Rows::List(list) => list
+            RowSelection::Span(span) => fetch_run(span.start, span.len()),
+            RowSelection::List(list) => list
                 .chunk_by(|&row, &next| row.checked_add(1) == Some(next))
                 .try_for_each(|run| fetch_run(run[0] as usize, run.len())),
         }

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, Ix2, aview1};
 
-use crate::array::{AnyArray, Lengths, ReadRows, Rows};
+use crate::array::{AnyArray, Lengths, ReadRows, RowSelection};
 use crate::data::{Dataset, DatasetBuilder, Ragged};
 use crate::error::{Error, Result};
 use crate::memory::filled;
@@ -85,14 +85,14 @@ impl Tokens {
     ) -> Result<Array2<f32>> {
         let (ids, output) = (&self.inputs[0].1, network.output_names().next().unwrap_or_default());
         let (count, lengths) = (ids.extents()[0], ids.lengths().expect("it is ragged"));
-        let mut order: Vec<_> = Rows::Span(0..count).numbers().collect();
+        let mut order: Vec<_> = RowSelection::Span(0..count).numbers().collect();
         order.sort_by_key(|&row| std::cmp::Reverse(lengths.of(row as usize)));
 
         let (mut results, mut rest) = (Array2::zeros((0, 0)), &order[..]);
         while let Some(&longest) = rest.first() {
             let size =
                 (TOKENS_PER_BATCH / lengths.of(longest as usize).max(1)).clamp(1, rest.len());
-            let rows = Rows::List(rest.split_off(..size).expect("so many are left"));
+            let rows = RowSelection::List(rest.split_off(..size).expect("so many are left"));
             let arrays = self.padded(&rows, lengths)?;
             let inputs: Vec<_> =
                 arrays.iter().map(|(name, x)| (*name, x as &dyn AnyArray)).collect();
@@ -114,7 +114,11 @@ impl Tokens {
     }
 
     /// Returns these rows of each input, padded to the longest among them.
-    fn padded(&self, rows: &Rows<'_>, lengths: Lengths<'_>) -> Result<Vec<(&str, Array2<f32>)>> {
+    fn padded(
+        &self,
+        rows: &RowSelection<'_>,
+        lengths: Lengths<'_>,
+    ) -> Result<Vec<(&str, Array2<f32>)>> {
         let mut arrays = Vec::new();
         for (name, values) in &self.inputs {
             let mut array = zeros((rows.len(), lengths.longest(rows)))?;

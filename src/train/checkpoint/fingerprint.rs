@@ -2,7 +2,7 @@
 
 use crc32fast::Hasher;
 
-use crate::array::{AnyArray, Rows};
+use crate::array::{AnyArray, RowSelection};
 use crate::data::{Dataset, Field};
 use crate::error::Result;
 use crate::kernels::simd;
@@ -59,7 +59,7 @@ fn by_name<'a>(fields: &'a [Field<'_>]) -> impl Iterator<Item = &'a dyn AnyArray
     arrays.into_iter().filter_map(|(_, array)| array)
 }
 
-fn hash_array(crc: &mut Hasher, array: &dyn AnyArray, rows: &Rows<'_>) -> Result<()> {
+fn hash_array(crc: &mut Hasher, array: &dyn AnyArray, rows: &RowSelection<'_>) -> Result<()> {
     if let Some(pixels) = array.as_pixels() {
         let moments = pixels.scaling.mean().iter().chain(pixels.scaling.deviation());
         moments.for_each(|moment| crc.update(&moment.to_le_bytes()));
@@ -121,7 +121,7 @@ fn hash_sample(feed: &Feed<'_>) -> Result<Option<u32>> {
     let mut batch = Batch::default();
     let mut hash = || {
         let mut crc = Hasher::new();
-        for rows in sample.chunks(wanted.max(1)).map(Rows::List) {
+        for rows in sample.chunks(wanted.max(1)).map(RowSelection::List) {
             feed.fit_shapes(&mut batch, &rows)?;
             feed.gather(&mut batch, &rows, None, Threads::ONE)?;
             for gathered in &batch.fields[..fields] {

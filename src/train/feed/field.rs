@@ -1,6 +1,6 @@
 //! Reading one input, one target or the weights of a data set in the units of a network.
 
-use crate::array::{AnyArray, Lengths, PixelScaling, Rows, Scaling, Shape, indices};
+use crate::array::{AnyArray, Lengths, PixelScaling, RowSelection, Scaling, Shape, indices};
 use crate::data::{Dataset, Field};
 use crate::error::{Error, Result};
 use crate::graph::{Input, Output, Wiring};
@@ -141,7 +141,12 @@ impl<'d> BatchField<'d> {
     }
 
     /// Fills `to` with these rows, and applies `scaling` to those of an array.
-    pub fn read(&self, rows: Rows<'_>, scaling: Option<&Scaling>, to: &mut [f32]) -> Result<()> {
+    pub fn read(
+        &self,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
         match (self.array, &self.pixels) {
             (Some(array), Some(pixels)) => pixels.read(&self.subject, array, rows, scaling, to),
             (Some(array), None) if self.holds_long_indices => {

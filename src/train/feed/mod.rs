@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(super) use field::BatchField;
 
-use crate::array::{AnyArray, Rows, Shape, check_finite};
+use crate::array::{AnyArray, RowSelection, Shape, check_finite};
 use crate::data::{Dataset, Example, Field, Values};
 use crate::error::{Error, Result};
 use crate::graph::{Supply, Wiring};
@@ -172,7 +172,7 @@ impl<'d> Feed<'d> {
     }
 
     /// Gives `batch` the shapes that hold the longest of these rows.
-    pub fn fit_shapes(&self, batch: &mut Batch, rows: &Rows<'_>) -> Result<()> {
+    pub fn fit_shapes(&self, batch: &mut Batch, rows: &RowSelection<'_>) -> Result<()> {
         lengthen(&mut batch.fields, self.fields.len());
         batch.spans.clear();
         for (field, gathered) in self.fields.iter().zip(&mut batch.fields) {
@@ -191,7 +191,7 @@ impl<'d> Feed<'d> {
     pub fn gather(
         &self,
         batch: &mut Batch,
-        rows: &Rows<'_>,
+        rows: &RowSelection<'_>,
         epoch: Option<Key>,
         threads: Threads,
     ) -> Result<()> {
@@ -236,7 +236,7 @@ impl<'d> Feed<'d> {
     }
 
     /// Leaves out of a gathered batch the rows whose weight is 0, and lists the others in `kept`.
-    pub fn drop_weightless(&self, batch: &mut Batch, rows: &Rows<'_>, kept: &mut Vec<u32>) {
+    pub fn drop_weightless(&self, batch: &mut Batch, rows: &RowSelection<'_>, kept: &mut Vec<u32>) {
         for (place, row) in rows.numbers().enumerate() {
             if self.weights(batch).is_some_and(|weights| weights[place] == 0.0) {
                 continue;
@@ -255,7 +255,7 @@ impl<'d> Feed<'d> {
     }
 
     /// Gives each real step of a target its example's weight times its own, and its padding none.
-    pub fn weigh_steps(&self, batch: &mut Batch, rows: &Rows<'_>) -> Result<()> {
+    pub fn weigh_steps(&self, batch: &mut Batch, rows: &RowSelection<'_>) -> Result<()> {
         for target in (0..self.outputs.len()).filter(|&target| self.weighs_steps(target)) {
             let index = self.target_field(target);
             let field = &self.fields[index];
@@ -296,7 +296,7 @@ impl<'d> Feed<'d> {
     fn stage(
         &self,
         batch: &mut Batch,
-        rows: &Rows<'_>,
+        rows: &RowSelection<'_>,
         epoch: Option<Key>,
         threads: Threads,
     ) -> Result<()> {
@@ -317,7 +317,7 @@ impl<'d> Feed<'d> {
         epoch: Option<Key>,
     ) -> Result<()> {
         for (field, span) in self.fields.iter().zip(spans) {
-            field.read(Rows::Span(row..row + 1), None, &mut values[span.clone()])?;
+            field.read(RowSelection::Span(row..row + 1), None, &mut values[span.clone()])?;
         }
         let (inputs, targets) = spans[..spans.len() - 1].split_at(self.wiring.inputs.len());
         let mut example = Example {

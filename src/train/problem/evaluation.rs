@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Problem, StepMemory, no_weight};
-use crate::array::Rows;
+use crate::array::RowSelection;
 use crate::error::Result;
 use crate::graph::{Graph, Keep, MAX_CHUNK_ROWS};
 use crate::layer::Mode;
@@ -36,7 +36,7 @@ impl Problem<'_> {
         &self,
         graph: &Graph,
         memory: &mut StepMemory,
-        all: &Rows<'_>,
+        all: &RowSelection<'_>,
         size: usize,
     ) -> Result<Vec<Ratio>> {
         let (batching, mode) = (Batching { size, min_rows: 1 }, Mode::evaluation(self.threads));

@@ -12,7 +12,7 @@ use super::batching::Batching;
 use super::feed::{Batch, BatchRows, Feed};
 use super::objective::{Matching, Objective, Ratio, Term, total_loss};
 use super::settings::Settings;
-use crate::array::{Rows, Shape};
+use crate::array::{RowSelection, Shape};
 use crate::blas::check_library;
 use crate::data::Dataset;
 use crate::error::{Error, Result};
@@ -143,7 +143,7 @@ impl<'t> Problem<'t> {
         &self,
         graph: &Graph,
         memory: &mut StepMemory,
-        rows: &Rows<'_>,
+        rows: &RowSelection<'_>,
         batching: Batching,
         epoch: Option<Key>,
     ) -> Result<()> {
@@ -159,7 +159,7 @@ impl<'t> Problem<'t> {
             memory.lone_rows += memory.rows.len();
             memory.rows.clear();
         }
-        self.feed.weigh_steps(&mut memory.batch, &Rows::List(&memory.rows))?;
+        self.feed.weigh_steps(&mut memory.batch, &RowSelection::List(&memory.rows))?;
         memory.losses.clear();
         memory.losses.resize(self.terms.len(), Ratio::default());
         memory.multiplications = 0;
