@@ -123,7 +123,7 @@ impl<'a> Dataset<'a> {
 
     /// Gives each row of the arrays a weight. An example of weight 2 counts as if it stood twice.
     ///
-    /// Weights of shape (rows, T), which may be [`Ragged`](super::Ragged), give one to each step of the
+    /// Weights of shape (rows, T), which may be [`Ragged`](super::Ragged), give one to each position of the
     /// targets instead, and those of shape (rows, H, W) one to each pixel.
     pub fn weighted(self, weights: impl AnyArray + Send + 'a) -> Result<Self> {
         let rows = self.all_rows;

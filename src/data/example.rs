@@ -14,8 +14,8 @@ pub struct Example<'a> {
     pub(crate) values: &'a mut [f32],
     pub(crate) inputs: &'a [Range<usize>],
     pub(crate) targets: &'a [Range<usize>],
-    /// The weights of the targets' steps or pixels, if the data set has any.
-    pub(crate) step_weights: Option<Range<usize>>,
+    /// The weights of the targets' positions or pixels, if the data set has any.
+    pub(crate) position_weights: Option<Range<usize>>,
     /// What the losses take each target's output for.
     pub(crate) links: &'a [Option<Link>],
 }

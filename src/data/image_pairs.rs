@@ -99,7 +99,7 @@ fn move_targets(
     example: &mut Example<'_>,
 ) -> Result<()> {
     let seed = example.seed();
-    let mut unmoved_weights = example.step_weights.clone();
+    let mut unmoved_weights = example.position_weights.clone();
     for picture in pictures {
         let [_, height, width] = picture.shape;
         let zoom = height as f32 / input_height as f32;

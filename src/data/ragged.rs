@@ -36,7 +36,7 @@ use crate::memory::filled;
 /// ```
 #[derive(Clone)]
 pub struct Ragged {
-    /// The steps of all examples, one after another. A mask stores none.
+    /// The positions of all examples, one after another. A mask stores none.
     values: Option<Arc<Vec<f32>>>,
     /// The values that may be long indices and that `f32` has rounded, by their places in `values`.
     rounded: Arc<BTreeMap<usize, u32>>,
@@ -51,22 +51,22 @@ impl Ragged {
     pub fn new<A: AnyArray>(examples: impl IntoIterator<Item = A>) -> Result<Self> {
         let examples: Vec<_> = examples.into_iter().collect();
         let first = examples.first().map(A::extents);
-        let Some([_, step @ ..]) = first.as_deref() else {
+        let Some([_, features @ ..]) = first.as_deref() else {
             return Err(Error::shape("examples", "at least one, with at least one axis", "none"));
         };
         let mut starts = filled(0_usize, examples.len() + 1, "the lengths")?;
         for (row, example) in examples.iter().enumerate() {
             let extents = example.extents();
-            if extents.get(1..) != Some(step) {
-                let expected = Tuple(&[&[Shape::ANY], step].concat()).to_string();
+            if extents.get(1..) != Some(features) {
+                let expected = Tuple(&[&[Shape::ANY], features].concat()).to_string();
                 return Err(Error::shape(format_args!("example {row}"), expected, Tuple(&extents)));
             }
             starts[row + 1] = starts[row].saturating_add(extents[0]);
         }
         let longest = starts.windows(2).map(|pair| pair[1] - pair[0]).fold(1, usize::max);
-        let shape = Shape::joined(&[examples.len(), longest], step)?;
+        let shape = Shape::joined(&[examples.len(), longest], features)?;
 
-        let width: usize = step.iter().product();
+        let width: usize = features.iter().product();
         let mut values = filled(0.0, starts[examples.len()] * width, "the examples")?;
         let mut rounded = BTreeMap::new();
         for (row, example) in examples.iter().enumerate() {
@@ -83,7 +83,7 @@ impl Ragged {
         })
     }
 
-    /// Returns the (B, T) mask of the examples: 1 for each real step, and 0 for padding.
+    /// Returns the (B, T) mask of the examples: 1 for each real position, and 0 for padding.
     pub fn mask(&self) -> Self {
         let shape = Shape::new(&self.shape[..2]).expect("it is part of a valid shape");
         Self { values: None, rounded: Arc::default(), starts: Arc::clone(&self.starts), shape }
@@ -109,12 +109,12 @@ fn note_rounded_indices(
         return Ok(());
     }
     let width = values.len() / example.extents()[0];
-    let mut exact = filled(0.0, width, "a step of an example")?;
-    for (step, values) in values.chunks_exact(width).enumerate() {
-        example.read_exact(step, &mut exact)?;
+    let mut exact = filled(0.0, width, "a position of an example")?;
+    for (position, values) in values.chunks_exact(width).enumerate() {
+        example.read_exact(position, &mut exact)?;
         for (column, (value, &exact)) in values.iter().zip(&exact).enumerate() {
             if may_be_long(value) && exact.fract() == 0.0 && exact != f64::from(*value) {
-                rounded.insert(start + step * width + column, exact as u32);
+                rounded.insert(start + position * width + column, exact as u32);
             }
         }
     }

@@ -30,7 +30,7 @@ impl Trainer<'_> {
         let mut history = ranks.together(|| self.fit_on_this_rank(network, data));
         self.checkpoints.end_call(&mut history);
         // However the call ends, every rank is left with all of the optimizer's state.
-        let joined = ranks.together(|| self.cluster.join_moments(&mut *self.learner.optimizer));
+        let joined = ranks.together(|| self.cluster.join_moments(&mut *self.state.optimizer));
         history.and_then(|history| joined.map(|()| history))
     }
 
@@ -41,22 +41,22 @@ impl Trainer<'_> {
             validation,
             metric,
             callbacks,
-            learner,
+            state,
             checkpoints,
             cluster,
             memory,
             fitted,
         } = self;
         let names = &network.graph.wiring.param_names;
-        if learner.progress.steps > 0 && !Arc::ptr_eq(names, fitted) {
+        if state.progress.steps > 0 && !Arc::ptr_eq(names, fitted) {
             return Err(Error::invalid(
                 "this trainer holds the moments, history and schedule of a different network: \
                  make a new trainer for each",
             ));
         }
         *fitted = Arc::clone(names);
-        learner.schedule.check()?;
-        optim::check_settings(&*learner.optimizer)?;
+        state.schedule.check()?;
+        optim::check_settings(&*state.optimizer)?;
         let all_rows = data;
         let split;
         let (data, held_out) = match validation {
@@ -91,8 +91,8 @@ impl Trainer<'_> {
         let (mut training, mut validation) = problems(&network.graph)?;
         let saves = checkpoints.path().is_some() && cluster.ranks.rank() == 0;
         let is_compared = saves || cluster.ranks.count() > 1;
-        let fingerprint = saves.then(|| Fingerprint::of(all_rows, &training.feed)).transpose()?;
-        let recipe = is_compared.then(|| Recipe::of(learner, settings, &training));
+        let fingerprint = saves.then(|| Fingerprint::of(all_rows, &training.loader)).transpose()?;
+        let recipe = is_compared.then(|| Recipe::of(state, settings, &training));
         let call = CallOfFit {
             settings,
             identity: Identity::new(settings, &training, validation.as_ref()),
@@ -102,25 +102,25 @@ impl Trainer<'_> {
         let mut notices = Vec::new();
         let start = start_together(
             cluster.ranks,
-            (network, learner),
+            (network, state),
             checkpoints,
             (&call, &training),
             &mut notices,
         )?;
         match start {
-            Start::Skipped => return Ok(checkpoints.skip_call(&learner.progress, notices)),
-            Start::Resumed => learner.progress.resume_call(call),
-            Start::New => learner.progress.begin_call(call),
+            Start::Skipped => return Ok(checkpoints.skip_call(&state.progress, notices)),
+            Start::Resumed => state.progress.resume_call(call),
+            Start::New => state.progress.begin_call(call),
         }
-        learner.progress.average.take_if(|_| settings.average_decay.is_none());
-        learner.progress.copy_thawed(&network.graph)?;
+        state.progress.average.take_if(|_| settings.average_decay.is_none());
+        state.progress.copy_thawed(&network.graph)?;
         if start == Start::Resumed || cluster.ranks.count() > 1 {
             (training, validation) = problems(&network.graph)?;
         }
         let mut epoch_callbacks = f64::from(settings.has_epoch_callback);
         cluster.ranks.sum([&mut epoch_callbacks])?;
-        optim::prepare(&mut *learner.optimizer, network)?;
-        let (wiring, steps) = (Arc::clone(&network.graph.wiring), learner.progress.steps);
+        optim::prepare(&mut *state.optimizer, network)?;
+        let (wiring, steps) = (Arc::clone(&network.graph.wiring), state.progress.steps);
         let run = || {
             if training.record_byte_meanings(&mut network.graph) {
                 (training, validation) = problems(&network.graph)?;
@@ -132,7 +132,7 @@ impl Trainer<'_> {
             }
             training.record_links(&mut network.graph);
             let stepper = Stepper::new(
-                (&network.graph, &*learner.optimizer),
+                (&network.graph, &*state.optimizer),
                 training,
                 settings,
                 memory,
@@ -141,7 +141,7 @@ impl Trainer<'_> {
             let order = Vec::new();
             EpochLoop {
                 network,
-                learner,
+                state,
                 stepper,
                 validation,
                 metric: metric.as_mut(),
@@ -156,7 +156,7 @@ impl Trainer<'_> {
         };
         // A scaling or a link that no step was trained with would only change the predictions.
         run().inspect_err(|_| {
-            if learner.progress.steps == steps {
+            if state.progress.steps == steps {
                 network.graph.wiring = wiring;
             }
         })
@@ -173,10 +173,10 @@ impl Trainer<'_> {
 
 impl Problem<'_> {
     fn has_classes(&self) -> bool {
-        let labels = &self.feed.fields[self.feed.target_field(0)];
+        let labels = &self.loader.fields[self.loader.target_field(0)];
         labels.array.is_some()
             && labels.lengths().is_none()
-            && match self.feed.links[0] {
+            && match self.loader.links[0] {
                 Some(Link::Softmax) => true,
                 Some(Link::Sigmoid) => labels.example.elements() == 1,
                 _ => false,
@@ -186,7 +186,7 @@ impl Problem<'_> {
     /// Lets the network remember how the bytes of its inputs are read, and tells whether that is new.
     fn record_byte_meanings(&self, graph: &mut Graph) -> bool {
         let mut is_new = false;
-        for (index, field) in self.feed.fields[..graph.wiring.inputs.len()].iter().enumerate() {
+        for (index, field) in self.loader.fields[..graph.wiring.inputs.len()].iter().enumerate() {
             let input = &graph.wiring.inputs[index];
             let meaning = field.array.and_then(ByteMeaning::of).filter(|_| input.bytes.is_none());
             if let Some(meaning) = meaning.filter(|meaning| input.check_fit(meaning).is_ok()) {
@@ -199,7 +199,7 @@ impl Problem<'_> {
 
     /// Lets the network remember what its outputs mean.
     fn record_links(&self, graph: &mut Graph) {
-        for (&output, &link) in self.feed.outputs.iter().zip(&self.feed.links) {
+        for (&output, &link) in self.loader.outputs.iter().zip(&self.loader.links) {
             if link.is_some() && graph.wiring.outputs[output].link != link {
                 Arc::make_mut(&mut graph.wiring).outputs[output].link = link;
             }

@@ -5,8 +5,8 @@ mod checkpoint;
 pub(crate) mod cluster;
 mod csv;
 mod epochs;
-mod feed;
 mod fit;
+mod loader;
 mod metric;
 mod objective;
 #[cfg(feature = "plots")]

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView2;
 
-use super::feed::Feed;
+use super::loader::DataLoader;
 use super::trainer::Trainer;
 use crate::data::Dataset;
 use crate::error::{Error, Result, require};
@@ -103,7 +103,7 @@ impl<'t> Matching<'t> {
         data: &Dataset<'_>,
         wiring: &Wiring,
     ) -> Result<Self> {
-        let mut outputs = Feed::targeted_outputs(data, wiring)?;
+        let mut outputs = DataLoader::targeted_outputs(data, wiring)?;
         let mut terms = Vec::new();
         for objective in objectives {
             objective.check()?;

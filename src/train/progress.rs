@@ -14,7 +14,7 @@ use crate::graph::Graph;
 use crate::optim::{Optimizer, Schedule};
 
 /// All that training changes, apart from the network. A checkpoint holds both.
-pub(super) struct Learner<'a> {
+pub(super) struct TrainState<'a> {
     pub optimizer: Box<dyn Optimizer + 'a>,
     pub schedule: Schedule,
     pub progress: Progress,

@@ -33,7 +33,7 @@ pub struct Evaluation {
     pub accuracy: Option<f64>,
 }
 
-/// One pass over the training rows.
+/// The steps that go once through the training rows.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Epoch {

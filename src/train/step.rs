@@ -3,7 +3,7 @@
 use super::batching::Batching;
 use super::cluster::Cluster;
 use super::problem::{Problem, StepMemory};
-use super::progress::{Learner, Progress};
+use super::progress::{Progress, TrainState};
 use super::settings::Settings;
 use crate::array::RowSelection;
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ pub(super) struct Stepper<'r> {
     pub memory: &'r mut StepMemory,
     pub cluster: &'r mut Cluster,
     settings: &'r Settings,
-    passes: Batching,
+    micro_batches: Batching,
     /// For each parameter, how its gradient is streamed into the optimizer, if it is.
     streamed: Vec<Option<StreamedGradient>>,
     keep: Keep,
@@ -52,13 +52,14 @@ impl<'r> Stepper<'r> {
             }
         }
         cluster.plan_exchange(graph, optimizer);
-        let passes = Batching { size: settings.batch_size, min_rows: graph.min_training_rows() };
+        let micro_batches =
+            Batching { size: settings.batch_size, min_rows: graph.min_training_rows() };
         Ok(Self {
             problem,
             memory,
             cluster,
             settings,
-            passes,
+            micro_batches,
             streamed,
             keep: Keep::ForBackward { streams },
         })
@@ -66,7 +67,7 @@ impl<'r> Stepper<'r> {
 
     /// Returns how an epoch is cut into steps.
     pub fn steps(&self) -> Batching {
-        Batching { size: self.settings.step_rows(), ..self.passes }
+        Batching { size: self.settings.step_rows(), ..self.micro_batches }
     }
 
     /// Updates the weights from these rows, and returns their loss. An error in the data or the
@@ -74,7 +75,7 @@ impl<'r> Stepper<'r> {
     pub fn step(
         &mut self,
         graph: &mut Graph,
-        learner: &mut Learner<'_>,
+        state: &mut TrainState<'_>,
         rows: &[u32],
         learning_rate: f32,
     ) -> Result<f64> {
@@ -83,7 +84,7 @@ impl<'r> Stepper<'r> {
         let mut chooser = std::mem::take(&mut self.memory.chooser);
         let loss = chooser.run(limit, work, |threads| {
             self.problem.threads = threads;
-            self.step_on_threads(graph, learner, rows, learning_rate)
+            self.step_on_threads(graph, state, rows, learning_rate)
         });
         (self.memory.chooser, self.problem.threads) = (chooser, limit);
         loss
@@ -92,11 +93,11 @@ impl<'r> Stepper<'r> {
     fn step_on_threads(
         &mut self,
         graph: &mut Graph,
-        learner: &mut Learner<'_>,
+        state: &mut TrainState<'_>,
         rows: &[u32],
         learning_rate: f32,
     ) -> Result<f64> {
-        let progress = &learner.progress;
+        let progress = &state.progress;
         self.compute_gradients(graph, rows, progress)?;
         let loss = self.problem.loss(&self.memory.losses);
         if let Some(quantity) = self.first_non_finite(loss) {
@@ -111,7 +112,7 @@ impl<'r> Stepper<'r> {
             let gradients = &mut self.memory.gradients;
             gradients.clip(self.cluster.norm(gradients), max_norm);
         }
-        self.update(graph, &mut *learner.optimizer, learning_rate)?;
+        self.update(graph, &mut *state.optimizer, learning_rate)?;
         Ok(loss)
     }
 
@@ -121,15 +122,15 @@ impl<'r> Stepper<'r> {
         rows: &[u32],
         progress: &Progress,
     ) -> Result<()> {
-        let Self { problem, memory, cluster, settings, passes, .. } = self;
-        let share = cluster.ranks.share(rows.len(), passes.min_rows);
+        let Self { problem, memory, cluster, settings, micro_batches, .. } = self;
+        let share = cluster.ranks.share(rows.len(), micro_batches.min_rows);
         let (mut first_row, own) = (share.start, RowSelection::List(&rows[share]));
         let examples =
             Key::new(settings.seed, Purpose::Examples).child(progress.epochs.len() as u64);
         problem.plan(graph, memory, self.keep)?;
         // Every rank pads to the longest row of the whole step, as one process would.
-        problem.feed.fit_shapes(&mut memory.batch, &RowSelection::List(rows))?;
-        problem.gather(graph, memory, &own, *passes, Some(examples))?;
+        problem.loader.fit_shapes(&mut memory.batch, &RowSelection::List(rows))?;
+        problem.gather(graph, memory, &own, *micro_batches, Some(examples))?;
         cluster.ranks.sum(memory.losses.iter_mut().map(|loss| &mut loss.denominator))?;
         if problem.drops_weightless && cluster.ranks.count() > 1 {
             let kept = cluster.ranks.concatenate(&[memory.rows.len() as f64])?;
@@ -143,7 +144,7 @@ impl<'r> Stepper<'r> {
         memory.executor.gradients.clear();
         // Where no target counts, even decay and momentum must leave the weights alone.
         if memory.losses.iter().any(|loss| loss.denominator != 0.0) {
-            problem.learn(graph, memory, *passes, mode, progress)?;
+            problem.learn(graph, memory, *micro_batches, mode, progress)?;
         }
         cluster.sum_step(memory)
     }

@@ -9,7 +9,7 @@ use super::cluster::Cluster;
 use super::metric::Metric;
 use super::objective::Objective;
 use super::problem::StepMemory;
-use super::progress::{Learner, Progress};
+use super::progress::{Progress, TrainState};
 use super::report::{Callback, Control, Epoch, Evaluation, Event, Step};
 use super::settings::Settings;
 use crate::data::Dataset;
@@ -41,7 +41,7 @@ pub struct Trainer<'a> {
     pub(super) validation: Option<Validation<'a>>,
     pub(super) metric: Option<Metric<'a>>,
     pub(super) callbacks: Vec<Callback<'a>>,
-    pub(super) learner: Learner<'a>,
+    pub(super) state: TrainState<'a>,
     pub(super) checkpoints: Checkpoints,
     pub(super) cluster: Cluster,
     pub(super) memory: StepMemory,
@@ -70,7 +70,7 @@ impl<'a> Trainer<'a> {
             validation: None,
             metric: None,
             callbacks: Vec::new(),
-            learner: Learner { optimizer: Box::new(optimizer), schedule, progress },
+            state: TrainState { optimizer: Box::new(optimizer), schedule, progress },
             checkpoints: Checkpoints::default(),
             cluster: Cluster::default(),
             memory: StepMemory::default(),
@@ -121,7 +121,7 @@ impl<'a> Trainer<'a> {
     /// fallen to 0 is an error: before the first step or, where a callback or early stopping may end
     /// the call sooner, once most of the steps that it has taken were such.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
-        self.learner.schedule = schedule;
+        self.state.schedule = schedule;
         self
     }
 
@@ -187,7 +187,7 @@ impl<'a> Trainer<'a> {
 
     /// Gives the inputs, except indices and masks, and the regression targets mean 0 and
     /// deviation 1 over the training rows. The network keeps the scaling, also in its file, so it takes
-    /// and predicts the user's units. A network that has a scaling is not given a new one. All steps
+    /// and predicts the user's units. A network that has a scaling is not given a new one. All positions
     /// along a free axis share one scaling, and padding is left alone.
     ///
     /// What reads an input decides whether it is a mask, never its values. It is one if a layer takes
@@ -333,8 +333,8 @@ impl fmt::Debug for Trainer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Trainer");
         fields
-            .field("optimizer", &self.learner.optimizer.state().name)
+            .field("optimizer", &self.state.optimizer.state().name)
             .field("settings", &self.settings);
-        fields.field("steps", &self.learner.progress.steps).finish_non_exhaustive()
+        fields.field("steps", &self.state.progress.steps).finish_non_exhaustive()
     }
 }

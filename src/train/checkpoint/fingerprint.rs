@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::kernels::simd;
 use crate::memory::filled;
 use crate::threads::Threads;
-use crate::train::feed::{Batch, Feed};
+use crate::train::loader::{Batch, DataLoader};
 
 /// The sample of arrays holds about this many values, and so is all of a small data set.
 const SAMPLED_VALUES: usize = 1 << 18;
@@ -26,7 +26,7 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     /// `data` has all the rows that `fit` was given, and `training` those that are not held out.
-    pub(in crate::train) fn of(data: &Dataset<'_>, training: &Feed<'_>) -> Result<Self> {
+    pub(in crate::train) fn of(data: &Dataset<'_>, training: &DataLoader<'_>) -> Result<Self> {
         let whole = data.source.is_none().then(|| hash_arrays(data, |_| true)).transpose()?;
         Ok(Self { sample: hash_sample(training)?, whole })
     }
@@ -107,23 +107,24 @@ fn encode<'a, const SIZE: usize>(
     encoded
 }
 
-fn hash_sample(feed: &Feed<'_>) -> Result<Option<u32>> {
-    let feed = feed.as_given();
-    let all = feed.data.own_rows();
+fn hash_sample(loader: &DataLoader<'_>) -> Result<Option<u32>> {
+    let loader = loader.as_given();
+    let all = loader.data.own_rows();
     let width =
-        feed.fields.iter().map(|field| field.example.elements()).fold(0, usize::saturating_add);
-    let wanted = if feed.data.source.is_some() { 0 } else { SAMPLED_VALUES / width };
+        loader.fields.iter().map(|field| field.example.elements()).fold(0, usize::saturating_add);
+    let wanted = if loader.data.source.is_some() { 0 } else { SAMPLED_VALUES / width };
     let count = wanted.max(MIN_SAMPLED_ROWS).min(all.len());
     let sample: Vec<_> = (0..count).map(|at| all.get(at * all.len() / count) as u32).collect();
 
     // An augmentation adds a field of weights that are all 1, which is no other data.
-    let fields = feed.target_field(feed.outputs.len()) + usize::from(feed.data.weights.is_some());
+    let fields =
+        loader.target_field(loader.outputs.len()) + usize::from(loader.data.weights.is_some());
     let mut batch = Batch::default();
     let mut hash = || {
         let mut crc = Hasher::new();
         for rows in sample.chunks(wanted.max(1)).map(RowSelection::List) {
-            feed.fit_shapes(&mut batch, &rows)?;
-            feed.gather(&mut batch, &rows, None, Threads::ONE)?;
+            loader.fit_shapes(&mut batch, &rows)?;
+            loader.gather(&mut batch, &rows, None, Threads::ONE)?;
             for gathered in &batch.fields[..fields] {
                 gathered.values.values().iter().for_each(|value| crc.update(&value.to_le_bytes()));
             }
@@ -131,5 +132,5 @@ fn hash_sample(feed: &Feed<'_>) -> Result<Option<u32>> {
         Result::<_>::Ok(crc.finalize())
     };
     let first = hash()?;
-    Ok((feed.data.source.is_none() || hash()? == first).then_some(first))
+    Ok((loader.data.source.is_none() || hash()? == first).then_some(first))
 }

@@ -13,7 +13,7 @@ pub(super) use recipe::Recipe;
 pub(super) use record::Identity;
 use record::{AVERAGE_GROUP, BEST_GROUP, ResumeRecord, TRAINER_KEY, TrainerRecord};
 
-use super::progress::{EndedCall, EpochLog, Learner, Progress};
+use super::progress::{EndedCall, EpochLog, Progress, TrainState};
 use super::report::History;
 use super::settings::Settings;
 use super::weights::WeightCopy;
@@ -78,7 +78,7 @@ impl Checkpoints {
     pub fn start(
         &mut self,
         network: &mut Network,
-        learner: &mut Learner<'_>,
+        state: &mut TrainState<'_>,
         call: &CallOfFit<'_>,
         notices: &mut Vec<String>,
     ) -> Result<Start> {
@@ -101,23 +101,23 @@ impl Checkpoints {
         let repeats = |progress: &Progress| {
             progress.earlier_calls.get(skipped).is_some_and(|earlier| call.repeats(earlier))
         };
-        if self.identity.is_none() && skipped > 0 && repeats(&learner.progress) {
+        if self.identity.is_none() && skipped > 0 && repeats(&state.progress) {
             return Ok(Start::Skipped);
         }
         let (is_first, mut start) = (self.identity.is_none(), Start::New);
         if is_first && path.try_exists().map_err(|cause| Error::io(path, cause))? {
             let file = TensorFile::open(path)?;
-            let saved = SavedRun::read(&file, network, learner)?;
+            let saved = SavedRun::read(&file, network, state)?;
             if repeats(&saved.progress) {
-                saved.apply(network, learner);
+                saved.apply(network, state);
                 return Ok(Start::Skipped);
             }
             saved.compare(&file, network, call, notices)?;
-            saved.apply(network, learner);
+            saved.apply(network, state);
             start = Start::Resumed;
         } else if is_first {
-            learner.progress.earlier_calls.clear();
-            learner.progress.call.ended = None;
+            state.progress.earlier_calls.clear();
+            state.progress.call.ended = None;
         }
         self.identity = Some(call.identity);
         Ok(start)
@@ -158,11 +158,11 @@ impl Checkpoints {
     pub fn write(
         &self,
         network: &Network,
-        learner: &Learner<'_>,
+        state: &TrainState<'_>,
         settings: &Settings,
     ) -> Result<()> {
         match self.path.as_ref().zip(self.identity) {
-            Some((path, identity)) => contents(network, learner, settings, identity)?.save(path),
+            Some((path, identity)) => contents(network, state, settings, identity)?.save(path),
             None => Ok(()),
         }
     }
@@ -177,11 +177,11 @@ pub(super) struct SavedRun {
 }
 
 impl SavedRun {
-    pub fn read(file: &TensorFile<'_>, network: &Network, learner: &Learner<'_>) -> Result<Self> {
+    pub fn read(file: &TensorFile<'_>, network: &Network, state: &TrainState<'_>) -> Result<Self> {
         let Some(record) = file.record::<TrainerRecord>(TRAINER_KEY)? else {
             return Err(file.wrong("it is not a checkpoint that a `Trainer` wrote"));
         };
-        let snapshot = Snapshot::read(file, network, learner.optimizer.state())?;
+        let snapshot = Snapshot::read(file, network, state.optimizer.state())?;
         let (identity, resume) = (record.identity, file.record(RESUME_KEY)?.unwrap_or_default());
         if !record.is_consistent(&resume) {
             return Err(file.wrong("the counts of steps, epochs and rows contradict each other"));
@@ -252,20 +252,20 @@ impl SavedRun {
         recipe.difference(&call.recipe)
     }
 
-    pub fn apply(self, network: &mut Network, learner: &mut Learner<'_>) {
-        (learner.progress, learner.schedule.plateau) = (self.progress, self.plateau);
-        self.snapshot.apply(network, learner.optimizer.state_mut());
+    pub fn apply(self, network: &mut Network, state: &mut TrainState<'_>) {
+        (state.progress, state.schedule.plateau) = (self.progress, self.plateau);
+        self.snapshot.apply(network, state.optimizer.state_mut());
     }
 }
 
 /// Puts together the checkpoint of a run.
 pub(super) fn contents<'a>(
     network: &'a Network,
-    learner: &'a Learner<'_>,
+    state: &'a TrainState<'_>,
     settings: &Settings,
     identity: Identity,
 ) -> Result<TensorFileWriter<'a>> {
-    let Learner { optimizer, schedule, progress } = learner;
+    let TrainState { optimizer, schedule, progress } = state;
     let mut writer = TensorFileWriter::of_training(network, optimizer.state())?;
     let best = progress.call.best.as_ref().map(|best| &best.weights);
     let average = progress.average.as_ref().map(|average| &average.weights);

@@ -11,7 +11,7 @@ use crate::random::Key;
 use crate::threads::Threads;
 use crate::train::objective::Term;
 use crate::train::problem::Problem;
-use crate::train::progress::Learner;
+use crate::train::progress::TrainState;
 use crate::train::settings::Settings;
 
 /// A user's loss is tried on at least this many outputs.
@@ -27,13 +27,13 @@ pub(crate) struct Recipe(BTreeMap<String, String>);
 
 impl Recipe {
     pub(in crate::train) fn of(
-        learner: &Learner<'_>,
+        state: &TrainState<'_>,
         settings: &Settings,
         training: &Problem<'_>,
     ) -> Self {
-        let optimizer = learner.optimizer.state();
+        let optimizer = state.optimizer.state();
         let epochs = settings.epochs as u64;
-        let data = training.feed.data;
+        let data = training.loader.data;
         let steps_per_epoch = data.rows().div_ceil(settings.step_rows()) as u64;
         let steps = steps_per_epoch.saturating_mul(epochs);
         let describe = |term: &Term<'_>| {
@@ -47,12 +47,12 @@ impl Recipe {
         let losses: Vec<_> = training.terms.iter().map(describe).collect();
         let entries = [
             ("loss", losses.join(" + ")),
-            ("optimizer's configuration", learner.optimizer.saved_settings()),
+            ("optimizer's configuration", state.optimizer.saved_settings()),
             ("L1 decay", optimizer.l1_decay.to_string()),
             ("L2 decay", optimizer.l2_decay.to_string()),
             ("decay of vectors", optimizer.decays_vectors.to_string()),
             ("treatment of a table's other rows", format!("{:?}", optimizer.idle_rows)),
-            ("schedule", learner.schedule.saved_settings(steps, epochs)),
+            ("schedule", state.schedule.saved_settings(steps, epochs)),
             ("number of augmentations", data.augmentations.len().to_string()),
             ("augmentation of images", format!("{:?}", data.image_changes)),
             ("patience", format!("{:?}", settings.patience)),
@@ -101,9 +101,10 @@ fn loss_of(problem: &Problem<'_>, term: &Term<'_>) -> String {
 /// those. They fit logits, probabilities, labels, counts and amounts alike.
 fn trial_sum(problem: &Problem<'_>, term: &Term<'_>) -> Option<f64> {
     let largest = problem.output_shapes[term.target];
-    let target_len = problem.feed.fields[problem.feed.target_field(term.target)].example.elements();
+    let target_len =
+        problem.loader.fields[problem.loader.target_field(term.target)].example.elements();
     // A score for each pair of rows needs the batch that its shape was inferred for.
-    let rows = match problem.feed.is_own_place(term.target) {
+    let rows = match problem.loader.is_own_place(term.target) {
         true => largest.shape.examples().0,
         false => MIN_TRIAL_VALUES.div_ceil(largest.shape.examples().1.max(1)),
     };

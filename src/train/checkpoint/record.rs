@@ -141,8 +141,8 @@ impl Identity {
         validation: Option<&Problem<'_>>,
     ) -> Self {
         let Settings { seed, batch_size, accumulation, shuffle, standardize, .. } = *settings;
-        let (rows, targets) = (training.feed.data.rows(), training.terms.len());
-        let validation_rows = validation.map_or(0, |task| task.feed.data.rows());
+        let (rows, targets) = (training.loader.data.rows(), training.terms.len());
+        let validation_rows = validation.map_or(0, |task| task.loader.data.rows());
         Self {
             seed,
             batch_size,
@@ -152,7 +152,7 @@ impl Identity {
             rows,
             validation_rows,
             targets,
-            groups_by_length: training.feed.data.groups_by_length,
+            groups_by_length: training.loader.data.groups_by_length,
         }
     }
 

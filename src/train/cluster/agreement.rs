@@ -7,7 +7,7 @@ use crate::network::Network;
 use crate::optim::Sealed;
 use crate::train::checkpoint::{CallOfFit, Checkpoints, SavedRun, Start, contents, hash_arrays};
 use crate::train::problem::Problem;
-use crate::train::progress::{Learner, PartialEpoch};
+use crate::train::progress::{PartialEpoch, TrainState};
 
 /// Something that all ranks must agree on, and its value on this one.
 type Fact = (String, String);
@@ -15,13 +15,13 @@ type Fact = (String, String);
 /// Finds out how a call begins, on any number of ranks. Only rank 0 looks for a checkpoint.
 pub(in crate::train) fn start_together(
     ranks: Ranks,
-    (network, learner): (&mut Network, &mut Learner<'_>),
+    (network, state): (&mut Network, &mut TrainState<'_>),
     checkpoints: &mut Checkpoints,
     (call, training): (&CallOfFit<'_>, &Problem<'_>),
     notices: &mut Vec<String>,
 ) -> Result<Start> {
     let Some(world) = ranks.several() else {
-        return checkpoints.start(network, learner, call, notices);
+        return checkpoints.start(network, state, call, notices);
     };
     let CallOfFit { settings, identity, .. } = *call;
     let from_first = |mut bytes| {
@@ -29,7 +29,7 @@ pub(in crate::train) fn start_together(
         world.broadcast(0, &mut bytes);
         Ok::<_, Error>(bytes)
     };
-    let own = facts(network, learner, checkpoints, call, training)?;
+    let own = facts(network, state, checkpoints, call, training)?;
     let first = from_first(serde_json::to_vec(&own).map_err(Error::other)?)?;
     compare(world.rank(), &own, &serde_json::from_slice::<Vec<_>>(&first).map_err(Error::other)?)?;
     world.roll_call(None)?;
@@ -37,19 +37,19 @@ pub(in crate::train) fn start_together(
     const STARTS: [Start; 3] = [Start::New, Start::Resumed, Start::Skipped];
     let mut place = 0.0;
     if world.rank() == 0 {
-        let start = checkpoints.start(network, learner, call, notices)?;
+        let start = checkpoints.start(network, state, call, notices)?;
         place = STARTS.iter().take_while(|&&other| other != start).count() as f64;
         // A partial epoch of other data is about to be dropped, and a checkpoint cannot hold one.
-        let current = &mut learner.progress.current;
-        if !current.is_of(training.feed.data.rows(), training.terms.len()) {
+        let current = &mut state.progress.current;
+        if !current.is_of(training.loader.data.rows(), training.terms.len()) {
             *current = PartialEpoch::default();
         }
-        from_first(contents(network, learner, settings, identity)?.to_bytes()?)?;
+        from_first(contents(network, state, settings, identity)?.to_bytes()?)?;
     } else {
         let saved =
-            SavedRun::read(&TensorFile::from_bytes(&from_first(Vec::new())?)?, network, learner)?;
+            SavedRun::read(&TensorFile::from_bytes(&from_first(Vec::new())?)?, network, state)?;
         saved.snapshot.apply_tuning(network);
-        saved.apply(network, learner);
+        saved.apply(network, state);
     }
     ranks.sum([&mut place])?;
     Ok(STARTS[place as usize])
@@ -58,7 +58,7 @@ pub(in crate::train) fn start_together(
 /// Each list comes after its length, so the first difference is between facts of one name.
 fn facts(
     network: &Network,
-    learner: &Learner<'_>,
+    state: &TrainState<'_>,
     checkpoints: &Checkpoints,
     call: &CallOfFit<'_>,
     training: &Problem<'_>,
@@ -72,14 +72,14 @@ fn facts(
     facts.extend(call.identity.settings().map(|(name, value)| (name.to_owned(), value)));
 
     let (optimizer, elementwise) =
-        (learner.optimizer.state(), learner.optimizer.is_elementwise(Sealed));
-    let widths = training.feed.fields.iter().map(|field| field.example.elements());
+        (state.optimizer.state(), state.optimizer.is_elementwise(Sealed));
+    let widths = training.loader.fields.iter().map(|field| field.example.elements());
     // A rank reads only its own share of a mapped file, so that cannot be compared.
-    let checksum = hash_arrays(training.feed.data, |array| array.is_in_memory())?;
+    let checksum = hash_arrays(training.loader.data, |array| array.is_in_memory())?;
     facts.extend([
         fact("list of an example's widths", widths.collect::<Vec<_>>()),
-        fact("list of outputs with targets", &training.feed.outputs),
-        fact("list of links", &training.feed.links),
+        fact("list of outputs with targets", &training.loader.outputs),
+        fact("list of links", &training.loader.links),
         fact("checksum of the data", checksum),
         fact("optimizer", (optimizer.name, optimizer.moment_count, elementwise)),
         fact("number of epochs", call.settings.epochs),

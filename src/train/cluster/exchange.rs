@@ -84,7 +84,12 @@ impl Cluster {
             let (Some(values), Some(part)) = (gradient.written_mut(), part) else { continue };
             let received = &mut self.received.values_mut()[..part.len()];
             for (to, from) in partners(world) {
-                world.pass(&values[part_of(values.len(), to, world.count())], to, received, from);
+                world.send_receive(
+                    &values[part_of(values.len(), to, world.count())],
+                    to,
+                    received,
+                    from,
+                );
                 add_rows(Threads::ONE, &mut values[part.clone()], received);
             }
         }
@@ -98,7 +103,7 @@ impl Cluster {
         for (to, from) in partners(world) {
             let parts = [part.clone(), part_of(values.len(), from, world.count())];
             let [own, theirs] = values.get_disjoint_mut(parts).expect("parts do not overlap");
-            world.pass(own, to, theirs, from);
+            world.send_receive(own, to, theirs, from);
         }
     }
 }

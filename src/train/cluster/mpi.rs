@@ -165,7 +165,7 @@ impl World for Mpi {
         sum(own, sums);
     }
 
-    fn pass(&self, sent: &[f32], to: usize, received: &mut [f32], from: usize) {
+    fn send_receive(&self, sent: &[f32], to: usize, received: &mut [f32], from: usize) {
         with_membership(|membership| {
             let world = membership.private.get_or_init(|| world().duplicate());
             let [to, from] = [to, from].map(|rank| world.process_at_rank(rank as Count));

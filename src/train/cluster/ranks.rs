@@ -36,7 +36,7 @@ pub(crate) trait World: Sync {
     fn sum_values(&self, own: &[f32], sums: &mut [f32]);
 
     /// Sends to one rank while it receives from another.
-    fn pass(&self, sent: &[f32], to: usize, received: &mut [f32], from: usize);
+    fn send_receive(&self, sent: &[f32], to: usize, received: &mut [f32], from: usize);
 }
 
 /// Returns one of `count` consecutive parts of `0..len`, which differ in length by one at most.

@@ -10,7 +10,7 @@ use super::checkpoint::{Checkpoints, Start};
 use super::metric::{Metric, score};
 use super::objective::Ratio;
 use super::problem::Problem;
-use super::progress::{Learner, PartialEpoch};
+use super::progress::{PartialEpoch, TrainState};
 use super::report::{Callback, Control, Epoch, Evaluation, Event, History, Step};
 use super::settings::Settings;
 use super::step::Stepper;
@@ -25,7 +25,7 @@ const SAME_SCORE: f64 = 1e-5;
 /// The epochs of one call of `fit`.
 pub(super) struct EpochLoop<'r, 'a> {
     pub network: &'r mut Network,
-    pub learner: &'r mut Learner<'a>,
+    pub state: &'r mut TrainState<'a>,
     pub stepper: Stepper<'r>,
     pub validation: Option<Problem<'r>>,
     pub metric: Option<&'r mut Metric<'a>>,
@@ -42,7 +42,7 @@ pub(super) struct EpochLoop<'r, 'a> {
 impl EpochLoop<'_, '_> {
     pub fn finish_call(mut self, start: Start) -> Result<History> {
         if !self.settings.may_end_early()
-            && !self.learner.progress.call_is_over(self.settings.epochs, None)
+            && !self.state.progress.call_is_over(self.settings.epochs, None)
         {
             self.timetable().check_plan()?;
         }
@@ -56,20 +56,18 @@ impl EpochLoop<'_, '_> {
     }
 
     fn timetable(&self) -> Timetable<'_> {
-        let Learner { schedule, progress, .. } = &*self.learner;
-        Timetable::new(schedule, progress, self.settings, self.stepper.problem.feed.data.rows())
+        let TrainState { schedule, progress, .. } = &*self.state;
+        Timetable::new(schedule, progress, self.settings, self.stepper.problem.loader.data.rows())
     }
 
     fn epochs(&mut self) -> Result<History> {
         let Settings { epochs, patience, .. } = *self.settings;
         self.stepper.memory.lone_rows = 0;
         let mut control = self.report_epoch()?;
-        while control == Control::Continue && !self.learner.progress.call_is_over(epochs, patience)
-        {
+        while control == Control::Continue && !self.state.progress.call_is_over(epochs, patience) {
             control = self.epoch()?;
         }
-        let (progress, mut notices) =
-            (&mut self.learner.progress, std::mem::take(&mut self.notices));
+        let (progress, mut notices) = (&mut self.state.progress, std::mem::take(&mut self.notices));
         let interrupted = !progress.call_is_over(epochs, patience);
         let best_epoch =
             if interrupted { None } else { progress.hand_over_weights(&mut self.network.graph) };
@@ -88,10 +86,10 @@ impl EpochLoop<'_, '_> {
     /// early stopping and plateaus must not compare with the old figures.
     fn measure_again(&mut self) -> Result<()> {
         let differs = |old: f64, new: f64| (old - new).abs() > SAME_SCORE * old.abs();
-        let epochs = self.learner.progress.epochs.len();
-        let Some(last) = self.learner.progress.epochs.last().cloned() else { return Ok(()) };
+        let epochs = self.state.progress.epochs.len();
+        let Some(last) = self.state.progress.epochs.last().cloned() else { return Ok(()) };
         let mut changed = false;
-        if let Some(mut best) = self.learner.progress.call.best.take() {
+        if let Some(mut best) = self.state.progress.call.best.take() {
             best.weights.swap_with(&mut self.network.graph);
             let measured = self.measure(&mut last.clone());
             best.weights.swap_with(&mut self.network.graph);
@@ -100,10 +98,10 @@ impl EpochLoop<'_, '_> {
             {
                 (best.score, best.waits_from, changed) = (score, epochs, true);
             }
-            self.learner.progress.call.best = Some(best);
+            self.state.progress.call.best = Some(best);
             measured?;
         }
-        let Learner { progress, schedule, .. } = &*self.learner;
+        let TrainState { progress, schedule, .. } = &*self.state;
         let has_last_epochs_weights =
             progress.current.rows_done == 0 && epochs > progress.call.first_epoch;
         if has_last_epochs_weights && (changed || schedule.plateau.best.is_some()) {
@@ -111,13 +109,13 @@ impl EpochLoop<'_, '_> {
                 let now = this.measure(&mut last.clone())?;
                 changed |= differs(score(&last, this.metric.as_deref()), now);
                 if changed && this.settings.patience.is_some() {
-                    this.learner.progress.keep_if_best(&this.network.graph, now)?;
+                    this.state.progress.keep_if_best(&this.network.graph, now)?;
                 }
                 Ok(())
             })?;
         }
         if changed {
-            let plateau = &mut self.learner.schedule.plateau;
+            let plateau = &mut self.state.schedule.plateau;
             (plateau.best, plateau.waited) = (None, 0);
             let notice = "the loss, the metric or the validation data is not the checkpoint's, so the best was measured again";
             self.notices.push(notice.to_owned());
@@ -129,19 +127,19 @@ impl EpochLoop<'_, '_> {
         self.start_epoch()?;
         let mut control = Control::Continue;
         while control == Control::Continue
-            && self.learner.progress.current.rows_done < self.order.len()
+            && self.state.progress.current.rows_done < self.order.len()
         {
             let start = Instant::now();
             let step = self.step()?;
-            self.learner.progress.current.seconds += start.elapsed().as_secs_f64();
-            if self.checkpoints.is_due(&self.learner.progress) {
+            self.state.progress.current.seconds += start.elapsed().as_secs_f64();
+            if self.checkpoints.is_due(&self.state.progress) {
                 self.check_weights()?;
                 self.write_checkpoint()?;
             }
             control = self.ask(&Event::Step(&step))?;
         }
         self.check_weights()?;
-        if self.learner.progress.current.rows_done == self.order.len() {
+        if self.state.progress.current.rows_done == self.order.len() {
             self.with_average(Self::end_epoch)?;
         }
         self.write_checkpoint()?;
@@ -151,31 +149,31 @@ impl EpochLoop<'_, '_> {
     /// Tells the callbacks of the last epoch, unless they have heard of it. The checkpoint is written
     /// before and after, so that a run which dies in a callback repeats only that.
     fn report_epoch(&mut self) -> Result<Control> {
-        let progress = &self.learner.progress;
+        let progress = &self.state.progress;
         let Some(epoch) = progress.epochs.last().filter(|_| progress.epoch_is_unreported).cloned()
         else {
             return Ok(Control::Continue);
         };
         let control = self.with_average(|this| this.ask(&Event::Epoch(&epoch)))?;
-        self.learner.progress.epoch_is_unreported = false;
+        self.state.progress.epoch_is_unreported = false;
         self.write_checkpoint()?;
         Ok(control)
     }
 
     /// The order is a function of the seed and the epoch, so an epoch can go on from any row.
     fn start_epoch(&mut self) -> Result<()> {
-        let epoch = self.learner.progress.epochs.len() as u64;
+        let epoch = self.state.progress.epochs.len() as u64;
         let key = self
             .settings
             .shuffle
             .then(|| Key::new(self.settings.seed, Purpose::Shuffle).child(epoch));
-        self.stepper.problem.feed.data.epoch_order(
+        self.stepper.problem.loader.data.epoch_order(
             &mut self.order,
             key,
             self.settings.step_rows(),
         )?;
         let (current, targets) =
-            (&mut self.learner.progress.current, self.stepper.problem.terms.len());
+            (&mut self.state.progress.current, self.stepper.problem.terms.len());
         if !current.is_of(self.order.len(), targets) {
             let losses = vec![Ratio::default(); targets];
             *current = PartialEpoch { rows: self.order.len(), losses, ..PartialEpoch::default() };
@@ -184,19 +182,19 @@ impl EpochLoop<'_, '_> {
     }
 
     fn step(&mut self) -> Result<Step> {
-        let progress = &self.learner.progress;
+        let progress = &self.state.progress;
         let (steps, epochs) = (progress.steps, progress.epochs.len());
         let learning_rate =
-            self.learner.schedule.rate_after(self.learner.optimizer.learning_rate(), steps, epochs);
+            self.state.schedule.rate_after(self.state.optimizer.learning_rate(), steps, epochs);
         require::non_negative("the scheduled learning rate", learning_rate)?;
         if self.settings.may_end_early() {
             self.timetable().check_so_far(steps)?;
         }
         let span = self.stepper.steps().batch_at(progress.current.rows_done, self.order.len());
         let (graph, rows) = (&mut self.network.graph, &self.order[span.clone()]);
-        let loss = self.stepper.step(graph, self.learner, rows, learning_rate)?;
+        let loss = self.stepper.step(graph, self.state, rows, learning_rate)?;
 
-        let (progress, memory) = (&mut self.learner.progress, &*self.stepper.memory);
+        let (progress, memory) = (&mut self.state.progress, &*self.stepper.memory);
         let current = &mut progress.current;
         current.losses.iter_mut().zip(&memory.losses).for_each(|(total, &loss)| total.add(loss));
         current.multiplications = current.multiplications.saturating_add(memory.multiplications);
@@ -219,7 +217,7 @@ impl EpochLoop<'_, '_> {
     /// Runs `action` while the network holds the average of its weights, if there is one.
     fn with_average<R>(&mut self, action: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let swap = |this: &mut Self| {
-            if let Some(average) = &mut this.learner.progress.average {
+            if let Some(average) = &mut this.state.progress.average {
                 average.weights.swap_with(&mut this.network.graph);
             }
         };
@@ -230,7 +228,7 @@ impl EpochLoop<'_, '_> {
     }
 
     fn end_epoch(&mut self) -> Result<()> {
-        let progress = &self.learner.progress;
+        let progress = &self.state.progress;
         let PartialEpoch { rows, ref losses, learning_rate, seconds, multiplications, .. } =
             progress.current;
         let mut epoch = Epoch {
@@ -245,7 +243,7 @@ impl EpochLoop<'_, '_> {
             multiplications,
         };
         let score = self.measure(&mut epoch)?;
-        let Learner { progress, schedule, .. } = &mut *self.learner;
+        let TrainState { progress, schedule, .. } = &mut *self.state;
         progress.current = PartialEpoch::default();
         progress.epochs.push(epoch);
         progress.epoch_is_unreported = self.has_epoch_callback;
@@ -274,7 +272,7 @@ impl EpochLoop<'_, '_> {
         let (ranks, memory) = (self.stepper.cluster.ranks, &mut *self.stepper.memory);
         let mut measure = || {
             let size = problem.evaluation_rows(graph, memory, self.settings.batch_size)?;
-            let rows = problem.feed.data.own_rows();
+            let rows = problem.loader.data.own_rows();
             problem.measure(graph, memory, &rows.part(ranks.share_batches(rows.len(), size)), size)
         };
         let mut totals = measure().map_err(|error| error.within("validation"))?;
@@ -288,14 +286,14 @@ impl EpochLoop<'_, '_> {
 
     fn write_checkpoint(&mut self) -> Result<()> {
         if self.checkpoints.path().is_some() {
-            self.stepper.cluster.join_moments(&mut *self.learner.optimizer)?;
+            self.stepper.cluster.join_moments(&mut *self.state.optimizer)?;
         }
-        self.checkpoints.write(self.network, self.learner, self.settings)
+        self.checkpoints.write(self.network, self.state, self.settings)
     }
 
     /// An overflow in the last update shows in no loss yet.
     fn check_weights(&mut self) -> Result<()> {
-        let (graph, optimizer) = (&self.network.graph, &mut self.learner.optimizer);
+        let (graph, optimizer) = (&self.network.graph, &mut self.state.optimizer);
         // A moment that is infinite would keep its weight from ever moving again.
         let checks_moments = optimizer.is_elementwise(Sealed);
         let names = &graph.wiring.param_names;
@@ -311,7 +309,7 @@ impl EpochLoop<'_, '_> {
     }
 
     fn diverged(&self, quantity: String) -> Error {
-        let progress = &self.learner.progress;
+        let progress = &self.state.progress;
         Error::Diverged {
             step: progress.steps,
             epoch: progress.epochs.len() + 1,
@@ -323,7 +321,7 @@ impl EpochLoop<'_, '_> {
     /// Returns the answer of the callbacks of all ranks, and remembers if that is to finish.
     fn ask(&mut self, event: &Event<'_>) -> Result<Control> {
         let control = self.stepper.cluster.ranks.vote(self.tell(event)?)?;
-        self.learner.progress.call.is_finished |= control == Control::Finish;
+        self.state.progress.call.is_finished |= control == Control::Finish;
         Ok(control)
     }
 

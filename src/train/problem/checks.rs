@@ -21,7 +21,7 @@ impl Problem<'_> {
             }
         }
         let index_counts = graph.index_counts();
-        for (field, input) in self.feed.wiring.inputs.iter().enumerate() {
+        for (field, input) in self.loader.wiring.inputs.iter().enumerate() {
             if let Some(count) = index_counts[input.node] {
                 self.check_indices(field, count).map_err(|error| error.within(input))?;
             }
@@ -31,12 +31,12 @@ impl Problem<'_> {
 
     /// Checks that an input which is in memory holds indices below `count`.
     fn check_indices(&self, input: usize, count: usize) -> Result<()> {
-        let field = &self.feed.fields[input];
+        let field = &self.loader.fields[input];
         let Some(array) = field.array.filter(|array| array.is_in_memory()) else { return Ok(()) };
         let mut exact = Buffer::default();
-        for_chunks(array, self.feed.data.own_rows(), |rows, rounded| {
+        for_chunks(array, self.loader.data.own_rows(), |rows, rounded| {
             let mut values = rounded;
-            if self.feed.wiring.inputs[input].holds_long_indices() {
+            if self.loader.wiring.inputs[input].holds_long_indices() {
                 field.read(rows.clone(), None, exact.resize(values.len(), "the indices")?)?;
                 values = exact.values();
             }
@@ -47,7 +47,7 @@ impl Problem<'_> {
 
     /// Finds out now, and not after the first epoch, that no row in memory has a weight.
     pub fn check_some_weight(&self) -> Result<()> {
-        let data = self.feed.data;
+        let data = self.loader.data;
         let Some(weights) = data.weights.as_deref().filter(|_| data.source.is_none()) else {
             return Ok(());
         };
@@ -61,11 +61,11 @@ impl Problem<'_> {
 
     /// Refuses targets that would fill their output in the wrong order.
     fn check_axes(&self, target: usize) -> Result<()> {
-        let field = &self.feed.fields[self.feed.target_field(target)];
+        let field = &self.loader.fields[self.loader.target_field(target)];
         let output = self.output_shapes[target];
         if field.lengths().is_some_and(|lengths| !output.lies_as_rows(lengths.step_len)) {
             return Err(Error::invalid(
-                "`Ragged` targets have their steps before their values, and the output of a \
+                "`Ragged` targets have their positions before their values, and the output of a \
                  convolution after them: end the network with a `Permute`",
             ));
         }
@@ -73,8 +73,8 @@ impl Problem<'_> {
     }
 
     fn check_targets(&self, term: &Term<'_>) -> Result<()> {
-        let place = self.feed.target_field(term.target);
-        let field = &self.feed.fields[place];
+        let place = self.loader.target_field(term.target);
+        let field = &self.loader.fields[place];
         let output = self.output_shapes[term.target];
         let loss = &*term.objective.loss;
         let may_be_flattened = loss.link() == Some(Link::Softmax)
@@ -88,8 +88,8 @@ impl Problem<'_> {
             }
             // Each chunk of such targets comes padded to its own longest.
             if let Some(lengths) = field.lengths().filter(|_| shape.len() > 1) {
-                let step_axis = if output.class_axis == 1 && shape.len() > 2 { 2 } else { 1 };
-                shape = shape.with_extent(step_axis, values.len() / rows / lengths.step_len)?;
+                let position_axis = if output.class_axis == 1 && shape.len() > 2 { 2 } else { 1 };
+                shape = shape.with_extent(position_axis, values.len() / rows / lengths.step_len)?;
             }
             let seen = self.seen_output(term, shape, rows)?;
             let targets = Targets::new(seen, values, None, &mut copy, Threads::ONE)?;
@@ -104,10 +104,11 @@ impl Problem<'_> {
         field: usize,
         mut check: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
-        let Some(array) = self.feed.fields[field].array.filter(|array| array.is_in_memory()) else {
+        let Some(array) = self.loader.fields[field].array.filter(|array| array.is_in_memory())
+        else {
             return Ok(());
         };
-        for_chunks(array, self.feed.data.own_rows(), |rows, values| {
+        for_chunks(array, self.loader.data.own_rows(), |rows, values| {
             check(rows.len(), values).map_err(|error| error.map_row(|row| rows.get(row)))
         })
     }

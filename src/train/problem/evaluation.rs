@@ -23,10 +23,10 @@ impl Problem<'_> {
         if !graph.wiring.keeps_rows_apart(self.target_nodes.iter().copied()) {
             return Ok(batch_size);
         }
-        let all = self.feed.data.own_rows();
+        let all = self.loader.data.own_rows();
         let rows = all.len().min(MAX_CHUNK_ROWS);
         self.plan(graph, memory, Keep::Wanted)?;
-        self.feed.fit_shapes(&mut memory.batch, &all)?;
+        self.loader.fit_shapes(&mut memory.batch, &all)?;
         self.fit_plan(graph, memory, rows)?;
         Ok(memory.executor.current_plan().rows_per_chunk(rows))
     }
@@ -43,19 +43,19 @@ impl Problem<'_> {
         let mut totals = vec![Ratio::default(); self.terms.len() + 1];
         self.plan(graph, memory, Keep::Wanted)?;
         for rows in batching.batches(all.len()).map(|batch| all.part(batch)) {
-            self.feed.fit_shapes(&mut memory.batch, &rows)?;
+            self.loader.fit_shapes(&mut memory.batch, &rows)?;
             self.gather(graph, memory, &rows, batching, None)?;
-            let pass = 0..memory.rows.len();
-            if pass.is_empty() {
+            let places = 0..memory.rows.len();
+            if places.is_empty() {
                 continue;
             }
-            self.forward(graph, memory, &pass, &mode)?;
+            self.forward(graph, memory, &places, &mode)?;
             let mut right = Ratio::default();
             for (index, term) in self.terms.iter().enumerate() {
-                let sum = self.loss_sum(graph, memory, term, &pass)?;
+                let sum = self.loss_sum(graph, memory, term, &places)?;
                 totals[index].add(Ratio { sum, ..memory.losses[index] });
                 if right.denominator == 0.0 {
-                    right = self.right_answers(graph, memory, term, &pass)?;
+                    right = self.right_answers(graph, memory, term, &places)?;
                 }
             }
             totals[self.terms.len()].add(right);
@@ -80,12 +80,12 @@ impl Problem<'_> {
         graph: &Graph,
         memory: &mut StepMemory,
         term: &Term<'_>,
-        pass: &Range<usize>,
+        places: &Range<usize>,
     ) -> Result<Ratio> {
         let StepMemory { executor, batch, stem, target_rows, row_copies, .. } = memory;
-        let inputs = self.body_inputs(batch, stem, pass);
+        let inputs = self.body_inputs(batch, stem, places);
         let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
-        let targets = self.targets(executor, batch, term, pass, target_rows)?;
+        let targets = self.targets(executor, batch, term, places, target_rows)?;
         let logits = row_copies.output_rows(output.values, &targets)?;
         Ok(accuracy(&*term.objective.loss, logits, &targets))
     }

@@ -20,7 +20,8 @@ use crate::train::progress::Progress;
 #[derive(Clone, Copy)]
 struct TermPass<'a> {
     term: &'a Term<'a>,
-    rows: &'a Range<usize>,
+    /// The places of its rows in the batch.
+    places: &'a Range<usize>,
     mode: &'a Mode,
     /// The factor on the gradient of the term's sum.
     scale: f32,
@@ -36,9 +37,9 @@ impl Problem<'_> {
         mode: Mode,
         progress: &Progress,
     ) -> Result<()> {
-        for pass in batching.batches(memory.rows.len()) {
-            let mode = Mode { first_row: mode.first_row + pass.start, ..mode };
-            self.forward(graph, memory, &pass, &mode)?;
+        for places in batching.batches(memory.rows.len()) {
+            let mode = Mode { first_row: mode.first_row + places.start, ..mode };
+            self.forward(graph, memory, &places, &mode)?;
             memory.executor.start_backward(graph, false);
             memory.multiplications =
                 memory.multiplications.saturating_add(memory.executor.step_cost(graph).step());
@@ -46,14 +47,14 @@ impl Problem<'_> {
                 let factor = term.objective.factor_after(progress.steps, progress.epochs.len())?;
                 let share = reciprocal(memory.losses[index].denominator);
                 let scale = (f64::from(term.objective.weight) * factor * share) as f32;
-                let pass = TermPass { term, rows: &pass, mode: &mode, scale };
+                let pass = TermPass { term, places: &places, mode: &mode, scale };
                 let sum = match self.stages.heads[term.target] {
                     Some(head) => self.seed_through_head(graph, memory, head, pass)?,
                     None => self.seed_output(graph, memory, pass)?,
                 };
                 memory.losses[index].sum += factor * sum;
             }
-            let inputs = self.body_inputs(&memory.batch, &memory.stem, &pass);
+            let inputs = self.body_inputs(&memory.batch, &memory.stem, &places);
             memory.executor.backward(graph, &inputs, &mode, &mut memory.gradients.params)?;
         }
         Ok(())
@@ -66,7 +67,7 @@ impl Problem<'_> {
         memory: &mut StepMemory,
         pass: TermPass<'_>,
     ) -> Result<f64> {
-        let sum = self.loss_sum(graph, memory, pass.term, pass.rows)?;
+        let sum = self.loss_sum(graph, memory, pass.term, pass.places)?;
         if let Some(sink) = memory.executor.seed(graph, self.target_nodes[pass.term.target])? {
             seed(self.threads, sink, memory.loss_gradient.values(), pass.scale);
         }
@@ -83,11 +84,11 @@ impl Problem<'_> {
         pass: TermPass<'_>,
     ) -> Result<f64> {
         let StepMemory { executor, batch, stem, target_rows, head_gradient, .. } = memory;
-        let inputs = self.body_inputs(batch, stem, pass.rows);
+        let inputs = self.body_inputs(batch, stem, pass.places);
         let features = executor.values(&graph.layers, &inputs).of(head.input);
         let loss = HeadLoss {
             loss: &*pass.term.objective.loss,
-            targets: self.targets(executor, batch, pass.term, pass.rows, target_rows)?,
+            targets: self.targets(executor, batch, pass.term, pass.places, target_rows)?,
             scale: pass.scale,
             features,
         };

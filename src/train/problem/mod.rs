@@ -9,7 +9,7 @@ mod stages;
 use std::ops::Range;
 
 use super::batching::Batching;
-use super::feed::{Batch, BatchRows, Feed};
+use super::loader::{Batch, BatchRows, DataLoader};
 use super::objective::{Matching, Objective, Ratio, Term, total_loss};
 use super::settings::Settings;
 use crate::array::{RowSelection, Shape};
@@ -57,7 +57,7 @@ pub(super) struct StepMemory {
 
 /// What is to be learned or measured: a data set, and the losses of its targets.
 pub(super) struct Problem<'t> {
-    pub feed: Feed<'t>,
+    pub loader: DataLoader<'t>,
     pub terms: Vec<Term<'t>>,
     pub threads: Threads,
     /// Whether rows of weight 0 are taken out of a batch, so that they change nothing.
@@ -81,19 +81,19 @@ impl<'t> Problem<'t> {
         settings.check()?;
         check_library()?;
         let Matching { terms, outputs, links } = Matching::new(objectives, data, &graph.wiring)?;
-        let mut feed = Feed::new(data, &graph.wiring, outputs, links)?;
+        let mut loader = DataLoader::new(data, &graph.wiring, outputs, links)?;
         let target_nodes: Vec<_> =
-            feed.outputs.iter().map(|&output| graph.wiring.outputs[output].node).collect();
+            loader.outputs.iter().map(|&output| graph.wiring.outputs[output].node).collect();
 
         let rows = settings.batch_size.min(data.rows());
         let shapes =
-            graph.shapes_from(|input| Shape::joined(&[rows], &feed.fields[input].example))?;
+            graph.shapes_from(|input| Shape::joined(&[rows], &loader.fields[input].example))?;
         let mut output_shapes = Vec::new();
         for (target, &node) in target_nodes.iter().enumerate() {
             let shape =
                 OutputShape::new(shapes[node], graph.wiring.nodes[node].meaning.channel_axis);
-            let field = feed.target_field(target);
-            feed.fields[field].steps = shape.rows_per_example();
+            let field = loader.target_field(target);
+            loader.fields[field].positions = shape.rows_per_example();
             output_shapes.push(shape);
         }
 
@@ -102,18 +102,18 @@ impl<'t> Problem<'t> {
             let node = graph.wiring.outputs[output].node;
             let pattern = &graph.wiring.nodes[node].pattern;
             let has_one_batch_axis = (1..pattern.sample.len()).all(|axis| !pattern.is_free(axis));
-            feed.is_own_place(target)
+            loader.is_own_place(target)
                 || has_one_batch_axis
                 || graph.wiring.keeps_rows_apart([node].into_iter())
         };
         let mut problem = Self {
-            drops_weightless: feed.row_weights.is_some()
-                && feed.outputs.iter().enumerate().all(keeps_meaning),
+            drops_weightless: loader.row_weights.is_some()
+                && loader.outputs.iter().enumerate().all(keeps_meaning),
             stages: Stages::whole(graph, &target_nodes),
             target_nodes,
             regions: Vec::new(),
             output_shapes,
-            feed,
+            loader,
             terms,
             threads: Threads::or_available(settings.threads)?,
         };
@@ -127,7 +127,7 @@ impl<'t> Problem<'t> {
     }
 
     pub fn output(&self, target: usize) -> &Output {
-        &self.feed.wiring.outputs[self.feed.outputs[target]]
+        &self.loader.wiring.outputs[self.loader.outputs[target]]
     }
 
     /// Makes the plan for these passes the executor's current one.
@@ -147,11 +147,11 @@ impl<'t> Problem<'t> {
         batching: Batching,
         epoch: Option<Key>,
     ) -> Result<()> {
-        self.feed.gather(&mut memory.batch, rows, epoch, self.threads)?;
+        self.loader.gather(&mut memory.batch, rows, epoch, self.threads)?;
         memory.rows.clear();
         reserve(&mut memory.rows, rows.len(), "the rows of a batch")?;
         if self.drops_weightless {
-            self.feed.drop_weightless(&mut memory.batch, rows, &mut memory.rows);
+            self.loader.drop_weightless(&mut memory.batch, rows, &mut memory.rows);
         } else {
             memory.rows.extend(rows.numbers());
         }
@@ -159,27 +159,27 @@ impl<'t> Problem<'t> {
             memory.lone_rows += memory.rows.len();
             memory.rows.clear();
         }
-        self.feed.weigh_steps(&mut memory.batch, &RowSelection::List(&memory.rows))?;
+        self.loader.weigh_positions(&mut memory.batch, &RowSelection::List(&memory.rows))?;
         memory.losses.clear();
         memory.losses.resize(self.terms.len(), Ratio::default());
         memory.multiplications = 0;
-        for pass in batching.batches(memory.rows.len()) {
-            self.fit_plan(graph, memory, pass.len())?;
+        for places in batching.batches(memory.rows.len()) {
+            self.fit_plan(graph, memory, places.len())?;
             for (index, term) in self.terms.iter().enumerate() {
-                if self.feed.is_own_place(term.target) {
-                    let field = &mut memory.batch.fields[self.feed.target_field(term.target)];
-                    each!(&mut field.values.values_mut()[pass.clone()], place, [] => place as f32);
+                if self.loader.is_own_place(term.target) {
+                    let field = &mut memory.batch.fields[self.loader.target_field(term.target)];
+                    each!(&mut field.values.values_mut()[places.clone()], place, [] => place as f32);
                 }
                 let StepMemory { executor, batch, target_rows, .. } = memory;
                 let checked =
-                    self.targets(executor, batch, term, &pass, target_rows).and_then(|targets| {
+                    self.targets(executor, batch, term, &places, target_rows).and_then(|targets| {
                         term.objective.loss.check(&targets)?;
                         Ok(term.objective.loss.denominator(&targets))
                     });
                 let locate = |error: Error| {
                     error
                         .within(self.output(term.target))
-                        .map_row(|row| memory.rows[pass.start + row] as usize)
+                        .map_row(|row| memory.rows[places.start + row] as usize)
                 };
                 memory.losses[index].denominator += checked.map_err(locate)?;
             }
@@ -193,13 +193,13 @@ impl<'t> Problem<'t> {
         graph: &Graph,
         memory: &mut StepMemory,
         term: &Term<'_>,
-        pass: &Range<usize>,
+        places: &Range<usize>,
     ) -> Result<f64> {
         let StepMemory { executor, batch, stem, target_rows, row_copies, loss_gradient, .. } =
             memory;
-        let inputs = self.body_inputs(batch, stem, pass);
+        let inputs = self.body_inputs(batch, stem, places);
         let output = executor.values(&graph.layers, &inputs).of(self.target_nodes[term.target]);
-        let targets = self.targets(executor, batch, term, pass, target_rows)?;
+        let targets = self.targets(executor, batch, term, places, target_rows)?;
         let subject = format_args!("the gradient of {}", self.output(term.target));
         let gradient = loss_gradient.resize(output.values.len(), subject)?;
         row_copies.sum(&*term.objective.loss, output.values, &targets, gradient)
@@ -211,22 +211,22 @@ impl<'t> Problem<'t> {
         executor: &Executor,
         batch: &'b Batch,
         term: &Term<'_>,
-        pass: &Range<usize>,
+        places: &Range<usize>,
         copy: &'b mut Buffer,
     ) -> Result<Targets<'b>> {
-        let gathered = &batch.fields[self.feed.target_field(term.target)];
+        let gathered = &batch.fields[self.loader.target_field(term.target)];
         let mut shape = *executor.shape(self.stages.wanted[term.target]);
         if let Some(head) = self.stages.heads[term.target] {
             shape = shape.with_extent(shape.len() - 1, head.classes)?;
         }
-        let output = self.seen_output(term, shape, pass.len())?;
-        let weights = self.feed.weights(batch).map(|all| &all[pass.clone()]);
-        let targets = Targets::new(output, gathered.rows(pass), weights, copy, self.threads)?;
-        if !self.feed.weighs_steps(term.target) {
+        let output = self.seen_output(term, shape, places.len())?;
+        let weights = self.loader.weights(batch).map(|all| &all[places.clone()]);
+        let targets = Targets::new(output, gathered.rows(places), weights, copy, self.threads)?;
+        if !self.loader.weighs_positions(term.target) {
             return Ok(targets);
         }
-        let steps = pass.start * gathered.steps..pass.end * gathered.steps;
-        targets.with_row_weights(&gathered.step_weights.values()[steps])
+        let positions = places.start * gathered.positions..places.end * gathered.positions;
+        targets.with_row_weights(&gathered.position_weights.values()[positions])
     }
 
     /// Returns how the loss of a term sees its output, which has this shape for so many rows.
@@ -239,7 +239,7 @@ impl<'t> Problem<'t> {
             ));
         }
         let output = OutputShape { shape, ..self.output_shapes[term.target] };
-        Ok(output.seen_by(&*term.objective.loss, self.feed.weighs_steps(term.target)))
+        Ok(output.seen_by(&*term.objective.loss, self.loader.weighs_positions(term.target)))
     }
 
     /// Fits the current plan to this many rows of the batch.
@@ -259,19 +259,20 @@ impl<'t> Problem<'t> {
         &self,
         graph: &Graph,
         memory: &mut StepMemory,
-        pass: &Range<usize>,
+        places: &Range<usize>,
         mode: &Mode,
     ) -> Result<()> {
-        self.fit_plan(graph, memory, pass.len())?;
+        self.fit_plan(graph, memory, places.len())?;
         let StepMemory { executor, stem, batch, rows, .. } = memory;
-        let locate =
-            |error: Error| error.map_row(|row| rows[(pass.start + row).min(pass.end - 1)] as usize);
-        let real_steps = |node, row| self.real_steps(batch, rows, node, pass.start + row);
+        let locate = |error: Error| {
+            error.map_row(|row| rows[(places.start + row).min(places.end - 1)] as usize)
+        };
+        let real_length = |node, row| self.real_length(batch, rows, node, places.start + row);
         if let Some(stage) = &self.stages.stem {
-            stage.run(graph, stem, batch, pass, mode, &real_steps).map_err(locate)?;
+            stage.run(graph, stem, batch, places, mode, &real_length).map_err(locate)?;
         }
-        let inputs = self.body_inputs(batch, stem, pass);
-        executor.forward_packed(graph, &inputs, mode, &real_steps).map_err(locate)
+        let inputs = self.body_inputs(batch, stem, places);
+        executor.forward_packed(graph, &inputs, mode, &real_length).map_err(locate)
     }
 
     /// Returns the arrays that the current plan starts from, in one pass.
@@ -279,10 +280,10 @@ impl<'t> Problem<'t> {
         &self,
         batch: &'a Batch,
         stem: &'a StemMemory,
-        pass: &Range<usize>,
+        places: &Range<usize>,
     ) -> BodyInputs<'a> {
-        let batch = BatchRows { batch, rows: pass.clone() };
-        BodyInputs { batch, stem, input_count: self.feed.wiring.inputs.len() }
+        let batch = BatchRows { batch, rows: places.clone() };
+        BodyInputs { batch, stem, input_count: self.loader.wiring.inputs.len() }
     }
 }
 

@@ -15,7 +15,7 @@ pub(super) fn input_columns(
     notices: &mut Vec<String>,
 ) -> Result<Vec<Option<usize>>> {
     let wiring = &graph.wiring;
-    let targets = 0..problem.feed.outputs.len();
+    let targets = 0..problem.loader.outputs.len();
     let of_logits =
         targets.filter(|&at| link_of(problem, at).is_some_and(|link| link != Link::Identity));
     let roles = roles_of_nodes(graph, of_logits.map(|target| problem.output(target).node));
@@ -23,7 +23,7 @@ pub(super) fn input_columns(
     named.into_iter().flatten().try_for_each(|name| wiring.input(name).map(drop))?;
 
     let mut columns = Vec::new();
-    for (input, field) in wiring.inputs.iter().zip(&problem.feed.fields) {
+    for (input, field) in wiring.inputs.iter().zip(&problem.loader.fields) {
         let is_ragged_mask = field.lengths().is_some_and(|lengths| lengths.is_mask);
         let is_exact =
             is_ragged_mask || input.default.is_some() || roles[input.node] == Role::Exact;
@@ -55,14 +55,14 @@ pub(super) fn target_columns(
     settings: &Settings,
 ) -> Result<Vec<Option<usize>>> {
     let named = settings.standardized_targets.as_ref();
-    let targets = 0..problem.feed.data.targets.len();
+    let targets = 0..problem.loader.data.targets.len();
     for name in named.into_iter().flatten() {
         let known = targets.clone().map(|target| &problem.output(target).name);
         place_of("output with a target", name, known)?;
     }
     let columns_of = |target: usize| {
         let output = problem.output(target);
-        if output.scaling.is_some() || problem.feed.is_own_place(target) {
+        if output.scaling.is_some() || problem.loader.is_own_place(target) {
             return Ok(None);
         }
         match (named.map(|names| names.contains(&output.name)), link_of(problem, target)) {
@@ -85,17 +85,17 @@ pub(super) fn target_columns(
 
 /// Returns what an output means to its losses or, if they do not say, to the network.
 fn link_of(problem: &Problem<'_>, target: usize) -> Option<Link> {
-    problem.feed.links[target].or(problem.output(target).link)
+    problem.loader.links[target].or(problem.output(target).link)
 }
 
 /// Several outputs for one target, such as its quantiles, all take the scaling of that one column.
 fn measured_columns(problem: &Problem<'_>, target: usize) -> Result<usize> {
-    let feed = &problem.feed;
+    let loader = &problem.loader;
     let output = problem.output(target);
     let shape = problem.output_shapes[target];
-    let example = feed.fields[feed.target_field(target)].example;
+    let example = loader.fields[loader.target_field(target)].example;
     if example.elements() == shape.shape.examples().1 {
-        Ok(feed.wiring.scaled_extents(output.node).iter().product())
+        Ok(loader.wiring.scaled_extents(output.node).iter().product())
     } else if example.elements() == shape.rows_per_example() {
         Ok(1)
     } else {

@@ -10,7 +10,7 @@ use choice::{input_columns, target_columns};
 use statistics::ColumnStatistics;
 
 use super::cluster::Ranks;
-use super::feed::Batch;
+use super::loader::Batch;
 use super::problem::Problem;
 use super::settings::Settings;
 use crate::error::Result;
@@ -43,7 +43,7 @@ pub(super) fn standardize(
     for (input, scaling) in wiring.inputs.iter_mut().zip(&mut scalings) {
         input.scaling = input.scaling.take().or(scaling);
     }
-    for (&output, scaling) in problem.feed.outputs.iter().zip(scalings) {
+    for (&output, scaling) in problem.loader.outputs.iter().zip(scalings) {
         let Some(scaling) = scaling else { continue };
         let columns: usize = wiring.scaled_extents(wiring.outputs[output].node).iter().product();
         wiring.outputs[output].scaling = Some(scaling.repeated(columns / scaling.mean.len()));
@@ -57,16 +57,17 @@ fn measure(
     moments: &mut [Option<ColumnStatistics>],
     ranks: Ranks,
 ) -> Result<()> {
-    let Problem { feed, threads, .. } = problem;
-    let own = feed.data.own_rows().part(ranks.share(feed.data.rows(), 1));
-    let widest = feed.fields.iter().map(|field| field.example.elements()).fold(1, usize::max);
+    let Problem { loader, threads, .. } = problem;
+    let own = loader.data.own_rows().part(ranks.share(loader.data.rows(), 1));
+    let widest = loader.fields.iter().map(|field| field.example.elements()).fold(1, usize::max);
     let chunk = VALUES_PER_CHUNK.div_ceil(widest).min(MAX_CHUNK_ROWS);
     let (mut batch, mut example) = (Batch::default(), Vec::new());
     for start in (0..own.len()).step_by(chunk) {
         let rows = own.part(start..own.len().min(start + chunk));
-        feed.fit_shapes(&mut batch, &rows)?;
-        feed.gather(&mut batch, &rows, None, *threads)?;
-        for ((moments, field), gathered) in moments.iter_mut().zip(&feed.fields).zip(&batch.fields)
+        loader.fit_shapes(&mut batch, &rows)?;
+        loader.gather(&mut batch, &rows, None, *threads)?;
+        for ((moments, field), gathered) in
+            moments.iter_mut().zip(&loader.fields).zip(&batch.fields)
         {
             let Some(moments) = moments else { continue };
             for (place, row) in rows.iter().enumerate() {
@@ -77,7 +78,7 @@ fn measure(
                 reserve(&mut example, values.len(), "an example")?;
                 example.extend(values.iter().map(|&value| f64::from(value)));
                 field.read_exact(row, &mut example)?;
-                let weight = feed.weights(&batch).map_or(1.0, |weights| weights[place].into());
+                let weight = loader.weights(&batch).map_or(1.0, |weights| weights[place].into());
                 moments.add_row(&example, weight);
             }
         }

@@ -18,9 +18,9 @@ impl ColumnStatistics {
         Ok(Self { weight: 0.0, mean: zeros()?, squares: zeros()? })
     }
 
-    /// Adds a row of one or several steps.
+    /// Adds a row of one or several positions.
     pub fn add_row(&mut self, row: &[f64], weight: f64) {
-        row.chunks(self.mean.len()).for_each(|step| self.add(step, weight));
+        row.chunks(self.mean.len()).for_each(|position| self.add(position, weight));
     }
 
     fn add(&mut self, example: &[f64], weight: f64) {

@@ -119,7 +119,7 @@ impl Head {
     ) -> Result<f64> {
         let HeadMemory { executor, features, targets, weights, loss_gradient, .. } = memory;
         let rows = weights.values().len();
-        // The block passes for the steps of one example.
+        // The block stands in for the positions of one example.
         let mut shape = *loss.features.shape;
         for axis in 0..shape.len() - 1 {
             shape = shape.with_extent(axis, if axis + 2 == shape.len() { rows } else { 1 })?;

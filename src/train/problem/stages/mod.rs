@@ -50,9 +50,9 @@ impl Problem<'_> {
     /// parameters are frozen.
     pub fn plan_stages(&mut self, graph: &Graph, batch_size: usize) -> Result<()> {
         let nodes = &graph.wiring.nodes;
-        let rows = batch_size.min(self.feed.data.rows());
-        let shapes =
-            graph.shapes_from(|input| Shape::joined(&[rows], &self.feed.fields[input].example))?;
+        let rows = batch_size.min(self.loader.data.rows());
+        let shapes = graph
+            .shapes_from(|input| Shape::joined(&[rows], &self.loader.fields[input].example))?;
         let mut readers = vec![0; nodes.len()];
         for &node in nodes.iter().flat_map(|node| &node.inputs).chain(&self.target_nodes) {
             readers[node] += 1;

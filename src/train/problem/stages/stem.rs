@@ -10,7 +10,7 @@ use crate::graph::{BatchUse, Executor, Graph, Keep, Plan, RealSteps, Request, Su
 use crate::layer::{Mode, Param};
 use crate::memory::{Buffer, lengthen};
 use crate::train::batching::Batching;
-use crate::train::feed::{Batch, BatchRows};
+use crate::train::loader::{Batch, BatchRows};
 
 pub(in crate::train) struct Stem {
     inputs: Vec<usize>,
@@ -112,24 +112,24 @@ impl Stem {
         graph: &Graph,
         memory: &mut StemMemory,
         batch: &Batch,
-        pass: &Range<usize>,
+        places: &Range<usize>,
         mode: &Mode,
-        real_steps: RealSteps<'_>,
+        real_length: RealSteps<'_>,
     ) -> Result<()> {
         let StemMemory { executor, outputs } = memory;
-        let plan = self.fit(graph, executor, batch, pass.len())?;
+        let plan = self.fit(graph, executor, batch, places.len())?;
         lengthen(outputs, self.outputs.len());
         for (output, &node) in outputs.iter_mut().zip(&self.outputs) {
             output.resize(plan.shape(node).elements(), &graph.wiring.nodes[node])?;
         }
-        let chunks = Batching { size: plan.rows_per_chunk(pass.len()), min_rows: 1 };
-        for chunk in chunks.batches(pass.len()) {
+        let chunks = Batching { size: plan.rows_per_chunk(places.len()), min_rows: 1 };
+        for chunk in chunks.batches(places.len()) {
             self.fit(graph, executor, batch, chunk.len())?;
             let inputs =
-                BatchRows { batch, rows: pass.start + chunk.start..pass.start + chunk.end };
+                BatchRows { batch, rows: places.start + chunk.start..places.start + chunk.end };
             let mode = Mode { first_row: mode.first_row + chunk.start, ..*mode };
-            let real_steps = |node, row| real_steps(node, chunk.start + row);
-            let outcome = executor.forward_packed(graph, &inputs, &mode, &real_steps);
+            let real_length = |node, row| real_length(node, chunk.start + row);
+            let outcome = executor.forward_packed(graph, &inputs, &mode, &real_length);
             outcome.map_err(|error| error.map_row(|row| chunk.start + row))?;
             for (output, &node) in outputs.iter_mut().zip(&self.outputs) {
                 let values = executor.values(&graph.layers, &inputs).of(node).values;

@@ -21,10 +21,10 @@ const GATHER_WORK: usize = 32;
 /// A user's code is assumed to take this long for each value of an example.
 const FILL_WORK: usize = 256;
 
-/// The values of one step's rows.
+/// The values of a training step's rows.
 #[derive(Debug, Default)]
 pub(super) struct Batch {
-    /// There is one of these for each field of the [`Feed`].
+    /// There is one of these for each field of the [`DataLoader`].
     pub fields: Vec<Gathered>,
     /// Where each field lies in a staged example.
     spans: Vec<Range<usize>>,
@@ -40,10 +40,10 @@ pub(super) struct Gathered {
     /// The shape of each example, with its padding.
     pub example: Shape,
     pub values: Buffer,
-    /// For targets of different lengths, the weight of each step, which is 0 for padding.
-    pub step_weights: Buffer,
+    /// For targets of different lengths, the weight of each position, which is 0 for padding.
+    pub position_weights: Buffer,
     /// The number of those weights in each example.
-    pub steps: usize,
+    pub positions: usize,
 }
 
 impl Gathered {
@@ -65,21 +65,21 @@ impl Supply for BatchRows<'_> {
     }
 }
 
-pub(super) struct Feed<'d> {
+pub(super) struct DataLoader<'d> {
     pub data: &'d Dataset<'d>,
     pub wiring: Arc<Wiring>,
-    /// The network's inputs, then the targets, then any weights of the steps, then any of the rows.
+    /// The network's inputs, then the targets, then any weights of the positions, then any of the rows.
     pub fields: Vec<BatchField<'d>>,
     /// The output that each target is for. Those after the data set's own have no values.
     pub outputs: Vec<usize>,
     /// What the losses of each target take its output for.
     pub links: Vec<Option<Link>>,
     /// The places of the two kinds of weights among the fields.
-    step_weights: Option<usize>,
+    position_weights: Option<usize>,
     pub row_weights: Option<usize>,
 }
 
-impl<'d> Feed<'d> {
+impl<'d> DataLoader<'d> {
     /// Returns the output that each of a data set's targets is for.
     pub fn targeted_outputs(data: &Dataset<'_>, wiring: &Wiring) -> Result<Vec<usize>> {
         places("targets", &data.targets, wiring.outputs.len(), |name| wiring.output(name))
@@ -114,18 +114,18 @@ impl<'d> Feed<'d> {
         fields.resize(wiring.inputs.len() + outputs.len(), empty);
 
         let weights = data.weights.as_deref().map(|weights| weights as &dyn AnyArray);
-        let (mut step_weights, mut row_weights) = (None, None);
+        let (mut position_weights, mut row_weights) = (None, None);
         if let Some(array) =
             weights.filter(|array| array.extents()[1..].iter().product::<usize>() > 1)
         {
             let trimmed =
                 array.lengths().filter(|_| fields.iter().any(|field| field.trimmed.is_some()));
-            step_weights = Some(fields.len());
+            position_weights = Some(fields.len());
             let mut field = BatchField::plain("weights", weights, &array.extents()[1..])?;
             field.trimmed = trimmed;
             fields.push(field);
         }
-        let weights = weights.filter(|_| step_weights.is_none());
+        let weights = weights.filter(|_| position_weights.is_none());
         if weights.is_some() || data.source.is_some() || !data.augmentations.is_empty() {
             row_weights = Some(fields.len());
             fields.push(BatchField::plain("weights", weights, &[])?);
@@ -136,12 +136,12 @@ impl<'d> Feed<'d> {
             fields,
             outputs,
             links,
-            step_weights,
+            position_weights,
             row_weights,
         })
     }
 
-    /// Returns a feed of the values as the data set holds them, whatever the network has learned.
+    /// Returns a loader of the values as the data set holds them, whatever the network has learned.
     pub fn as_given(&self) -> Self {
         Self {
             wiring: Arc::clone(&self.wiring),
@@ -165,9 +165,9 @@ impl<'d> Feed<'d> {
         self.row_weights.map(|field| batch.fields[field].values.values())
     }
 
-    /// Tells whether the steps of a target have weights of their own.
-    pub fn weighs_steps(&self, target: usize) -> bool {
-        let is_given = self.step_weights.is_some() && target < self.data.targets.len();
+    /// Tells whether the positions of a target have weights of their own.
+    pub fn weighs_positions(&self, target: usize) -> bool {
+        let is_given = self.position_weights.is_some() && target < self.data.targets.len();
         is_given || self.fields[self.target_field(target)].lengths().is_some()
     }
 
@@ -228,8 +228,11 @@ impl<'d> Feed<'d> {
                 check_finite(&field.subject, rows, values)?;
             }
         }
-        let mut weights =
-            self.step_weights.into_iter().chain(self.row_weights).map(|field| &batch.fields[field]);
+        let mut weights = self
+            .position_weights
+            .into_iter()
+            .chain(self.row_weights)
+            .map(|field| &batch.fields[field]);
         let checked =
             weights.try_for_each(|own| check_weights(own.values.values(), own.example.elements()));
         checked.map_err(|error| error.map_row(|row| rows.get(row)))
@@ -254,28 +257,30 @@ impl<'d> Feed<'d> {
         }
     }
 
-    /// Gives each real step of a target its example's weight times its own, and its padding none.
-    pub fn weigh_steps(&self, batch: &mut Batch, rows: &RowSelection<'_>) -> Result<()> {
-        for target in (0..self.outputs.len()).filter(|&target| self.weighs_steps(target)) {
+    /// Gives each real position of a target its example's weight times its own, and its padding none.
+    pub fn weigh_positions(&self, batch: &mut Batch, rows: &RowSelection<'_>) -> Result<()> {
+        for target in (0..self.outputs.len()).filter(|&target| self.weighs_positions(target)) {
             let index = self.target_field(target);
             let field = &self.fields[index];
-            let steps_of = |example: Shape| field.lengths().map_or(field.steps, |_| example[0]);
-            let steps = steps_of(batch.fields[index].example);
-            batch.fields[index].steps = steps;
-            let mut buffer = std::mem::take(&mut batch.fields[index].step_weights);
-            let step_weights = buffer.resize(rows.len() * steps, "the weights of a batch")?;
-            for (place, weights) in step_weights.chunks_exact_mut(steps).enumerate() {
-                let real_steps =
-                    field.lengths().map_or(steps, |lengths| lengths.of(rows.get(place)));
-                let (real, padding) = weights.split_at_mut(real_steps);
+            let positions_of =
+                |example: Shape| field.lengths().map_or(field.positions, |_| example[0]);
+            let positions = positions_of(batch.fields[index].example);
+            batch.fields[index].positions = positions;
+            let mut buffer = std::mem::take(&mut batch.fields[index].position_weights);
+            let position_weights =
+                buffer.resize(rows.len() * positions, "the weights of a batch")?;
+            for (place, weights) in position_weights.chunks_exact_mut(positions).enumerate() {
+                let length =
+                    field.lengths().map_or(positions, |lengths| lengths.of(rows.get(place)));
+                let (real, padding) = weights.split_at_mut(length);
                 real.fill(self.weights(batch).map_or(1.0, |weights| weights[place]));
                 padding.fill(0.0);
-                if let Some(given) = self.step_weights {
+                if let Some(given) = self.position_weights {
                     let own = batch.fields[given].rows(&(place..place + 1));
                     let count = self.fields[given].real_len(rows.get(place));
-                    if count != real_steps && count != steps_of(field.example) {
+                    if count != length && count != positions_of(field.example) {
                         let expected = format!(
-                            "one for each of the {real_steps} steps of row {}",
+                            "one for each of the {length} positions of row {}",
                             rows.get(place)
                         );
                         return Err(Error::shape(
@@ -287,7 +292,7 @@ impl<'d> Feed<'d> {
                     real.iter_mut().zip(own).for_each(|(weight, own)| *weight *= own);
                 }
             }
-            batch.fields[index].step_weights = buffer;
+            batch.fields[index].position_weights = buffer;
         }
         Ok(())
     }
@@ -327,7 +332,7 @@ impl<'d> Feed<'d> {
             values,
             inputs,
             targets,
-            step_weights: self.step_weights.map(|field| spans[field].clone()),
+            position_weights: self.position_weights.map(|field| spans[field].clone()),
             links: &self.links,
         };
         let augmentations = self.data.augmentations.iter().filter(|_| epoch.is_some());

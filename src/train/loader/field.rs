@@ -15,8 +15,8 @@ pub(in crate::train) struct BatchField<'d> {
     pub example: Shape,
     /// The lengths of the examples, if each batch is padded only to its own longest.
     pub trimmed: Option<Lengths<'d>>,
-    /// For a target whose examples are of one length, the steps or pixels that its output has.
-    pub steps: usize,
+    /// For a target whose examples are of one length, the positions that its output has.
+    pub positions: usize,
     pixels: Option<PixelScaling>,
     holds_long_indices: bool,
     pub scaling: Option<Scaling>,
@@ -34,7 +34,7 @@ impl<'d> BatchField<'d> {
             array,
             example,
             trimmed: None,
-            steps: 1,
+            positions: 1,
             pixels: None,
             holds_long_indices: false,
             scaling: None,
