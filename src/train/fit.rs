@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::{CallOfFit, Fingerprint, Identity, Recipe, Start};
+use super::checkpoint::{CallOfFit, Identity, Start};
 use super::cluster::start_together;
 use super::epochs::EpochLoop;
+use super::fingerprint::Fingerprint;
 use super::problem::Problem;
+use super::recipe::Recipe;
 use super::report::{Evaluation, History};
 use super::standardize::standardize;
 use super::step::Stepper;
@@ -92,7 +94,8 @@ impl Trainer<'_> {
         let saves = checkpoints.path().is_some() && cluster.ranks.rank() == 0;
         let is_compared = saves || cluster.ranks.count() > 1;
         let fingerprint = saves.then(|| Fingerprint::of(all_rows, &training.loader)).transpose()?;
-        let recipe = is_compared.then(|| Recipe::of(state, settings, &training));
+        let recipe = is_compared
+            .then(|| Recipe::of(&*state.optimizer, &state.schedule, settings, &training));
         let call = CallOfFit {
             settings,
             identity: Identity::new(settings, &training, validation.as_ref()),
@@ -102,16 +105,19 @@ impl Trainer<'_> {
         let mut notices = Vec::new();
         let start = start_together(
             cluster.ranks,
-            (network, state),
+            network,
+            state,
             checkpoints,
-            (&call, &training),
+            &call,
+            &training,
             &mut notices,
         )?;
         match start {
             Start::Skipped => return Ok(checkpoints.skip_call(&state.progress, notices)),
-            Start::Resumed => state.progress.resume_call(call),
-            Start::New => state.progress.begin_call(call),
+            Start::Resumed => state.progress.resume_call(call.data, call.recipe),
+            Start::New => state.progress.begin_call(call.data, call.recipe),
         }
+        state.progress.call.best.take_if(|_| settings.patience.is_none());
         state.progress.average.take_if(|_| settings.average_decay.is_none());
         state.progress.copy_thawed(&network.graph)?;
         if start == Start::Resumed || cluster.ranks.count() > 1 {
@@ -120,7 +126,8 @@ impl Trainer<'_> {
         let mut epoch_callbacks = f64::from(settings.has_epoch_callback);
         cluster.ranks.sum([&mut epoch_callbacks])?;
         optim::prepare(&mut *state.optimizer, network)?;
-        let (wiring, steps) = (Arc::clone(&network.graph.wiring), state.progress.steps);
+        let wiring = Arc::clone(&network.graph.wiring);
+        let steps = state.progress.steps;
         let run = || {
             if training.record_byte_meanings(&mut network.graph) {
                 (training, validation) = problems(&network.graph)?;
@@ -132,7 +139,8 @@ impl Trainer<'_> {
             }
             training.record_links(&mut network.graph);
             let stepper = Stepper::new(
-                (&network.graph, &*state.optimizer),
+                &network.graph,
+                &*state.optimizer,
                 training,
                 settings,
                 memory,

@@ -5,6 +5,7 @@ mod checkpoint;
 pub(crate) mod cluster;
 mod csv;
 mod epochs;
+mod fingerprint;
 mod fit;
 mod loader;
 mod metric;
@@ -15,6 +16,7 @@ mod problem;
 mod progress;
 #[cfg(feature = "progress")]
 mod progress_bar;
+mod recipe;
 mod report;
 mod settings;
 mod standardize;

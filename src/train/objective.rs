@@ -3,12 +3,12 @@
 use ndarray::ArrayView2;
 
 use super::loader::DataLoader;
-use super::trainer::Trainer;
+
 use crate::data::Dataset;
 use crate::error::{Error, Result, require};
 use crate::graph::{Output, Wiring};
 use crate::kernels::argmax;
-use crate::loss::{Link, Loss, Penalty, Targets, reciprocal};
+use crate::loss::{Link, Loss, Targets, reciprocal};
 use crate::optim::Schedule;
 
 /// A loss and its weight in the total.
@@ -21,48 +21,18 @@ pub(super) struct Objective<'a> {
     pub annealing: Option<Schedule>,
 }
 
-impl<'a> Trainer<'a> {
-    /// Adds a loss to an output, with a weight in the total. An output may have several, which add
-    /// up. One that has none keeps the loss of [`new`](Self::new), with weight 1.
-    pub fn output_loss(mut self, output: &str, loss: impl Loss + 'a, weight: f32) -> Self {
-        self.objectives.push(Objective {
-            output: Some(output.to_owned()),
-            loss: Box::new(loss),
-            weight,
-            annealing: None,
-        });
-        self
-    }
-
-    /// Adds the mean of an output's values, times `weight`, to the loss. The output needs no target, and
-    /// its first axis must be the batch. A variational autoencoder's KL divergence is such an output.
-    pub fn penalty(self, output: &str, weight: f32) -> Self {
-        self.output_loss(output, Penalty, weight)
-    }
-
-    /// Multiplies the weight of the loss or penalty that was added last by a schedule's factor, at each
-    /// step. Validation and [`evaluate`](Self::evaluate) use the weight itself, so that epochs compare.
-    ///
-    /// ```
-    /// use gemmnet::{Trainer, loss::Mse, optim::{Adam, Schedule}};
-    ///
-    /// // The penalty's weight climbs to 0.5 over the first ten epochs.
-    /// let trainer = Trainer::new(Mse::new(), Adam::new(1e-3))
-    ///     .penalty("kl", 0.5)
-    ///     .anneal(Schedule::fixed().warm_up(10).per_epoch());
-    /// ```
-    pub fn anneal(mut self, schedule: Schedule) -> Self {
-        let last = self.objectives.last_mut().expect("a trainer starts with a loss");
-        last.annealing = Some(schedule);
-        self
-    }
+/// How far a run has got, over all calls of `fit`.
+#[derive(Clone, Copy)]
+pub(super) struct Elapsed {
+    pub steps: u64,
+    pub epochs: usize,
 }
 
 impl Objective<'_> {
-    /// Returns the factor on the weight after this many steps and epochs.
-    pub fn factor_after(&self, steps: u64, epochs: usize) -> Result<f64> {
+    /// Returns the factor on the weight at this point of the run.
+    pub fn factor_after(&self, elapsed: Elapsed) -> Result<f64> {
         let Some(schedule) = &self.annealing else { return Ok(1.0) };
-        let factor = schedule.rate_after(1.0, steps, epochs);
+        let factor = schedule.rate_after(1.0, elapsed.steps, elapsed.epochs);
         require::non_negative("the annealed weight of a loss", factor)?;
         Ok(factor.into())
     }
@@ -184,7 +154,9 @@ pub(super) fn accuracy(
     output: ArrayView2<'_, f32>,
     targets: &Targets<'_>,
 ) -> Ratio {
-    let (mut right, values, link) = (Ratio::default(), targets.values(), loss.link());
+    let mut right = Ratio::default();
+    let values = targets.values();
+    let link = loss.link();
     for (row, (logits, target)) in output.rows().into_iter().zip(values.rows()).enumerate() {
         let (Some(logits), Some(target)) = (logits.to_slice(), target.to_slice()) else { continue };
         if !loss.counts(target) {

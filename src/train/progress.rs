@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::{CallOfFit, Fingerprint, Recipe};
-use super::objective::Ratio;
+use super::fingerprint::Fingerprint;
+use super::objective::{Elapsed, Ratio};
+use super::recipe::Recipe;
 use super::report::Epoch;
 use super::weights::{Average, WeightCopy};
 use crate::error::Result;
@@ -134,21 +135,19 @@ pub(crate) struct Best {
 }
 
 impl Progress {
-    pub(super) fn begin_call(&mut self, call: CallOfFit<'_>) {
+    pub(super) fn elapsed(&self) -> Elapsed {
+        Elapsed { steps: self.steps, epochs: self.epochs.len() }
+    }
+
+    pub fn begin_call(&mut self, data: Fingerprint, recipe: Recipe) {
         self.earlier_calls.extend(self.call.ended);
-        self.call = Call {
-            first_epoch: self.epochs.len(),
-            data: call.data,
-            recipe: call.recipe,
-            ..Call::default()
-        };
+        self.call = Call { first_epoch: self.epochs.len(), data, recipe, ..Call::default() };
     }
 
     /// Goes on with the call that a checkpoint was written in.
-    pub(super) fn resume_call(&mut self, call: CallOfFit<'_>) {
-        self.call.data = call.data;
-        self.call.recipe = call.recipe;
-        self.call.best.take_if(|_| call.settings.patience.is_none());
+    pub fn resume_call(&mut self, data: Fingerprint, recipe: Recipe) {
+        self.call.data = data;
+        self.call.recipe = recipe;
     }
 
     /// Notes that the call has ended, for a program that is run again to find its place by.

@@ -26,7 +26,8 @@ pub(super) struct Stepper<'r> {
 
 impl<'r> Stepper<'r> {
     pub fn new(
-        (graph, optimizer): (&Graph, &dyn Optimizer),
+        graph: &Graph,
+        optimizer: &dyn Optimizer,
         mut problem: Problem<'r>,
         settings: &'r Settings,
         memory: &'r mut StepMemory,
@@ -42,7 +43,7 @@ impl<'r> Stepper<'r> {
             && settings.max_norm.is_none()
             && cluster.ranks.count() == 1
             && optimizer.is_elementwise(Sealed);
-        problem.plan_stages(graph, settings.batch_size)?;
+        problem.plan_stages(graph);
         let mut streamed = graph.streamable_gradients();
         for (gradient, param) in streamed.iter_mut().zip(graph.params()) {
             // A head adds up its weight's gradient over several blocks.
@@ -80,13 +81,15 @@ impl<'r> Stepper<'r> {
         learning_rate: f32,
     ) -> Result<f64> {
         // The work of the step before stands in for this one's, which is not known yet.
-        let (limit, work) = (self.problem.threads, self.memory.multiplications);
+        let work = self.memory.multiplications;
+        let limit = self.problem.threads;
         let mut chooser = std::mem::take(&mut self.memory.chooser);
         let loss = chooser.run(limit, work, |threads| {
             self.problem.threads = threads;
             self.step_on_threads(graph, state, rows, learning_rate)
         });
-        (self.memory.chooser, self.problem.threads) = (chooser, limit);
+        self.memory.chooser = chooser;
+        self.problem.threads = limit;
         loss
     }
 
@@ -124,7 +127,8 @@ impl<'r> Stepper<'r> {
     ) -> Result<()> {
         let Self { problem, memory, cluster, settings, micro_batches, .. } = self;
         let share = cluster.ranks.share(rows.len(), micro_batches.min_rows);
-        let (mut first_row, own) = (share.start, RowSelection::List(&rows[share]));
+        let mut first_row = share.start;
+        let own = RowSelection::List(&rows[share]);
         let examples =
             Key::new(settings.seed, Purpose::Examples).child(progress.epochs.len() as u64);
         problem.plan(graph, memory, self.keep)?;
@@ -144,7 +148,7 @@ impl<'r> Stepper<'r> {
         memory.executor.gradients.clear();
         // Where no target counts, even decay and momentum must leave the weights alone.
         if memory.losses.iter().any(|loss| loss.denominator != 0.0) {
-            problem.learn(graph, memory, *micro_batches, mode, progress)?;
+            problem.learn(graph, memory, *micro_batches, mode, progress.elapsed())?;
         }
         cluster.sum_step(memory)
     }

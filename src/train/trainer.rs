@@ -14,7 +14,7 @@ use super::report::{Callback, Control, Epoch, Evaluation, Event, Step};
 use super::settings::Settings;
 use crate::data::Dataset;
 use crate::error::Result;
-use crate::loss::Loss;
+use crate::loss::{Loss, Penalty};
 use crate::network::Network;
 use crate::optim::{Optimizer, Schedule};
 
@@ -58,7 +58,6 @@ impl<'a> Trainer<'a> {
     /// Makes a trainer for one epoch in batches of 32, with seed 0, on every core. Settings are
     /// checked by [`fit`](Self::fit).
     pub fn new(loss: impl Loss + 'a, optimizer: impl Optimizer + 'a) -> Self {
-        let (schedule, progress) = (Schedule::fixed(), Progress::default());
         Self {
             objectives: vec![Objective {
                 output: None,
@@ -70,12 +69,51 @@ impl<'a> Trainer<'a> {
             validation: None,
             metric: None,
             callbacks: Vec::new(),
-            state: TrainState { optimizer: Box::new(optimizer), schedule, progress },
+            state: TrainState {
+                optimizer: Box::new(optimizer),
+                schedule: Schedule::fixed(),
+                progress: Progress::default(),
+            },
             checkpoints: Checkpoints::default(),
             cluster: Cluster::default(),
             memory: StepMemory::default(),
             fitted: Arc::default(),
         }
+    }
+
+    /// Adds a loss to an output, with a weight in the total. An output may have several, which add
+    /// up. One that has none keeps the loss of [`new`](Self::new), with weight 1.
+    pub fn output_loss(mut self, output: &str, loss: impl Loss + 'a, weight: f32) -> Self {
+        self.objectives.push(Objective {
+            output: Some(output.to_owned()),
+            loss: Box::new(loss),
+            weight,
+            annealing: None,
+        });
+        self
+    }
+
+    /// Adds the mean of an output's values, times `weight`, to the loss. The output needs no target, and
+    /// its first axis must be the batch. A variational autoencoder's KL divergence is such an output.
+    pub fn penalty(self, output: &str, weight: f32) -> Self {
+        self.output_loss(output, Penalty, weight)
+    }
+
+    /// Multiplies the weight of the loss or penalty that was added last by a schedule's factor, at each
+    /// step. Validation and [`evaluate`](Self::evaluate) use the weight itself, so that epochs compare.
+    ///
+    /// ```
+    /// use gemmnet::{Trainer, loss::Mse, optim::{Adam, Schedule}};
+    ///
+    /// // The penalty's weight climbs to 0.5 over the first ten epochs.
+    /// let trainer = Trainer::new(Mse::new(), Adam::new(1e-3))
+    ///     .penalty("kl", 0.5)
+    ///     .anneal(Schedule::fixed().warm_up(10).per_epoch());
+    /// ```
+    pub fn anneal(mut self, schedule: Schedule) -> Self {
+        let last = self.objectives.last_mut().expect("a trainer starts with a loss");
+        last.annealing = Some(schedule);
+        self
     }
 
     /// Sets the rows of a batch. The last of an epoch may be shorter; where BatchNorm trains, a last
@@ -319,7 +357,8 @@ impl<'a> Trainer<'a> {
     }
 
     fn measured_by(mut self, metric: Metric<'a>) -> Self {
-        (self.metric, self.settings.has_metric) = (Some(metric), true);
+        self.metric = Some(metric);
+        self.settings.has_metric = true;
         self
     }
 
@@ -331,10 +370,10 @@ impl<'a> Trainer<'a> {
 
 impl fmt::Debug for Trainer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Trainer");
-        fields
+        f.debug_struct("Trainer")
             .field("optimizer", &self.state.optimizer.state().name)
-            .field("settings", &self.settings);
-        fields.field("steps", &self.state.progress.steps).finish_non_exhaustive()
+            .field("settings", &self.settings)
+            .field("steps", &self.state.progress.steps)
+            .finish_non_exhaustive()
     }
 }

@@ -1,19 +1,17 @@
 //! Writing a run to a file, and going on from that file.
 
-mod fingerprint;
 mod lock;
-mod recipe;
 mod record;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use fingerprint::{Fingerprint, hash_arrays};
 use lock::Lock;
-pub(super) use recipe::Recipe;
 pub(super) use record::Identity;
 use record::{AVERAGE_GROUP, BEST_GROUP, ResumeRecord, TRAINER_KEY, TrainerRecord};
 
+use super::fingerprint::Fingerprint;
 use super::progress::{EndedCall, EpochLog, Progress, TrainState};
+use super::recipe::Recipe;
 use super::report::History;
 use super::settings::Settings;
 use super::weights::WeightCopy;

@@ -5,13 +5,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Recipe};
 use crate::error::Result;
 use crate::io::MAX_COUNT;
 use crate::optim;
+use crate::train::fingerprint::Fingerprint;
 use crate::train::objective::Ratio;
 use crate::train::problem::Problem;
 use crate::train::progress::{self, Call, EndedCall, EpochLog, PartialEpoch, Progress};
+use crate::train::recipe::Recipe;
 use crate::train::report::{self, Evaluation};
 use crate::train::settings::Settings;
 use crate::train::weights::{Average, WeightCopy};

@@ -5,7 +5,8 @@ use crate::error::{Error, Result};
 use crate::io::{TensorFile, outline};
 use crate::network::Network;
 use crate::optim::Sealed;
-use crate::train::checkpoint::{CallOfFit, Checkpoints, SavedRun, Start, contents, hash_arrays};
+use crate::train::checkpoint::{CallOfFit, Checkpoints, SavedRun, Start, contents};
+use crate::train::fingerprint::hash_arrays;
 use crate::train::problem::Problem;
 use crate::train::progress::{PartialEpoch, TrainState};
 
@@ -15,9 +16,11 @@ type Fact = (String, String);
 /// Finds out how a call begins, on any number of ranks. Only rank 0 looks for a checkpoint.
 pub(in crate::train) fn start_together(
     ranks: Ranks,
-    (network, state): (&mut Network, &mut TrainState<'_>),
+    network: &mut Network,
+    state: &mut TrainState<'_>,
     checkpoints: &mut Checkpoints,
-    (call, training): (&CallOfFit<'_>, &Problem<'_>),
+    call: &CallOfFit<'_>,
+    training: &Problem<'_>,
     notices: &mut Vec<String>,
 ) -> Result<Start> {
     let Some(world) = ranks.several() else {
@@ -71,8 +74,8 @@ fn facts(
     facts.extend(network.params().map(|(name, own)| fact(format!("`{name}`"), own.shape())));
     facts.extend(call.identity.settings().map(|(name, value)| (name.to_owned(), value)));
 
-    let (optimizer, elementwise) =
-        (state.optimizer.state(), state.optimizer.is_elementwise(Sealed));
+    let optimizer = state.optimizer.state();
+    let elementwise = state.optimizer.is_elementwise(Sealed);
     let widths = training.loader.fields.iter().map(|field| field.example.elements());
     // A rank reads only its own share of a mapped file, so that cannot be compared.
     let checksum = hash_arrays(training.loader.data, |array| array.is_in_memory())?;

@@ -39,7 +39,8 @@ impl Problem<'_> {
         all: &RowSelection<'_>,
         size: usize,
     ) -> Result<Vec<Ratio>> {
-        let (batching, mode) = (Batching { size, min_rows: 1 }, Mode::evaluation(self.threads));
+        let batching = Batching { size, min_rows: 1 };
+        let mode = Mode::evaluation(self.threads);
         let mut totals = vec![Ratio::default(); self.terms.len() + 1];
         self.plan(graph, memory, Keep::Wanted)?;
         for rows in batching.batches(all.len()).map(|batch| all.part(batch)) {

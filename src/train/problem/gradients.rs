@@ -2,19 +2,15 @@
 
 use std::ops::Range;
 
+use super::seed::seed;
 use super::stages::head::{Head, HeadLoss};
 use super::{Problem, StepMemory};
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::kernels::math::flush;
-use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::Mode;
 use crate::loss::reciprocal;
-use crate::memory::Sink;
-use crate::threads::Threads;
 use crate::train::batching::Batching;
-use crate::train::objective::Term;
-use crate::train::progress::Progress;
+use crate::train::objective::{Elapsed, Term};
 
 /// One term of the loss, in one pass.
 #[derive(Clone, Copy)]
@@ -35,7 +31,7 @@ impl Problem<'_> {
         memory: &mut StepMemory,
         batching: Batching,
         mode: Mode,
-        progress: &Progress,
+        elapsed: Elapsed,
     ) -> Result<()> {
         for places in batching.batches(memory.rows.len()) {
             let mode = Mode { first_row: mode.first_row + places.start, ..mode };
@@ -44,7 +40,7 @@ impl Problem<'_> {
             memory.multiplications =
                 memory.multiplications.saturating_add(memory.executor.step_cost(graph).step());
             for (index, term) in self.terms.iter().enumerate() {
-                let factor = term.objective.factor_after(progress.steps, progress.epochs.len())?;
+                let factor = term.objective.factor_after(elapsed)?;
                 let share = reciprocal(memory.losses[index].denominator);
                 let scale = (f64::from(term.objective.weight) * factor * share) as f32;
                 let pass = TermPass { term, places: &places, mode: &mode, scale };
@@ -103,13 +99,4 @@ impl Problem<'_> {
         }
         Ok(outcome.sum)
     }
-}
-
-/// Writes a loss's gradient, times `scale`, to the gradient of a node.
-pub(super) fn seed(threads: Threads, sink: Sink<'_>, slope: &[f32], scale: f32) {
-    threads.for_rows(slope.len(), ELEMENT_WORK, sink, |span, sink| {
-        // A confident network's gradients would turn subnormal, and slow every product.
-        let slope = &slope[span];
-        each!(sink, [slope] => flush(slope * scale));
-    });
 }

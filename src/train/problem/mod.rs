@@ -4,6 +4,7 @@ mod checks;
 mod evaluation;
 mod gradients;
 mod lengths;
+mod seed;
 mod stages;
 
 use std::ops::Range;
@@ -64,6 +65,8 @@ pub(super) struct Problem<'t> {
     pub drops_weightless: bool,
     /// The shape of each target's output, in a batch of the longest examples.
     pub output_shapes: Vec<OutputShape>,
+    /// The shape of each node, in such a batch.
+    node_shapes: Vec<Shape>,
     pub stages: Stages,
     /// The node of each target's output.
     target_nodes: Vec<usize>,
@@ -98,8 +101,8 @@ impl<'t> Problem<'t> {
         }
 
         // Where rows mix, an array of targets may refer to the places of the others in the batch.
-        let keeps_meaning = |(target, &output): (usize, &usize)| {
-            let node = graph.wiring.outputs[output].node;
+        let keeps_meaning = |target: usize| {
+            let node = target_nodes[target];
             let pattern = &graph.wiring.nodes[node].pattern;
             let has_one_batch_axis = (1..pattern.sample.len()).all(|axis| !pattern.is_free(axis));
             loader.is_own_place(target)
@@ -108,10 +111,11 @@ impl<'t> Problem<'t> {
         };
         let mut problem = Self {
             drops_weightless: loader.row_weights.is_some()
-                && loader.outputs.iter().enumerate().all(keeps_meaning),
+                && (0..target_nodes.len()).all(keeps_meaning),
             stages: Stages::whole(graph, &target_nodes),
             target_nodes,
             regions: Vec::new(),
+            node_shapes: shapes,
             output_shapes,
             loader,
             terms,

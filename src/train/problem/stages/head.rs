@@ -9,7 +9,7 @@ use crate::layer::{Blob, Mode, Stepping};
 use crate::loss::{Loss, OutputShape, Targets};
 use crate::memory::{Buffer, as_matrix, as_matrix_mut, reserve};
 use crate::param::ParamGradient;
-use crate::train::problem::gradients::seed;
+use crate::train::problem::seed::seed;
 
 /// With fewer rows than this, a block would spend its time reading the weight and its gradient.
 const MIN_BLOCK_ROWS: usize = 256;

@@ -7,8 +7,7 @@ pub(super) mod head;
 pub(super) mod stem;
 
 use super::Problem;
-use crate::array::Shape;
-use crate::error::Result;
+
 use crate::graph::Graph;
 use head::Head;
 use stem::Stem;
@@ -48,11 +47,9 @@ impl Stages {
 impl Problem<'_> {
     /// Chooses the stages of a training pass, from the shapes of the largest batch and from which
     /// parameters are frozen.
-    pub fn plan_stages(&mut self, graph: &Graph, batch_size: usize) -> Result<()> {
+    pub fn plan_stages(&mut self, graph: &Graph) {
         let nodes = &graph.wiring.nodes;
-        let rows = batch_size.min(self.loader.data.rows());
-        let shapes = graph
-            .shapes_from(|input| Shape::joined(&[rows], &self.loader.fields[input].example))?;
+        let shapes = &self.node_shapes;
         let mut readers = vec![0; nodes.len()];
         for &node in nodes.iter().flat_map(|node| &node.inputs).chain(&self.target_nodes) {
             readers[node] += 1;
@@ -63,16 +60,15 @@ impl Problem<'_> {
             let mut terms = self.terms.iter().filter(|term| term.target == target);
             if readers[node] == 1
                 && terms.all(|term| term.objective.loss.keeps_rows_apart())
-                && let Some(head) = Head::at(graph, &shapes, node)
+                && let Some(head) = Head::at(graph, shapes, node)
             {
                 stages.wanted[target] = head.input;
                 stages.heads[target] = Some(head);
             }
         }
         stages.wanted.extend(graph.loose_ends(&self.target_nodes));
-        stages.stem = Stem::find(graph, &shapes, &stages);
+        stages.stem = Stem::find(graph, shapes, &stages);
         stages.supplied.extend(stages.stem.iter().flat_map(|stem| &stem.outputs));
         self.stages = stages;
-        Ok(())
     }
 }

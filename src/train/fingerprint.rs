@@ -2,13 +2,13 @@
 
 use crc32fast::Hasher;
 
+use super::loader::{Batch, DataLoader};
 use crate::array::{AnyArray, RowSelection};
 use crate::data::{Dataset, Field};
 use crate::error::Result;
 use crate::kernels::simd;
 use crate::memory::filled;
 use crate::threads::Threads;
-use crate::train::loader::{Batch, DataLoader};
 
 /// The sample of arrays holds about this many values, and so is all of a small data set.
 const SAMPLED_VALUES: usize = 1 << 18;
@@ -26,7 +26,7 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     /// `data` has all the rows that `fit` was given, and `training` those that are not held out.
-    pub(in crate::train) fn of(data: &Dataset<'_>, training: &DataLoader<'_>) -> Result<Self> {
+    pub(super) fn of(data: &Dataset<'_>, training: &DataLoader<'_>) -> Result<Self> {
         let whole = data.source.is_none().then(|| hash_arrays(data, |_| true)).transpose()?;
         Ok(Self { sample: hash_sample(training)?, whole })
     }
@@ -40,7 +40,7 @@ impl Fingerprint {
 
 /// Returns the CRC-32 of all rows of the arrays that are `chosen`. It depends on their values alone,
 /// and not on their number types or their order in memory.
-pub(in crate::train) fn hash_arrays(
+pub(super) fn hash_arrays(
     data: &Dataset<'_>,
     chosen: impl Fn(&dyn AnyArray) -> bool,
 ) -> Result<u32> {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::objective::Term;
+use super::problem::Problem;
+use super::settings::Settings;
 use crate::array::Shape;
 use crate::loss::{OutputShape, RowCopies, Targets};
 use crate::memory::{Buffer, collect, filled};
+use crate::optim::{Optimizer, Schedule};
 use crate::random::Key;
 use crate::threads::Threads;
-use crate::train::objective::Term;
-use crate::train::problem::Problem;
-use crate::train::progress::TrainState;
-use crate::train::settings::Settings;
 
 /// A user's loss is tried on at least this many outputs.
 const MIN_TRIAL_VALUES: usize = 64;
@@ -26,12 +26,13 @@ const MIN_TRIAL_VALUES: usize = 64;
 pub(crate) struct Recipe(BTreeMap<String, String>);
 
 impl Recipe {
-    pub(in crate::train) fn of(
-        state: &TrainState<'_>,
+    pub(super) fn of(
+        optimizer: &dyn Optimizer,
+        schedule: &Schedule,
         settings: &Settings,
         training: &Problem<'_>,
     ) -> Self {
-        let optimizer = state.optimizer.state();
+        let state = optimizer.state();
         let epochs = settings.epochs as u64;
         let data = training.loader.data;
         let steps_per_epoch = data.rows().div_ceil(settings.step_rows()) as u64;
@@ -47,12 +48,12 @@ impl Recipe {
         let losses: Vec<_> = training.terms.iter().map(describe).collect();
         let entries = [
             ("loss", losses.join(" + ")),
-            ("optimizer's configuration", state.optimizer.saved_settings()),
-            ("L1 decay", optimizer.l1_decay.to_string()),
-            ("L2 decay", optimizer.l2_decay.to_string()),
-            ("decay of vectors", optimizer.decays_vectors.to_string()),
-            ("treatment of a table's other rows", format!("{:?}", optimizer.idle_rows)),
-            ("schedule", state.schedule.saved_settings(steps, epochs)),
+            ("optimizer's configuration", optimizer.saved_settings()),
+            ("L1 decay", state.l1_decay.to_string()),
+            ("L2 decay", state.l2_decay.to_string()),
+            ("decay of vectors", state.decays_vectors.to_string()),
+            ("treatment of a table's other rows", format!("{:?}", state.idle_rows)),
+            ("schedule", schedule.saved_settings(steps, epochs)),
             ("number of augmentations", data.augmentations.len().to_string()),
             ("augmentation of images", format!("{:?}", data.image_changes)),
             ("patience", format!("{:?}", settings.patience)),
@@ -63,7 +64,7 @@ impl Recipe {
             ("norm to clip at", format!("{:?}", settings.max_norm)),
         ];
         let recipe = Self(entries.map(|(name, value)| (name.to_owned(), value)).into());
-        recipe.with_learning_rate(optimizer.learning_rate)
+        recipe.with_learning_rate(state.learning_rate)
     }
 
     /// Every checkpoint holds its optimizer's rate, also one that holds no recipe.
