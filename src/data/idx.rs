@@ -135,7 +135,9 @@ fn read_array<T: Element, Stored: Into<f64>, const SIZE: usize>(
         let value: f64 = decode(bytes).into();
         values.push(T::from_f64(value).ok_or_else(|| {
             let width: usize = shape.iter().skip(1).product();
-            let (row, column, wanted) = (at / width, at % width, type_name::<T>());
+            let row = at / width;
+            let column = at % width;
+            let wanted = type_name::<T>();
             format!(
                 "row {row}, column {column}: expected a value that fits {wanted}, found {value}"
             )

@@ -67,7 +67,8 @@ enum Draw {
 }
 
 impl Draw {
-    fn between(self, key: Key, [least, most]: [f32; 2]) -> f32 {
+    fn between(self, key: Key, bounds: [f32; 2]) -> f32 {
+        let [least, most] = bounds;
         let share = (key.draw(self as u32) >> 8) as f32 / (1 << 24) as f32;
         least + (most - least) * share
     }
@@ -139,7 +140,7 @@ impl ImageAugmentation {
         self.warp(image, shape, seed, Resampling::BILINEAR)?;
         let key = Key::default().child(seed);
         if Draw::Erase.happens(key, self.erase_probability) {
-            erase(image, [shape[1], shape[2]], key);
+            erase(image, shape[1], shape[2], key);
         }
         Ok(())
     }
@@ -251,8 +252,8 @@ impl<'a> Framed<'a> {
             let whole = place as u32;
             ((whole as usize).min(side + 1), place - whole as f32)
         };
-        let ((top, down), (left, across)) =
-            (split(row, self.sides[0]), split(column, self.sides[1]));
+        let (top, down) = split(row, self.sides[0]);
+        let (left, across) = split(column, self.sides[1]);
         let blend = |from: f32, to: f32, share: f32| from + (to - from) * share;
         let along = |row: usize| {
             let at = row * (self.sides[1] + Self::FRAME) + left;
@@ -262,7 +263,7 @@ impl<'a> Framed<'a> {
     }
 }
 
-fn erase(image: &mut [f32], [height, width]: [usize; 2], key: Key) {
+fn erase(image: &mut [f32], height: usize, width: usize, key: Key) {
     let share = Draw::ErasedShare.between(key, ERASED_SHARE);
     let aspect = MAX_ERASED_ASPECT.powf(Draw::ErasedAspect.between(key, [-1.0, 1.0]));
     let span = |draw: Draw, side: usize, share: f32| {

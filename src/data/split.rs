@@ -14,7 +14,8 @@ const SUBJECT: &str = "the rows of a split";
 impl Dataset<'_> {
     /// Returns the examples at these places, in this order. A place may be given more than once.
     pub fn subset(&self, places: impl IntoIterator<Item = usize>) -> Result<Self> {
-        let (own, mut rows) = (self.own_rows(), Vec::new());
+        let own = self.own_rows();
+        let mut rows = Vec::new();
         for place in places {
             if place >= own.len() {
                 let expected = format!("below {}, the number of rows", own.len());
@@ -128,7 +129,9 @@ impl Dataset<'_> {
                 format!("a fraction that leaves rows on both sides of a split of {rows}");
             return Err(Error::setting("the share held out", expected, fraction));
         }
-        let (mut kept, mut held_out, mut seen) = (Vec::new(), Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut held_out = Vec::new();
+        let mut seen = 0;
         reserve(&mut held_out, share(rows), SUBJECT)?;
         reserve(&mut kept, rows - share(rows), SUBJECT)?;
         for group in shuffled(groups, seed) {

@@ -95,7 +95,8 @@ impl Average {
         score: impl Fn(&Tally) -> f64,
     ) -> Result<f64> {
         let pairs = label_pairs(truth, predicted, None)?;
-        let (rows, mut tallies) = (pairs.len(), BTreeMap::<usize, Tally>::new());
+        let rows = pairs.len();
+        let mut tallies = BTreeMap::<usize, Tally>::new();
         for (actual, predicted) in pairs {
             tallies.entry(predicted).or_default().predicted += 1;
             let tally = tallies.entry(actual).or_default();

@@ -57,7 +57,9 @@ fn area_against_rest(class: usize, truth: &[usize], scores: &ArrayRef1<f64>) -> 
     let mut ranked: Vec<(f64, bool)> = scores.iter().copied().zip(is_positive).collect();
     ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
 
-    let (mut positives, mut negatives, mut pairs_in_order) = (0.0, 0.0, 0.0);
+    let mut positives = 0.0;
+    let mut negatives = 0.0;
+    let mut pairs_in_order = 0.0;
     for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
         let tied_positives = tied.iter().filter(|(_, positive)| *positive).count() as f64;
         let tied_negatives = tied.len() as f64 - tied_positives;

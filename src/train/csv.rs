@@ -21,7 +21,8 @@ fn line(epoch: &Epoch) -> String {
     let cell = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
     let validation_loss = cell(validation.map(|validation| validation.loss));
     let accuracy = cell(validation.and_then(|validation| validation.accuracy));
-    let (speed, gflops) = (epoch.rows_per_second(), epoch.gflops());
+    let speed = epoch.rows_per_second();
+    let gflops = epoch.gflops();
     format!(
         "{number},{steps},{rows},{loss},{validation_loss},{accuracy},\
          {learning_rate},{seconds},{speed},{gflops}\n"

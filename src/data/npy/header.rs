@@ -68,7 +68,8 @@ impl Header {
 
     /// Checks that the values take exactly this many bytes.
     pub fn check_size(&self, bytes: u64) -> Result<(), Problem> {
-        let (shape, size) = (&self.shape, self.number_type.size);
+        let shape = &self.shape;
+        let size = self.number_type.size;
         // ndarray also needs the extents beside a zero to have a product that it can index.
         let span = shape.iter().try_fold(size, |span, &extent| span.checked_mul(extent.max(1)));
         let span = span.filter(|&span| isize::try_from(span).is_ok());
@@ -111,7 +112,9 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn dictionary(mut self) -> Result<Header, Problem> {
-        let (mut number_type, mut is_fortran, mut shape) = (None, None, None);
+        let mut number_type = None;
+        let mut is_fortran = None;
+        let mut shape = None;
         self.sequence(["{", "}"], |parser| {
             let key = parser.string()?;
             parser.require(":")?;

@@ -76,7 +76,8 @@ impl Npy {
         };
         let mut archive =
             zip::ZipArchive::new(BufReader::new(file)).map_err(|cause| damaged(&cause))?;
-        let (mut arrays, mut first_left_out) = (BTreeMap::new(), None);
+        let mut arrays = BTreeMap::new();
+        let mut first_left_out = None;
         for index in 0..archive.len() {
             let mut entry = archive.by_index(index).map_err(|cause| damaged(&cause))?;
             let name = entry.name().map_err(|cause| damaged(&cause))?.into_owned();

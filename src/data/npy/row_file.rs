@@ -51,7 +51,8 @@ impl RowFile {
                 let width = header.row_width();
                 let piece_rows = PIECE_BYTES.div_ceil(width * header.number_type.size);
                 to.chunks_mut(piece_rows * width).enumerate().try_for_each(|(index, to)| {
-                    let (first, count) = (index * piece_rows, to.len() / width);
+                    let first = index * piece_rows;
+                    let count = to.len() / width;
                     let request = Request::Batch(RowSelection::Span(0..count), scaling, to);
                     self.decode_piece(header, &rows.part(first..first + count), request)
                 })
@@ -116,12 +117,14 @@ fn copy_as_rows(file: File, header: &Header, path: &Path) -> Result<File> {
         4 => read_band::<4>,
         _ => read_band::<8>,
     };
-    let (rows, row_bytes) = (header.shape[0], header.row_width() * header.number_type.size);
+    let rows = header.shape[0];
+    let row_bytes = header.row_width() * header.number_type.size;
     let band_rows = (BAND_BYTES / row_bytes).clamp(1, BAND_ROWS).min(rows);
     let mut band = Vec::new();
     band.try_reserve_exact(band_rows * row_bytes).map_err(|cause| Error::io(path, cause.into()))?;
 
-    let (mut file, mut copy) = (BufReader::new(file), tempfile::tempfile().map_err(copy_error)?);
+    let mut file = BufReader::new(file);
+    let mut copy = tempfile::tempfile().map_err(copy_error)?;
     for first in (0..rows).step_by(band_rows) {
         band.resize(band_rows.min(rows - first) * row_bytes, 0);
         read_band(&mut file, header, &mut band).map_err(|cause| read_error(path, cause))?;
@@ -139,7 +142,8 @@ fn read_band<const SIZE: usize>(
     band: &mut [u8],
 ) -> io::Result<()> {
     let (band, _) = band.as_chunks_mut::<SIZE>();
-    let (width, row_shape) = (header.row_width(), &header.shape[1..]);
+    let width = header.row_width();
+    let row_shape = &header.shape[1..];
     let mut column = vec![[0; SIZE]; band.len() / width];
     let [part_bytes, column_bytes] = [column.len(), header.shape[0]].map(|n| (n * SIZE) as i64);
     // The file runs through a row's axes with the first one fastest.

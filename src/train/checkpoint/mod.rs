@@ -102,7 +102,8 @@ impl Checkpoints {
         if self.identity.is_none() && skipped > 0 && repeats(&state.progress) {
             return Ok(Start::Skipped);
         }
-        let (is_first, mut start) = (self.identity.is_none(), Start::New);
+        let is_first = self.identity.is_none();
+        let mut start = Start::New;
         if is_first && path.try_exists().map_err(|cause| Error::io(path, cause))? {
             let file = TensorFile::open(path)?;
             let saved = SavedRun::read(&file, network, state)?;
@@ -123,7 +124,8 @@ impl Checkpoints {
 
     /// Returns the history that the next skipped call had ended with.
     pub fn skip_call(&mut self, progress: &Progress, mut notices: Vec<String>) -> History {
-        let (count, epochs) = (&mut self.skipped_calls, &mut self.skipped_epochs);
+        let count = &mut self.skipped_calls;
+        let epochs = &mut self.skipped_epochs;
         let EndedCall { last_epoch, best_epoch, .. } = progress.earlier_calls[*count];
         progress.epochs[epochs.len()..last_epoch]
             .iter()
@@ -146,9 +148,9 @@ impl Checkpoints {
     }
 
     /// Tells whether the step just taken is one to save at. An epoch's last is saved with its epoch.
-    pub fn is_due(&self, Progress { steps, current, .. }: &Progress) -> bool {
-        self.every_steps.is_some_and(|every| steps.is_multiple_of(every as u64))
-            && current.rows_done < current.rows
+    pub fn is_due(&self, progress: &Progress) -> bool {
+        self.every_steps.is_some_and(|every| progress.steps.is_multiple_of(every as u64))
+            && progress.current.rows_done < progress.current.rows
     }
 
     /// Does nothing for a trainer without a checkpoint. Of several ranks, only the first has looked
@@ -180,7 +182,8 @@ impl SavedRun {
             return Err(file.wrong("it is not a checkpoint that a `Trainer` wrote"));
         };
         let snapshot = Snapshot::read(file, network, state.optimizer.state())?;
-        let (identity, resume) = (record.identity, file.record(RESUME_KEY)?.unwrap_or_default());
+        let identity = record.identity;
+        let resume = file.record(RESUME_KEY)?.unwrap_or_default();
         if !record.is_consistent(&resume) {
             return Err(file.wrong("the counts of steps, epochs and rows contradict each other"));
         }
@@ -251,7 +254,8 @@ impl SavedRun {
     }
 
     pub fn apply(self, network: &mut Network, state: &mut TrainState<'_>) {
-        (state.progress, state.schedule.plateau) = (self.progress, self.plateau);
+        state.progress = self.progress;
+        state.schedule.plateau = self.plateau;
         self.snapshot.apply(network, state.optimizer.state_mut());
     }
 }

@@ -142,7 +142,8 @@ impl Identity {
         validation: Option<&Problem<'_>>,
     ) -> Self {
         let Settings { seed, batch_size, accumulation, shuffle, standardize, .. } = *settings;
-        let (rows, targets) = (training.loader.data.rows(), training.terms.len());
+        let rows = training.loader.data.rows();
+        let targets = training.terms.len();
         let validation_rows = validation.map_or(0, |task| task.loader.data.rows());
         Self {
             seed,

@@ -66,8 +66,9 @@ impl Cluster {
         let small = gradients.iter_mut().zip(&self.parts).filter(|(_, part)| part.is_none());
         let small: Vec<_> = small.filter_map(|(gradient, _)| gradient.written_mut()).collect();
         let len = small.iter().map(|values| values.len()).sum();
-        let (sent, sums, mut start) =
-            (&mut self.sent.values_mut()[..len], &mut self.received.values_mut()[..len], 0);
+        let sent = &mut self.sent.values_mut()[..len];
+        let sums = &mut self.received.values_mut()[..len];
+        let mut start = 0;
         for values in &small {
             sent[start..][..values.len()].copy_from_slice(values);
             start += values.len();
@@ -110,7 +111,8 @@ impl Cluster {
 
 /// Yields whom to send to and whom to receive from, in rounds that keep every link busy both ways.
 fn partners(world: &dyn World) -> impl Iterator<Item = (usize, usize)> {
-    let (rank, count) = (world.rank(), world.count());
+    let rank = world.rank();
+    let count = world.count();
     (1..count).map(move |distance| ((rank + distance) % count, (rank + count - distance) % count))
 }
 
@@ -177,7 +179,8 @@ impl Cluster {
 
     /// Makes room for the messages before the roll call, after which nothing may fail.
     fn reserve(&mut self, gradients: &[ParamGradient]) -> Result<()> {
-        let (mut small, mut longest_part) = (0, 0);
+        let mut small = 0;
+        let mut longest_part = 0;
         for (gradient, part) in gradients.iter().zip(&self.parts) {
             match part {
                 Some(part) => longest_part = longest_part.max(part.len()),

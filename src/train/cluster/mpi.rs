@@ -83,7 +83,8 @@ fn with_membership<R>(work: impl FnOnce(&Membership) -> R) -> R {
 impl Membership {
     /// Returns the first rank that is not present, if there is one.
     fn roll_call(&self, own: Answer) -> Option<(usize, Answer)> {
-        let (code, mut least) = ((own as u64) << 32 | Mpi.rank() as u64, 0_u64);
+        let code = (own as u64) << 32 | Mpi.rank() as u64;
+        let mut least = 0_u64;
         world().all_reduce_into(&code, &mut least, SystemOperation::min());
         let answer = [Answer::Ended, Answer::Failed].get((least >> 32) as usize);
         self.absence.set(answer.map(|&answer| (least as u32 as usize, answer)));
@@ -150,7 +151,8 @@ impl World for Mpi {
     }
 
     fn broadcast(&self, from: usize, bytes: &mut Vec<u8>) {
-        let (world, mut len) = (world(), bytes.len());
+        let world = world();
+        let mut len = bytes.len();
         let sender = world.process_at_rank(from as Count);
         sender.broadcast_into(&mut len);
         bytes.resize(len, 0);

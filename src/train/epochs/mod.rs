@@ -67,7 +67,8 @@ impl EpochLoop<'_, '_> {
         while control == Control::Continue && !self.state.progress.call_is_over(epochs, patience) {
             control = self.epoch()?;
         }
-        let (progress, mut notices) = (&mut self.state.progress, std::mem::take(&mut self.notices));
+        let progress = &mut self.state.progress;
+        let mut notices = std::mem::take(&mut self.notices);
         let interrupted = !progress.call_is_over(epochs, patience);
         let best_epoch =
             if interrupted { None } else { progress.hand_over_weights(&mut self.network.graph) };
@@ -96,7 +97,9 @@ impl EpochLoop<'_, '_> {
             if let Ok(score) = measured
                 && differs(best.score, score)
             {
-                (best.score, best.waits_from, changed) = (score, epochs, true);
+                best.score = score;
+                best.waits_from = epochs;
+                changed = true;
             }
             self.state.progress.call.best = Some(best);
             measured?;
@@ -116,7 +119,8 @@ impl EpochLoop<'_, '_> {
         }
         if changed {
             let plateau = &mut self.state.schedule.plateau;
-            (plateau.best, plateau.waited) = (None, 0);
+            plateau.best = None;
+            plateau.waited = 0;
             let notice = "the loss, the metric or the validation data is not the checkpoint's, so the best was measured again";
             self.notices.push(notice.to_owned());
         }
@@ -172,8 +176,8 @@ impl EpochLoop<'_, '_> {
             key,
             self.settings.step_rows(),
         )?;
-        let (current, targets) =
-            (&mut self.state.progress.current, self.stepper.problem.terms.len());
+        let current = &mut self.state.progress.current;
+        let targets = self.stepper.problem.terms.len();
         if !current.is_of(self.order.len(), targets) {
             let losses = vec![Ratio::default(); targets];
             *current = PartialEpoch { rows: self.order.len(), losses, ..PartialEpoch::default() };
@@ -183,7 +187,8 @@ impl EpochLoop<'_, '_> {
 
     fn step(&mut self) -> Result<Step> {
         let progress = &self.state.progress;
-        let (steps, epochs) = (progress.steps, progress.epochs.len());
+        let steps = progress.steps;
+        let epochs = progress.epochs.len();
         let learning_rate =
             self.state.schedule.rate_after(self.state.optimizer.learning_rate(), steps, epochs);
         require::non_negative("the scheduled learning rate", learning_rate)?;
@@ -191,15 +196,18 @@ impl EpochLoop<'_, '_> {
             self.timetable().check_so_far(steps)?;
         }
         let span = self.stepper.steps().batch_at(progress.current.rows_done, self.order.len());
-        let (graph, rows) = (&mut self.network.graph, &self.order[span.clone()]);
+        let graph = &mut self.network.graph;
+        let rows = &self.order[span.clone()];
         let loss = self.stepper.step(graph, self.state, rows, learning_rate)?;
 
-        let (progress, memory) = (&mut self.state.progress, &*self.stepper.memory);
+        let progress = &mut self.state.progress;
+        let memory = &*self.stepper.memory;
         let current = &mut progress.current;
         current.losses.iter_mut().zip(&memory.losses).for_each(|(total, &loss)| total.add(loss));
         current.multiplications = current.multiplications.saturating_add(memory.multiplications);
-        (progress.steps, current.rows_done, current.learning_rate) =
-            (steps + 1, span.end, learning_rate);
+        progress.steps = steps + 1;
+        current.rows_done = span.end;
+        current.learning_rate = learning_rate;
         let rows_per_epoch = current.rows;
         if let Some(decay) = self.settings.average_decay {
             progress.update_average(graph, decay)?;
@@ -269,7 +277,8 @@ impl EpochLoop<'_, '_> {
         let (Some(problem), graph) = (&self.validation, &self.network.graph) else {
             return Ok(None);
         };
-        let (ranks, memory) = (self.stepper.cluster.ranks, &mut *self.stepper.memory);
+        let ranks = self.stepper.cluster.ranks;
+        let memory = &mut *self.stepper.memory;
         let mut measure = || {
             let size = problem.evaluation_rows(graph, memory, self.settings.batch_size)?;
             let rows = problem.loader.data.own_rows();
@@ -293,7 +302,8 @@ impl EpochLoop<'_, '_> {
 
     /// An overflow in the last update shows in no loss yet.
     fn check_weights(&mut self) -> Result<()> {
-        let (graph, optimizer) = (&self.network.graph, &mut self.state.optimizer);
+        let graph = &self.network.graph;
+        let optimizer = &mut self.state.optimizer;
         // A moment that is infinite would keep its weight from ever moving again.
         let checks_moments = optimizer.is_elementwise(Sealed);
         let names = &graph.wiring.param_names;

@@ -102,7 +102,9 @@ impl<'d> BatchField<'d> {
         inputs: &[Self],
         wiring: &Wiring,
     ) -> Result<Self> {
-        let (subject, width, array) = (format!("{output}: targets"), field.width(), field.array());
+        let subject = format!("{output}: targets");
+        let width = field.width();
+        let array = field.array();
         let mut scaling = output.scaling.clone();
         if let Some(columns) = output.scaling.as_ref().map(|scaling| scaling.mean.len())
             && if wiring.has_free_axes() {

@@ -114,7 +114,8 @@ impl<'d> DataLoader<'d> {
         fields.resize(wiring.inputs.len() + outputs.len(), empty);
 
         let weights = data.weights.as_deref().map(|weights| weights as &dyn AnyArray);
-        let (mut position_weights, mut row_weights) = (None, None);
+        let mut position_weights = None;
+        let mut row_weights = None;
         if let Some(array) =
             weights.filter(|array| array.extents()[1..].iter().product::<usize>() > 1)
         {
@@ -305,7 +306,8 @@ impl<'d> DataLoader<'d> {
         epoch: Option<Key>,
         threads: Threads,
     ) -> Result<()> {
-        let (spans, len) = (&batch.spans, batch.spans.last().map_or(0, |span| span.end));
+        let spans = &batch.spans;
+        let len = batch.spans.last().map_or(0, |span| span.end);
         let staged = batch.staged.resize(rows.len().saturating_mul(len), "a batch of examples")?;
         threads.try_for_rows(rows.len(), len.saturating_mul(FILL_WORK), staged, |part, staged| {
             let mut examples = part.zip(staged.chunks_exact_mut(len));

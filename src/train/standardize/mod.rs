@@ -61,7 +61,8 @@ fn measure(
     let own = loader.data.own_rows().part(ranks.share(loader.data.rows(), 1));
     let widest = loader.fields.iter().map(|field| field.example.elements()).fold(1, usize::max);
     let chunk = VALUES_PER_CHUNK.div_ceil(widest).min(MAX_CHUNK_ROWS);
-    let (mut batch, mut example) = (Batch::default(), Vec::new());
+    let mut batch = Batch::default();
+    let mut example = Vec::new();
     for start in (0..own.len()).step_by(chunk) {
         let rows = own.part(start..own.len().min(start + chunk));
         loader.fit_shapes(&mut batch, &rows)?;
