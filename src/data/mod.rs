@@ -8,6 +8,8 @@ mod image_pairs;
 #[cfg(feature = "npy")]
 mod npy;
 mod order;
+#[cfg(feature = "image")]
+pub(crate) mod pictures;
 mod pixels;
 mod ragged;
 mod split;

@@ -1,12 +1,8 @@
 //! From files of pictures to the pixels that a model was trained on.
 
-mod decode;
-mod jpeg;
 mod square;
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::io::Cursor;
 use std::path::Path;
 
 use image::RgbImage;
@@ -14,16 +10,15 @@ use image::imageops::FilterType;
 use ndarray::Array4;
 
 use crate::data::Pixels;
-use crate::error::{Error, Result};
+use crate::data::pictures::{self, Budget, Picture};
+use crate::error::Result;
 use crate::memory::reserve;
 use crate::models::files::config::Config;
 use crate::models::vision::pixels::{self, Statistics};
 use crate::network::Network;
-use decode::Budget;
 use square::Square;
 
 const MAX_SIDE: u32 = 4096;
-const FORMATS: &str = "BMP, GIF, TIFF, WebP, PNG or JPEG";
 
 const FILTERS: [(&str, FilterType); 4] = [
     ("bicubic", FilterType::CatmullRom),
@@ -96,18 +91,16 @@ impl ImageProcessor {
 
     /// Reads files of pictures. Their content tells their format, whatever they are called.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Pixels<Array4<u8>>> {
-        self.collect(paths.iter().map(AsRef::as_ref).map(|path| {
-            let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
-            self.square_of(BufReader::new(file), path.display())
-        }))
+        let paths = paths.iter().map(AsRef::as_ref);
+        self.collect(paths.map(|path| self.square_of(|budget| pictures::read(path, budget))))
     }
 
     /// Reads pictures from the bytes of their files, as a server receives them.
     pub fn decode(&self, files: &[impl AsRef<[u8]>]) -> Result<Pixels<Array4<u8>>> {
         let files = files.iter().map(|bytes| Cursor::new(bytes.as_ref())).enumerate();
-        self.collect(
-            files.map(|(place, file)| self.square_of(file, format_args!("picture {place}"))),
-        )
+        self.collect(files.map(|(place, file)| {
+            self.square_of(|budget| pictures::decode(file, format_args!("picture {place}"), budget))
+        }))
     }
 
     fn collect(
@@ -126,11 +119,8 @@ impl ImageProcessor {
         Pixels::new(bytes).normalized(&self.mean, &self.deviation)
     }
 
-    fn square_of(&self, file: impl BufRead + Seek, name: impl Display) -> Result<RgbImage> {
+    fn square_of(&self, decode: impl FnOnce(&Budget<'_>) -> Result<Picture>) -> Result<RgbImage> {
         let budget = Budget { for_resizing: &|size| self.square.bytes_for(size) };
-        let picture = decode::decode(file, &budget).map_err(|problem| {
-            Error::format(name, format_args!("it cannot be read as a {FORMATS} picture: {problem}"))
-        })?;
-        Ok(self.square.of(picture))
+        Ok(self.square.of(decode(&budget)?))
     }
 }

@@ -3,7 +3,7 @@
 use image::imageops::FilterType;
 use image::{DynamicImage, RgbImage};
 
-use super::decode::{Picture, Size};
+use crate::data::pictures::{Picture, Size};
 
 /// A picture that is longer than this for its breadth loses its ends before it is resized.
 const MAX_ASPECT: u32 = 16;

@@ -11,7 +11,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{ImageInfo, JpegDecoder};
 
-use super::decode::{Budget, MAX_BYTES, Picture, Problem, Size};
+use super::picture::{Budget, MAX_BYTES, Picture, Problem, Size};
 
 const START_OF_SCAN: [u8; 2] = [0xFF, 0xDA];
 /// A block of 64 coefficients takes two bytes for each, and eight more for a mask.
