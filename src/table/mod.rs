@@ -12,43 +12,17 @@
 //! # Ok::<(), gemmnet::Error>(())
 //! ```
 
-mod binding;
-mod bins;
-mod cell;
-mod census;
-mod classes;
-mod coded_rows;
-mod date;
-mod encoder;
-mod fit;
-mod importance;
-mod kind;
-mod leak;
-mod learner;
-mod markers;
-mod missing;
+mod encode;
+mod infer;
 mod model;
-mod names;
-mod network;
-mod number;
-#[cfg(feature = "plots")]
-mod plot;
-mod prediction;
 mod read;
-mod recipe;
 mod report;
-mod saved;
 mod schema;
-mod strange;
 mod text;
-mod texts;
-mod variable;
-mod vocabulary;
 
-pub use classes::Classes;
-pub use encoder::Encoder;
-pub use model::TableModel;
-pub use prediction::{Prediction, Score};
+pub use encode::classes::Classes;
+pub use encode::encoder::Encoder;
+pub use model::{Prediction, Score, TableModel};
 pub use read::{Format, Table};
 pub use report::{Kind, Report};
 pub use schema::{Schema, Task};

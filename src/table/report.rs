@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{listed, name_key, printable, quoted, rounded};
-use super::variable::Coding;
+use super::text::{name_key, printable, quoted};
 
 /// A kind says what became of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,14 +38,14 @@ enum SavedKind {
 pub struct Report(pub(super) Findings);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Findings {
+pub struct Findings {
     pub rows: usize,
     pub columns: Vec<Entry>,
     pub notices: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub struct Entry {
     pub name: String,
     #[serde(with = "SavedKind")]
     pub kind: Kind,
@@ -88,35 +87,6 @@ impl fmt::Display for Report {
     }
 }
 
-pub(super) fn in_unit(unit: &str) -> String {
+pub fn in_unit(unit: &str) -> String {
     if unit.is_empty() { "without a unit".to_owned() } else { format!("in {}", quoted(unit)) }
-}
-
-/// Returns a column's kind and its line in the report.
-pub(super) fn describe(codings: &[Coding]) -> (Kind, String) {
-    let describe_one = |coding: &Coding| match coding {
-        Coding::Numeric(scale) => {
-            let unit = if scale.unit.is_empty() {
-                String::new()
-            } else {
-                format!(", {}", in_unit(&scale.unit))
-            };
-            (
-                Kind::Numeric,
-                format!(
-                    "mean {}, deviation {}{unit}",
-                    rounded(scale.mean),
-                    rounded(scale.deviation)
-                ),
-            )
-        }
-        Coding::Categorical(vocabulary) => (Kind::Categorical, listed(vocabulary.names(), 4)),
-        Coding::Embedded(vocabulary) => {
-            (Kind::Categorical, format!("an embedding of {}", listed(vocabulary.names(), 3)))
-        }
-        Coding::Trend(..) => (Kind::Date, "a trend".to_owned()),
-        Coding::Cycle(_, cycle) => (Kind::Date, format!("the place in the {}", cycle.name())),
-    };
-    let (kinds, details): (Vec<_>, Vec<_>) = codings.iter().map(describe_one).unzip();
-    (kinds[0], details.join("; "))
 }

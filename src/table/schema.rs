@@ -1,6 +1,6 @@
 //! A schema holds what the user says about a table's columns.
 
-use super::missing::Missing;
+use super::read::missing::Missing;
 
 /// A task says what a model predicts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub struct Schema {
 
 /// An order says how the user wants a column read.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Order {
+pub enum Order {
     Drop,
     Numeric,
     Categorical,

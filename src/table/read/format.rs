@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use encoding_rs::{Encoding, UTF_8};
 
+use super::date::DateOrder;
+use super::number::Marks;
 use crate::error::{Error, Result};
-use crate::table::date::DateOrder;
-use crate::table::number::Marks;
 
 /// A format says how to read a file, where its text does not settle that.
 ///

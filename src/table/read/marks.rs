@@ -1,6 +1,6 @@
 //! Finds each column's decimal mark.
 
-use crate::table::number::{Marks, Reading, read, sure_mark};
+use super::number::{Marks, Reading, read, sure_mark};
 use crate::table::text::quoted;
 
 /// So many cells settle a column's decimal mark. A later cell that disagrees is not a number.

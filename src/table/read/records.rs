@@ -79,7 +79,7 @@ impl Source {
         &self,
         dialect: Dialect,
         skipped: &[RangeInclusive<u64>],
-        mut visit: impl FnMut(&Record) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(&CsvRecord) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let text = DecodeReaderBytesBuilder::new()
             .encoding(self.encoding)
@@ -94,7 +94,7 @@ impl Source {
             .flexible(true)
             .from_reader(Tidy::new(BufReader::with_capacity(1 << 16, text), dialect));
         let mut unquoter = Unquoter::default();
-        let mut record = Record::default();
+        let mut record = CsvRecord::default();
         loop {
             let outcome = reader.read_record(&mut record.cells);
             record.last_line = reader.position().line() - 1;
@@ -146,14 +146,14 @@ impl fmt::Debug for Source {
 
 /// A record is one row of a file.
 #[derive(Clone, Debug, Default)]
-pub struct Record {
+pub struct CsvRecord {
     cells: csv::StringRecord,
     line: u64,
     last_line: u64,
     needs_enclosing_quotes: bool,
 }
 
-impl Record {
+impl CsvRecord {
     /// Returns the line on which the record starts.
     pub fn line(&self) -> u64 {
         self.line

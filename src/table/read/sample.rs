@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::format::Format;
+use super::number::is_number;
 use super::quotes::Dialect;
-use super::records::{Record, Source};
+use super::records::{CsvRecord, Source};
 use super::tidy::BLANKS;
 use crate::error::Result;
-use crate::table::number::is_number;
 
 /// The earlier of these delimiters are rarer inside a cell, so they win a tie.
 const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
@@ -19,7 +19,7 @@ const SAMPLE_BYTES: usize = 4 << 20;
 /// A sample holds the first records of a file, cut at one delimiter.
 pub struct Sample {
     pub dialect: Dialect,
-    pub records: Vec<Record>,
+    pub records: Vec<CsvRecord>,
     /// A wrong delimiter can make a good file look damaged, so a fault only ends the sample.
     pub outcome: Result<()>,
 }
@@ -38,7 +38,7 @@ impl Sample {
 
     pub fn take(source: &Source, delimiter: u8, format: &Format) -> Self {
         let sample = Self::take_in(source, Dialect::usual(delimiter), format);
-        match sample.records.iter().any(Record::needs_enclosing_quotes) {
+        match sample.records.iter().any(CsvRecord::needs_enclosing_quotes) {
             true => Self::take_in(source, sample.dialect.with_enclosing_quotes(), format),
             false => sample,
         }
@@ -92,11 +92,11 @@ impl Sample {
     }
 
     fn names_in_header(&self) -> usize {
-        self.records.get(self.top(true)).map_or(0, Record::len)
+        self.records.get(self.top(true)).map_or(0, CsvRecord::len)
     }
 
     fn filled(&self) -> impl Iterator<Item = &str> {
-        self.records.iter().flat_map(Record::filled)
+        self.records.iter().flat_map(CsvRecord::filled)
     }
 
     /// Tells whether a record has numbers just where the next has, and so is data. Whole numbers
@@ -129,7 +129,7 @@ impl Sample {
     /// value there, since a single one is more likely shifted.
     pub fn columns_under(&self, header: usize) -> usize {
         let (names, rows) = (&self.records[header], &self.records[header + 1..]);
-        let mut widths: Vec<_> = rows.iter().map(Record::width).collect();
+        let mut widths: Vec<_> = rows.iter().map(CsvRecord::width).collect();
         widths.sort_unstable_by_key(|&width| Reverse(width));
         let shared = widths.get(rows.len().div_ceil(20)).or(widths.first());
         shared.map_or(0, |&width| width).clamp(names.width(), names.len())
@@ -141,7 +141,7 @@ impl Sample {
 
     /// Returns the commonest number of cells in a record.
     pub fn usual_cells(&self) -> usize {
-        let lengths = self.records.iter().map(Record::len).enumerate();
+        let lengths = self.records.iter().map(CsvRecord::len).enumerate();
         let usual =
             lengths.max_by_key(|&(at, cells)| (self.count_with(cells), cells > 1, Reverse(at)));
         usual.map_or(0, |(_, cells)| cells)
@@ -165,11 +165,11 @@ impl Sample {
     /// Finds the header or, without one, the first row. What stands above it is a title.
     pub fn top(&self, has_header: bool) -> usize {
         let cells = self.usual_cells();
-        let filled = |record: &Record| record.filled().count();
-        let has_numbers = |record: &Record| record.filled().any(is_number);
+        let filled = |record: &CsvRecord| record.filled().count();
+        let has_numbers = |record: &CsvRecord| record.filled().any(is_number);
         let usual = self.records.iter().filter(|record| record.len() == cells);
         let fullest = usual.map(filled).max().unwrap_or(0);
-        let is_title = |(at, record): (usize, &Record)| {
+        let is_title = |(at, record): (usize, &CsvRecord)| {
             let is_sparse = 2 * filled(record) <= fullest;
             if !has_header {
                 let is_lone_text = filled(record) == 1 && !record.cell(0).is_empty() && fullest > 2;

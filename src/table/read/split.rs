@@ -1,10 +1,10 @@
 //! Holds rows of a table out: at random, in folds, or by time.
 
+use super::date::days_in_column;
+use super::number::{Reading, read};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::random::{Key, Purpose};
-use crate::table::date::days_in_column;
-use crate::table::number::{Reading, read};
 use crate::table::text::{counted, quoted};
 
 impl Table {

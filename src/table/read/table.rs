@@ -5,16 +5,16 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::cell::Cell;
+use super::date::DateOrder;
 use super::format::Format;
-use super::outline::Outline;
-use super::records::{Record, Source};
-use super::survey::Survey;
+use super::layout::FileLayout;
+use super::missing::Missing;
+use super::names::Names;
+use super::number::{Marks, is_number};
+use super::records::{CsvRecord, Source};
+use super::summary::FileSummary;
 use crate::error::{Error, Result};
-use crate::table::cell::Cell;
-use crate::table::date::DateOrder;
-use crate::table::missing::Missing;
-use crate::table::names::Names;
-use crate::table::number::{Marks, is_number};
 use crate::table::text::quoted;
 
 /// A table stands for the rows of a delimited text file.
@@ -50,8 +50,8 @@ pub struct Table {
 
 struct File {
     source: Source,
-    outline: Outline,
-    survey: Survey,
+    layout: FileLayout,
+    summary: FileSummary,
 }
 
 impl Format {
@@ -78,11 +78,11 @@ impl Table {
     }
 
     fn new(source: Source, format: &Format) -> Result<Self> {
-        let mut outline = Outline::find(&source, format)?;
-        let survey = Survey::take(&source, &mut outline, format)?;
-        let notices = outline.notices.iter().chain(&survey.notices).cloned().collect();
-        let rows = survey.rows;
-        let file = Arc::new(File { source, outline, survey });
+        let mut layout = FileLayout::find(&source, format)?;
+        let summary = FileSummary::scan(&source, &mut layout, format)?;
+        let notices = layout.notices.iter().chain(&summary.notices).cloned().collect();
+        let rows = summary.rows;
+        let file = Arc::new(File { source, layout, summary });
         Ok(Self { file, chosen: vec![true; rows].into(), rows, notices })
     }
 
@@ -93,7 +93,7 @@ impl Table {
 
     /// Returns the names of the columns.
     pub fn columns(&self) -> &[String] {
-        &self.file.outline.names
+        &self.file.layout.names
     }
 
     /// Returns the guesses made in reading, such as lines taken for a title or for totals.
@@ -119,7 +119,7 @@ impl Table {
     /// Visits the rows in the file's order.
     pub(in crate::table) fn scan(
         &self,
-        mut visit: impl FnMut(&Record) -> Result<()>,
+        mut visit: impl FnMut(&CsvRecord) -> Result<()>,
     ) -> Result<()> {
         self.scan_rows(|row| self.chosen[row], &mut visit)
     }
@@ -127,7 +127,7 @@ impl Table {
     /// Visits every row of the file, whether or not it belongs to this table.
     pub(in crate::table) fn scan_file(
         &self,
-        mut visit: impl FnMut(&Record) -> Result<()>,
+        mut visit: impl FnMut(&CsvRecord) -> Result<()>,
     ) -> Result<()> {
         self.scan_rows(|_| true, &mut visit)
     }
@@ -135,36 +135,36 @@ impl Table {
     fn scan_rows(
         &self,
         is_wanted: impl Fn(usize) -> bool,
-        visit: &mut dyn FnMut(&Record) -> Result<()>,
+        visit: &mut dyn FnMut(&CsvRecord) -> Result<()>,
     ) -> Result<()> {
-        let File { source, outline, survey } = &*self.file;
+        let File { source, layout, summary } = &*self.file;
         let mut seen = 0;
-        outline.scan(source, |row, record| {
+        layout.scan(source, |row, record| {
             seen += 1;
-            if row < survey.rows && is_wanted(row) {
+            if row < summary.rows && is_wanted(row) {
                 visit(record)?;
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        match seen == survey.rows + usize::from(survey.has_totals) {
+        match seen == summary.rows + usize::from(summary.has_totals) {
             true => Ok(()),
             false => Err(source.changed()),
         }
     }
 
     pub(in crate::table) fn has_header(&self) -> bool {
-        self.file.outline.has_header
+        self.file.layout.has_header
     }
 
     /// Counts the columns, up to the last one that holds a value in any row of the file.
     pub(in crate::table) fn used_columns(&self) -> usize {
-        self.file.survey.used_columns
+        self.file.summary.used_columns
     }
 
     /// Reads one cell of a row, unless its value is missing.
     pub(in crate::table) fn cell<'r>(
         &self,
-        record: &'r Record,
+        record: &'r CsvRecord,
         column: usize,
         missing: &Missing,
     ) -> Option<Cell<'r>> {
@@ -172,11 +172,11 @@ impl Table {
     }
 
     pub(super) fn marks(&self, column: usize) -> Marks {
-        self.file.survey.marks[column]
+        self.file.summary.marks[column]
     }
 
     pub(in crate::table) fn date_order(&self, column: usize) -> Option<DateOrder> {
-        self.file.survey.date_orders[column]
+        self.file.summary.date_orders[column]
     }
 
     /// Returns the place of the one column with this name.
