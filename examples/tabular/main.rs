@@ -150,7 +150,8 @@ impl Train {
     }
 
     fn cross_validate(&self, table: &Table, folds: usize) -> Result<String> {
-        let (mut lines, mut scores) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut scores = Vec::new();
         for (fold, (train, held_out)) in (1..).zip(table.folds(folds, self.seed)?) {
             let model = self.fit(&train)?;
             let score = model.evaluate(&held_out)?;

@@ -69,7 +69,8 @@ impl<A: Number> ListRow for &[A] {
 
 /// Returns one row's values, which must be as many as the first row's.
 fn row_of<R: ListRow>(list: &[R], row: usize) -> Result<&[R::Value]> {
-    let (values, width) = (list[row].values(), list[0].values().len());
+    let values = list[row].values();
+    let width = list[0].values().len();
     if values.len() != width {
         let expected = format!("{width} values, as row 0 has (`data::Ragged` takes any lengths)");
         return Err(Error::shape(format_args!("row {row}"), expected, values.len()));

@@ -105,14 +105,14 @@ impl Deref for ArrayShape<'_> {
     }
 }
 
-/// The number of steps in each row of an array whose rows differ in length.
+/// The number of time steps in each row of an array whose rows differ in length.
 #[derive(Clone, Copy, Debug)]
 pub struct Lengths<'a> {
-    /// The steps before each row, and then those of all rows.
+    /// The time steps before each row, and then those of all rows.
     pub(crate) starts: &'a [usize],
-    /// The number of values in each step.
+    /// The number of values in each time step.
     pub(crate) step_len: usize,
-    /// Whether the array only tells real steps from padding, and so must never be scaled.
+    /// Whether the array only tells real time steps from padding, and so must never be scaled.
     pub(crate) is_mask: bool,
 }
 
@@ -312,10 +312,11 @@ pub(crate) fn convert<A: Number>(
     scaling: Option<&Scaling>,
     to: &mut [f32],
 ) {
-    let (len, pairs) = (to.len(), to.iter_mut().zip(row));
+    let len = to.len();
+    let pairs = to.iter_mut().zip(row);
     match scaling {
         None => pairs.for_each(|(to, value)| *to = value.to_f32()),
-        // Along a free axis, every step has the same scaling.
+        // Along a free axis, every time step has the same scaling.
         Some(Scaling { mean, deviation }) if len > mean.len() => {
             for ((to, value), (mean, deviation)) in pairs.zip(mean.iter().zip(deviation).cycle()) {
                 *to = ((value.to_f64() - mean) / deviation) as f32;

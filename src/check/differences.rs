@@ -2,13 +2,12 @@
 
 use ndarray::Array2;
 
-use super::GradientCheck;
 use crate::data::shuffle;
 use crate::error::{Error, Result};
 use crate::random::Key;
 
-/// Kinks within a step mislead, so a mismatch is tried again at these shares of the step, until two
-/// differences agree with each other and the bend shrinks as a smooth function's does.
+/// Kinks within the distance mislead, so a mismatch is tried again at these shares of it, until
+/// two differences agree with each other and the bend shrinks as a smooth function's does.
 const REFINEMENTS: [f32; 4] = [0.25, 0.0625, 0.015_625, 0.003_906_25];
 /// The rounding error of a term, as a share of the largest.
 const ROUNDING: f64 = 4.0 * f32::EPSILON as f64;
@@ -30,6 +29,12 @@ impl Worst {
     }
 }
 
+/// The terms of the objective while one element has this value.
+struct Point {
+    value: f32,
+    terms: Vec<f64>,
+}
+
 struct Slope {
     central: f64,
     /// How far the slope of each side is from it. Beside a kink, the derivative is one of those.
@@ -38,15 +43,16 @@ struct Slope {
 }
 
 impl Slope {
-    /// From the terms of the objective at a value below, the value itself and one above.
-    fn through([below, at, above]: [(f32, &[f64]); 3]) -> Self {
-        let run = |from: (f32, &[f64]), to: (f32, &[f64])| f64::from(to.0) - f64::from(from.0);
-        let slope = |from: (f32, &[f64]), to: (f32, &[f64])| {
-            to.1.iter().zip(from.1).map(|(to, from)| to - from).sum::<f64>() / run(from, to)
+    fn through(below: &Point, at: &Point, above: &Point) -> Self {
+        let run = |from: &Point, to: &Point| f64::from(to.value) - f64::from(from.value);
+        let slope = |from: &Point, to: &Point| {
+            to.terms.iter().zip(&from.terms).map(|(to, from)| to - from).sum::<f64>()
+                / run(from, to)
         };
         let bend = (slope(at, above) - slope(below, at)).abs() / 2.0;
-        let moved = below.1.iter().zip(above.1).filter(|(below, above)| below != above).count();
-        let largest = at.1.iter().fold(0.0, |largest, term| term.abs().max(largest));
+        let moved =
+            below.terms.iter().zip(&above.terms).filter(|(below, above)| below != above).count();
+        let largest = at.terms.iter().fold(0.0, |largest, term| term.abs().max(largest));
         let rounding = ROUNDING * largest * (moved.max(1) as f64).sqrt() / run(below, above);
         Self { central: slope(below, above), bend, rounding }
     }
@@ -60,9 +66,18 @@ impl Slope {
     }
 }
 
-impl GradientCheck {
+/// The settings of the finite differences.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Differences {
+    /// A value is moved this far each way.
+    pub distance: f32,
+    pub tolerance: f32,
+    pub elements: usize,
+}
+
+impl Differences {
     /// `terms_with(place, value)` sets one element, and gives the terms whose sum is the objective.
-    pub(super) fn compare(
+    pub fn compare(
         &self,
         claim: &Claim,
         worst: &mut Worst,
@@ -72,19 +87,23 @@ impl GradientCheck {
         shuffle(&mut elements, Key::default());
         for element in elements.into_iter().take(self.elements) {
             let place = (element / claim.values.ncols(), element % claim.values.ncols());
-            let (value, claimed) = (claim.values[place], f64::from(claim.gradient[place]));
-            // The value itself comes last, which puts it back.
-            let mut measure = |step: f32| {
-                let [below, above] = [-step, step].map(|step| value + step * value.abs().max(1.0));
-                let [low, high, own] = [below, above, value].map(|value| terms_with(place, value));
-                Ok::<_, Error>(Slope::through([(below, &low?), (value, &own?), (above, &high?)]))
+            let value = claim.values[place];
+            let claimed = f64::from(claim.gradient[place]);
+            let mut point = |value| terms_with(place, value).map(|terms| Point { value, terms });
+            let mut measure = |distance: f32| {
+                let shift = distance * value.abs().max(1.0);
+                let below = point(value - shift)?;
+                let above = point(value + shift)?;
+                // The value itself comes last, which puts it back.
+                let at = point(value)?;
+                Ok::<_, Error>(Slope::through(&below, &at, &above))
             };
-            let mut slope = measure(self.step)?;
+            let mut slope = measure(self.distance)?;
             for share in REFINEMENTS {
                 if slope.agrees_with(claimed, self.tolerance) {
                     break;
                 }
-                let coarse = std::mem::replace(&mut slope, measure(self.step * share)?);
+                let coarse = std::mem::replace(&mut slope, measure(self.distance * share)?);
                 if slope.agrees_with(coarse.central, self.tolerance)
                     && slope.bend <= coarse.bend / 2.0 + slope.rounding
                 {

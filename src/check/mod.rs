@@ -11,7 +11,7 @@ use crate::layer::Layer;
 use crate::loss::{Loss, OutputShape, mean_of};
 use crate::memory::as_matrix;
 use crate::network::Network;
-use differences::{Claim, Worst};
+use differences::{Claim, Differences, Worst};
 use probe::Probe;
 
 /// Compares backward passes with central differences of forward passes.
@@ -32,9 +32,7 @@ use probe::Probe;
 /// ```
 #[derive(Clone, Debug)]
 pub struct GradientCheck {
-    step: f32,
-    tolerance: f32,
-    elements: usize,
+    differences: Differences,
     training: bool,
     skipped: Vec<String>,
 }
@@ -48,25 +46,29 @@ impl Default for GradientCheck {
 impl GradientCheck {
     /// Makes a check of training passes, with the default of each setting.
     pub fn new() -> Self {
-        Self { step: 0.01, tolerance: 1e-3, elements: 256, training: true, skipped: Vec::new() }
+        let differences = Differences { distance: 0.01, tolerance: 1e-3, elements: 256 };
+        Self { differences, training: true, skipped: Vec::new() }
     }
 
     /// Sets how far a value is moved each way, which is 0.01 by default. For a value above 1 it is a
     /// share of that value.
-    pub fn step(self, step: f32) -> Self {
-        Self { step, ..self }
+    pub fn step(mut self, distance: f32) -> Self {
+        self.differences.distance = distance;
+        self
     }
 
-    /// Sets the relative error that passes, beyond the differences' own uncertainty. It is 0.001 by
+    /// Sets the relative error that is allowed, beyond the differences' own uncertainty. It is 0.001 by
     /// default.
-    pub fn tolerance(self, tolerance: f32) -> Self {
-        Self { tolerance, ..self }
+    pub fn tolerance(mut self, tolerance: f32) -> Self {
+        self.differences.tolerance = tolerance;
+        self
     }
 
     /// Sets how many elements of each array are tried, which is 256 by default. A larger array is
     /// sampled.
-    pub fn elements(self, elements: usize) -> Self {
-        Self { elements, ..self }
+    pub fn elements(mut self, elements: usize) -> Self {
+        self.differences.elements = elements;
+        self
     }
 
     /// Sets whether the passes are training passes, as they are by default. Each draws the same
@@ -128,7 +130,7 @@ impl GradientCheck {
         let (_, gradient) = mean(&output)?;
         let claim = Claim { name: "output".to_owned(), values: output.clone(), gradient };
         let mut worst = Worst::default();
-        self.compare(&claim, &mut worst, |place, value| {
+        self.differences.compare(&claim, &mut worst, |place, value| {
             output[place] = value;
             Ok(vec![mean(&output)?.0])
         })?;
@@ -147,14 +149,16 @@ impl GradientCheck {
         let mut worst = Worst::default();
         for (array, claim) in claims.iter().filter(|(_, claim)| !self.skipped.contains(&claim.name))
         {
-            self.compare(claim, &mut worst, |place, value| probe.terms_with(*array, place, value))?;
+            self.differences.compare(claim, &mut worst, |place, value| {
+                probe.terms_with(*array, place, value)
+            })?;
         }
         worst.verdict()
     }
 
     fn check_settings(&self) -> Result<()> {
-        require::positive("step", self.step)?;
-        require::non_negative("tolerance", self.tolerance)?;
-        require::at_least_one("elements", self.elements)
+        require::positive("step", self.differences.distance)?;
+        require::non_negative("tolerance", self.differences.tolerance)?;
+        require::at_least_one("elements", self.differences.elements)
     }
 }

@@ -40,7 +40,8 @@ impl<'a> Probe<'a> {
             inputs.push((name, shape, as_matrix(&values, shape.examples()).to_owned()));
         }
         let mut workspace = Workspace::new().training(training).input_gradients(true);
-        let (pass, mut weights) = (forward(network, &mut workspace, &inputs)?, Vec::new());
+        let pass = forward(network, &mut workspace, &inputs)?;
+        let mut weights = Vec::new();
         for (name, index) in network.output_names().zip(0..) {
             let mut drawn = Array2::zeros(pass.output(name)?.dim());
             Init::Normal(1.0).fill(&mut drawn, 1, Key::default().child(index))?;

@@ -27,7 +27,8 @@ impl Network {
     ///
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let path = folder.path().join("run.safetensors");
-    /// let (mut net, mut optimizer) = (Network::mlp(&[2, 8, 1]).build()?, AdamW::new(1e-3));
+    /// let mut net = Network::mlp(&[2, 8, 1]).build()?;
+    /// let mut optimizer = AdamW::new(1e-3);
     /// net.save_checkpoint(&path, &optimizer, 500)?;
     ///
     /// let steps = net.load_checkpoint(&path, &mut optimizer)?;
@@ -84,22 +85,27 @@ fn moment_group(index: usize) -> String {
 
 impl<'a> TensorFileWriter<'a> {
     pub fn of_training(network: &'a Network, optimizer: &'a State) -> Result<Self> {
-        let alike = |(param, state): (&Param, &ParamState)| {
+        let alike = |param: &Param, state: &ParamState| {
             state.moments.iter().all(|moment| moment.dim() == param.stored_dim())
         };
         if ![0, network.params().count()].contains(&optimizer.param_states.len())
-            || !network.graph.params().zip(&optimizer.param_states).all(alike)
+            || !network
+                .graph
+                .params()
+                .zip(&optimizer.param_states)
+                .all(|(param, state)| alike(param, state))
         {
             return Err(Error::invalid("this optimizer holds the moments of a different network"));
         }
         require::non_negative("learning rate", optimizer.learning_rate)?;
-        let (mut writer, mut steps) = (model::writer(network)?, BTreeMap::new());
+        let mut writer = model::writer(network)?;
+        let mut steps = BTreeMap::new();
         for ((name, param), state) in network.params().zip(&optimizer.param_states) {
             // Before a parameter's first update its moments are zeros, which need no saving.
             if state.steps > 0 {
                 steps.insert(name.to_owned(), state.steps);
                 for (index, moment) in (0..optimizer.moment_count).zip(&state.moments) {
-                    writer.add_to_group(&moment_group(index), (name, param), moment.view())?;
+                    writer.add_to_group(&moment_group(index), name, param, moment.view())?;
                 }
             }
         }
@@ -113,7 +119,8 @@ impl<'a> TensorFileWriter<'a> {
     pub fn add_to_group(
         &mut self,
         group: &str,
-        (name, param): (&str, &'a Param),
+        name: &str,
+        param: &'a Param,
         values: ArrayView2<'a, f32>,
     ) -> Result<()> {
         self.add(&tensor_name(group, name), param, values)
@@ -138,7 +145,7 @@ impl TensorFile<'_> {
     }
 
     /// Reads what [`TensorFileWriter::add_to_group`] added.
-    pub fn in_group(&self, group: &str, (name, param): (&str, &Param)) -> Result<Array2<f32>> {
+    pub fn in_group(&self, group: &str, name: &str, param: &Param) -> Result<Array2<f32>> {
         self.matrix(&tensor_name(group, name), param)
     }
 
@@ -194,11 +201,11 @@ impl Snapshot {
             .and_then(|()| model.check_tuning())
             .map_err(|error| file.blame(error))?;
 
-        let param_states = network.params().map(|param| match steps.get(param.0) {
+        let param_states = network.params().map(|(name, param)| match steps.get(name) {
             None => Ok(ParamState::default()),
             Some(&steps) => {
                 check_steps(steps).map_err(|error| file.blame(error))?;
-                let moment = |index| file.in_group(&moment_group(index), param);
+                let moment = |index| file.in_group(&moment_group(index), name, param);
                 let moments = (0..moments).map(moment).collect::<Result<_>>()?;
                 Ok(ParamState { steps, moments, finite_at: None })
             }
@@ -210,9 +217,9 @@ impl Snapshot {
 
     /// Returns the first parameter that the network freezes or multiplies otherwise than the file.
     pub fn first_retuned<'n>(&self, network: &'n Network) -> Option<&'n str> {
-        let differs =
-            |&(name, param): &(&str, &Param)| self.model.tuning_of(name) != Tuning::of(param);
-        network.params().find(differs).map(|(name, _)| name)
+        let mut params = network.params();
+        let retuned = params.find(|(name, param)| self.model.tuning_of(name) != Tuning::of(param));
+        retuned.map(|(name, _)| name)
     }
 
     /// Sets the frozen flags and multipliers.

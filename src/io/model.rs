@@ -207,14 +207,15 @@ fn all_known<'a, T>(
 
 impl schema::Scaling {
     fn checked(&self, port: impl Display, width: usize) -> Result<Scaling> {
-        let (subject, Self { mean, deviation, .. }) = (format!("the scaling of {port}"), self);
+        let subject = format!("the scaling of {port}");
+        let Self { mean, deviation, .. } = self;
         if let Some(found) = [mean.len(), deviation.len()].into_iter().find(|&len| len != width) {
             return Err(Error::shape(subject, format!("{width} columns"), found));
         }
-        let usable = |(mean, deviation): (&f64, &f64)| {
-            mean.is_finite() && deviation.is_finite() && *deviation > 0.0
+        let usable = |column: usize| {
+            mean[column].is_finite() && deviation[column].is_finite() && deviation[column] > 0.0
         };
-        if let Some(column) = mean.iter().zip(deviation).position(|pair| !usable(pair)) {
+        if let Some(column) = (0..width).find(|&column| !usable(column)) {
             let found = format!("{} ± {} in column {column}", mean[column], deviation[column]);
             return Err(Error::setting(subject, "finite, with deviations above 0", found));
         }

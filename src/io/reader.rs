@@ -70,7 +70,8 @@ impl<'a> TensorFile<'a> {
     fn checked(path: &Path, data_start: u64, header: Header, source: Source<'a>) -> Result<Self> {
         let tensors =
             header.contents.tensors().into_iter().map(|(name, info)| (name, info.clone()));
-        let (file, tensors) = (path.display().to_string(), tensors.collect());
+        let file = path.display().to_string();
+        let tensors = tensors.collect();
         let opened = Self { file, metadata: header.metadata, tensors, source, data_start };
         opened.check_checksum()?;
         Ok(opened)
@@ -93,7 +94,8 @@ impl<'a> TensorFile<'a> {
     }
 
     /// Shows `visit` the bytes between two offsets of the tensors' data.
-    fn for_blocks(&self, (start, end): (usize, usize), mut visit: impl FnMut(&[u8])) -> Result<()> {
+    fn for_blocks(&self, offsets: (usize, usize), mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let (start, end) = offsets;
         let mut file = match &self.source {
             Source::Disk(file) => file,
             Source::Memory(bytes) => {
@@ -183,7 +185,8 @@ impl<'a> TensorFile<'a> {
     ) -> Result<()> {
         let mut unclaimed: BTreeMap<_, _> =
             self.tensors.iter().map(|(name, info)| (name.as_str(), &info.shape)).collect();
-        let (mut missing, mut misshapen) = (Vec::new(), Vec::new());
+        let mut missing = Vec::new();
+        let mut misshapen = Vec::new();
         for (name, param) in params {
             match unclaimed.remove(name) {
                 // PyTorch's strict loading does without this counter too.
@@ -221,7 +224,8 @@ impl<'a> TensorFile<'a> {
 
     /// Reads a finite tensor of the shape of `param`, as the matrix that `param` is in memory.
     pub fn matrix(&self, name: &str, param: &Param) -> Result<Array2<f32>> {
-        let (shape, dim) = (Shape::new(param.shape())?, param.dim()?);
+        let shape = Shape::new(param.shape())?;
+        let dim = param.dim()?;
         // No result depends on a counter, so one that is missing or has overflowed stays as it is.
         let own_count = || match param.is_initialized() {
             true => aligned::copy(param.value()),

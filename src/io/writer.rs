@@ -132,7 +132,8 @@ impl<'a> TensorFileWriter<'a> {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (header, mut bytes) = (self.header()?, Vec::new());
+        let header = self.header()?;
+        let mut bytes = Vec::new();
         let data: usize = self.tensors.values().map(Tensor::byte_count).sum();
         reserve(&mut bytes, size_of::<u64>() + header.len() + data, "the bytes of the file")?;
         self.write(&header, &mut bytes).map_err(Error::other)?;
@@ -160,7 +161,8 @@ impl<'a> TensorFileWriter<'a> {
         if metadata.contains_key(FORMAT_KEY) {
             metadata.insert(CHECKSUM_KEY.to_owned(), self.checksum()?);
         }
-        let (mut tensors, mut end) = (BTreeMap::new(), 0);
+        let mut tensors = BTreeMap::new();
+        let mut end = 0;
         for (name, tensor) in self.in_file_order() {
             let (dtype, shape) = tensor.dtype_and_shape();
             let start = end;

@@ -11,7 +11,8 @@ const VALUES_PER_LINE: usize = 64 / size_of::<f32>();
 
 /// Returns zeros, and the index from which `len` of them start on a cache line.
 pub(super) fn storage(len: usize, subject: &dyn Display) -> Result<(Vec<f32>, usize)> {
-    let (mut storage, padded) = (Vec::new(), len.saturating_add(VALUES_PER_LINE - 1));
+    let mut storage = Vec::new();
+    let padded = len.saturating_add(VALUES_PER_LINE - 1);
     reserve(&mut storage, padded, "").map_err(|_| Error::out_of_memory::<f32>(subject, len))?;
     #[cfg(target_os = "linux")]
     ask_for_huge_pages(storage.spare_capacity_mut());

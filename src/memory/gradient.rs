@@ -1,7 +1,7 @@
 //! Where gradients flow to.
 //!
 //! An unwanted gradient is skipped, the first writer overwrites and later ones accumulate. That is
-//! all that fan-out and shared weights need: there are no split layers and no zeroing passes.
+//! all that fan-out and shared weights need: there are no split layers, and nothing is zeroed first.
 
 use std::fmt::Display;
 

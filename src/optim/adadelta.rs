@@ -37,7 +37,9 @@ impl Optimizer for AdaDelta {
     built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
-        let (rate, rho, epsilon) = (update.learning_rate, self.rho, self.epsilon);
+        let rate = update.learning_rate;
+        let rho = self.rho;
+        let epsilon = self.epsilon;
         update.apply(&self.state, move |w, g, [power, moves]| {
             let power = rho * power + (1.0 - rho) * square(g);
             let delta = g * ((moves + epsilon) / (power + epsilon)).sqrt();

@@ -35,7 +35,8 @@ impl Optimizer for AdaGrad {
     built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
-        let (rate, epsilon) = (update.learning_rate, self.epsilon);
+        let rate = update.learning_rate;
+        let epsilon = self.epsilon;
         update.apply(&self.state, move |w, g, [squares]| {
             let squares = squares + square(g);
             (w - rate * g / (squares.sqrt() + epsilon), [squares])

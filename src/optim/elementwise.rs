@@ -1,4 +1,4 @@
-//! What the built-in optimizers share: decay, flushing, and one vectorised pass over a parameter.
+//! What the built-in optimizers share: decay, flushing, and one vectorised loop over a parameter.
 
 use ndarray::ArrayViewMut2;
 

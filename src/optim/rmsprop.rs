@@ -40,7 +40,9 @@ impl Optimizer for RmsProp {
     built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
-        let (rate, alpha, epsilon) = (update.learning_rate, self.alpha, self.epsilon);
+        let rate = update.learning_rate;
+        let alpha = self.alpha;
+        let epsilon = self.epsilon;
         update.apply(&self.state, move |w, g, [power]| {
             let power = alpha * power + (1.0 - alpha) * square(g);
             (w - rate * g / (power.sqrt() + epsilon), [power])

@@ -234,9 +234,11 @@ impl Schedule {
         plateau.waited += 1;
         let best = plateau.best.filter(|best| best.is_finite());
         if loss.is_finite() && best.is_none_or(|best| loss < best - 1e-4 * best.abs()) {
-            (plateau.best, plateau.waited) = (Some(loss), 0);
+            plateau.best = Some(loss);
+            plateau.waited = 0;
         } else if plateau.waited > patience {
-            (plateau.reductions, plateau.waited) = (plateau.reductions + 1, 0);
+            plateau.reductions += 1;
+            plateau.waited = 0;
         }
     }
 

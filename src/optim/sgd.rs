@@ -38,7 +38,9 @@ impl Optimizer for Sgd {
     built_in!(state);
 
     fn update(&self, update: Update<'_, '_>) {
-        let (rate, momentum, nesterov) = (update.learning_rate, self.momentum, self.nesterov);
+        let rate = update.learning_rate;
+        let momentum = self.momentum;
+        let nesterov = self.nesterov;
         if momentum == 0.0 {
             return update.apply(&self.state, move |w, g, []| (w - rate * g, []));
         }

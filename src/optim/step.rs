@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::ArrayViewMut2;
 
 use super::state::ParamState;
-use super::tables::{Arrays, step_all_rows, step_some_rows};
+use super::tables::{Arrays, RowGradients, step_all_rows, step_some_rows};
 use super::{Optimizer, Sealed, Update};
 use crate::blas::{MatrixMut, Product, UPDATE_WORK};
 use crate::error::{Error, Result, require};
@@ -38,7 +38,8 @@ pub(crate) fn prepare(
     network: &mut dyn NumberedParams,
 ) -> Result<()> {
     check_settings(optimizer)?;
-    let (state, count) = (optimizer.state_mut(), network.full_names().len());
+    let state = optimizer.state_mut();
+    let count = network.full_names().len();
     let foreign = || Error::invalid("this optimizer holds the moments of a different network");
     if state.param_states.is_empty() {
         state.param_states.resize_with(count, ParamState::default);
@@ -114,7 +115,8 @@ pub(crate) fn update(
         (_, Gradient::Stored(stored)) if stored.writers == 0 => {}
         (Role::StepCounter, _) => param.value_mut().mapv_inplace(|steps| steps + 1.0),
         (Role::RunningAverage { momentum }, Gradient::Stored(observed)) => {
-            let (share, sums) = (momentum / observed.writers as f32, observed.written());
+            let share = momentum / observed.writers as f32;
+            let sums = observed.written();
             for (average, sum) in param.value_mut().iter_mut().zip(sums.unwrap_or_default()) {
                 *average = (1.0 - momentum) * *average + share * sum;
             }
@@ -123,14 +125,8 @@ pub(crate) fn update(
             let mut state = std::mem::take(&mut optimizer.state_mut().param_states[index]);
             state.steps += 1;
             let mut copies = std::mem::take(&mut optimizer.state_mut().row_copies);
-            let outcome = learn(
-                optimizer,
-                learning_rate,
-                param,
-                (&mut state, &mut copies),
-                gradient,
-                threads,
-            );
+            let outcome =
+                learn(optimizer, learning_rate, param, &mut state, &mut copies, gradient, threads);
             optimizer.state_mut().row_copies = copies;
             optimizer.state_mut().param_states[index] = state;
             return outcome;
@@ -143,14 +139,16 @@ fn learn(
     optimizer: &(impl Optimizer + ?Sized),
     learning_rate: f32,
     param: &mut Param,
-    (state, row_copies): (&mut ParamState, &mut Buffer),
+    state: &mut ParamState,
+    row_copies: &mut Buffer,
     gradient: Gradient<'_>,
     threads: Threads,
 ) -> Result<()> {
     const ROW_MAJOR: &str = "`prepare` made it row-major";
     let learning_rate = learning_rate * param.learning_rate_multiplier;
     let decays = optimizer.state().decays_vectors || param.shape().len() > 1;
-    let (decay_multiplier, step) = (if decays { param.decay_multiplier } else { 0.0 }, state.steps);
+    let decay_multiplier = if decays { param.decay_multiplier } else { 0.0 };
+    let step = state.steps;
     let is_elementwise = optimizer.is_elementwise(Sealed);
     let is_sparse = is_elementwise
         && optimizer.state().skips_idle_rows(decay_multiplier)
@@ -158,7 +156,8 @@ fn learn(
     let apply = |gradient: &[f32],
                  value: ArrayViewMut2<'_, f32>,
                  moments: &mut [ArrayViewMut2<'_, f32>]| {
-        let (gradient, value) = (as_matrix(gradient, value.dim()), value.reborrow());
+        let gradient = as_matrix(gradient, value.dim());
+        let value = value.reborrow();
         optimizer.update(Update {
             value,
             gradient,
@@ -169,7 +168,7 @@ fn learn(
             is_sparse,
         });
     };
-    if let (Gradient::Stored(stored), false) = (&gradient, is_elementwise) {
+    if !is_elementwise && let Gradient::Stored(stored) = &gradient {
         let mut moments: Vec<_> =
             state.moments.iter_mut().map(|moment| moment.view_mut()).collect();
         apply(stored.whole()?, param.value_mut(), &mut moments);
@@ -195,15 +194,17 @@ fn learn(
         Gradient::Stored(stored) => (stored, 0..value.len()),
         Gradient::Part(stored, part) => (stored, part),
     };
-    let apply_to_run = |gradient: &[f32], (value, moments): Arrays<'_>| {
+    let apply_to_run = |gradient: &[f32], arrays: Arrays<'_>| {
+        let (value, moments) = arrays;
         let row = |values| MatrixMut::new(values, (1, gradient.len()));
         apply_to_tile(gradient, row(value), moments.map(|moment| moment.map(row)));
     };
     let values = stored.written().unwrap_or_default();
     match stored.stored_rows() {
         Some(rows) if is_sparse => {
-            let (arrays, copies) = ((value, moments), (stored.dim.1, row_copies));
-            let rows_are_finite = step_some_rows((rows, values), arrays, copies, apply_to_run)?;
+            let gradient = RowGradients { rows, values, width: stored.dim.1 };
+            let rows_are_finite =
+                step_some_rows(gradient, (value, moments), row_copies, apply_to_run)?;
             state.finite_at = (was_finite && rows_are_finite).then_some(param.revision);
         }
         Some(_) => step_all_rows(threads, stored, (value, moments), apply_to_run),

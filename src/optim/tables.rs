@@ -39,24 +39,35 @@ pub(super) fn step_all_rows(
     );
 }
 
+/// The gradient of a table, for the rows that were looked up.
+pub(super) struct RowGradients<'a> {
+    pub rows: &'a [u32],
+    /// Each of the rows has `width` of these, in the same order.
+    pub values: &'a [f32],
+    pub width: usize,
+}
+
 /// Calls `apply(gradient, arrays)` on copies of only these rows, and writes them back. Returns whether
 /// they are all finite afterwards.
 pub(super) fn step_some_rows(
-    (rows, gradient): (&[u32], &[f32]),
-    (value, moments): Arrays<'_>,
-    (width, copies): (usize, &mut Buffer),
+    gradient: RowGradients<'_>,
+    arrays: Arrays<'_>,
+    copies: &mut Buffer,
     apply: impl Fn(&[f32], Arrays<'_>),
 ) -> Result<bool> {
-    let [first, second] = moments;
-    let (mut tables, per_block) = ([Some(value), first, second], BLOCK.div_ceil(width));
+    let RowGradients { rows, values, width } = gradient;
+    let (value, [first, second]) = arrays;
+    let mut tables = [Some(value), first, second];
+    let per_block = BLOCK.div_ceil(width);
     let copies = copies.resize(tables.len() * per_block * width, "some rows of a table")?;
     let mut are_finite = true;
-    for (rows, gradient) in rows.chunks(per_block).zip(gradient.chunks(per_block * width)) {
+    for (rows, gradient) in rows.chunks(per_block).zip(values.chunks(per_block * width)) {
         let rows = rows.iter().map(|&row| row as usize);
         tables.iter().flatten().for_each(|table| fetch_rows(table, width, rows.clone()));
         let mut spare = copies.chunks_exact_mut(gradient.len());
         let mut parts = tables.each_ref().map(|table| {
-            let (table, part) = (table.as_ref()?, spare.next()?);
+            let table = table.as_ref()?;
+            let part = spare.next()?;
             for (row, copy) in rows.clone().zip(part.chunks_exact_mut(width)) {
                 copy.copy_from_slice(&table[row * width..][..width]);
             }

@@ -42,7 +42,8 @@ pub enum Order {
 impl Schema {
     /// Predicts the column `target` from all the others that are of use.
     pub fn new(target: impl Into<String>) -> Self {
-        let (target, missing) = (target.into(), Missing::usual());
+        let target = target.into();
+        let missing = Missing::usual();
         Self { target, task: None, orders: Vec::new(), missing, exact_spelling: false }
     }
 

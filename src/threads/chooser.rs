@@ -90,7 +90,8 @@ impl ThreadChooser {
     fn choose(&mut self, one: bool, wasted: f64) {
         let is_confirmed = self.chose_one.replace(one) == Some(one);
         let passes = if is_confirmed { (wasted * TIME_PER_TRIAL_COST) as u32 } else { 0 };
-        (self.passes, self.passes_until_trial) = (0, passes.max(MIN_PASSES_BETWEEN_TRIALS));
+        self.passes = 0;
+        self.passes_until_trial = passes.max(MIN_PASSES_BETWEEN_TRIALS);
     }
 }
 

@@ -56,7 +56,8 @@ impl<'a> Divide for Sink<'a> {
         (self.values.into_handle(rows), self.accumulate)
     }
 
-    unsafe fn part((values, accumulate): &Self::Handle, rows: Range<usize>) -> Self {
+    unsafe fn part(handle: &Self::Handle, rows: Range<usize>) -> Self {
+        let (values, accumulate) = handle;
         // SAFETY: the caller's promise is passed on.
         Self { values: unsafe { <&mut [f32]>::part(values, rows) }, accumulate: *accumulate }
     }
@@ -104,9 +105,9 @@ impl<A: Divide, B: Divide> Divide for (A, B) {
     }
 
     #[inline]
-    unsafe fn part((a, b): &Self::Handle, rows: Range<usize>) -> Self::Part {
+    unsafe fn part(handle: &Self::Handle, rows: Range<usize>) -> Self::Part {
         // SAFETY: the caller's promise is passed on.
-        unsafe { (A::part(a, rows.clone()), B::part(b, rows)) }
+        unsafe { (A::part(&handle.0, rows.clone()), B::part(&handle.1, rows)) }
     }
 }
 

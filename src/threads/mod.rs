@@ -117,9 +117,11 @@ impl Threads {
         if work < 2 * MIN_WORK_PER_THREAD {
             return task(0..rows, arrays);
         }
-        let (span, sums) = (rows.div_ceil(spans), Mutex::new([0.0; MAX_PARTIAL_SUMS]));
+        let span = rows.div_ceil(spans);
+        let sums = Mutex::new([0.0; MAX_PARTIAL_SUMS]);
         self.for_work(work).for_spans(rows, span, arrays, |rows, part| {
-            let (index, sum) = (rows.start / span, task(rows, part));
+            let index = rows.start / span;
+            let sum = task(rows, part);
             sums.lock().unwrap_or_else(PoisonError::into_inner)[index] = sum;
         });
         sums.into_inner().unwrap_or_else(PoisonError::into_inner).iter().sum()

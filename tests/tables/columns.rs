@@ -25,7 +25,8 @@ fn held_out_rows_teach_the_encoder_nothing() {
     assert_eq!((train.rows(), held_out.rows()), (40, 10));
     let encoder = Encoder::fit(&Schema::new("y"), &train).unwrap();
     let inputs = |table: &Table| encoder.transform(table).unwrap().into_raw_vec_and_offset().0;
-    let (mut all, held) = (inputs(&train), inputs(&held_out));
+    let mut all = inputs(&train);
+    let held = inputs(&held_out);
     assert_abs_diff_eq!(all.iter().sum::<f32>(), 0.0, epsilon = 1e-4);
     assert_abs_diff_eq!(all.iter().map(|z| z * z).sum::<f32>(), 40.0, epsilon = 1e-4);
     assert_eq!(inputs(&table.split(0.2, 3).unwrap().1), held);
@@ -44,7 +45,10 @@ fn a_large_offset_does_not_swallow_small_differences() {
 
 fn mixed_bag() -> String {
     lines(",user_id,code,day,start date,note,same,blank,zip,weight,y", 40, |row| {
-        let (id, day, zip, y) = (row * 37 % 41, row % 4 + 1, 1000 + row % 3, row % 2);
+        let id = row * 37 % 41;
+        let day = row % 4 + 1;
+        let zip = 1000 + row % 3;
+        let y = row % 2;
         let note = format!("the customer called about order {}", row / 2 * (row % 2));
         format!("{row},{id},A{row},0{day}/02/2024,4500{day},{note},x,,{zip},{day} kg,{y}")
     })
@@ -185,7 +189,8 @@ fn a_column_that_gives_the_target_away_gets_a_notice() {
     };
     // The file is sorted by its target, which must not make the harmless columns suspect.
     let classes = lines("few,noise,outcome,ticket,y", 300, |row| {
-        let (class, ticket) = (row / 100, 1000.5 + row as f64);
+        let class = row / 100;
+        let ticket = 1000.5 + row as f64;
         format!("{},{},{},{ticket},c{class}", row % 2, noise(row), ["won", "lost", "open"][class])
     });
     assert_eq!(flagged(classes), ["outcome", "ticket"]);

@@ -67,7 +67,8 @@ fn variants() -> Vec<(&'static str, String)> {
 
 #[test]
 fn every_variant_trains_and_predicts_like_the_clean_file() {
-    let (expected, encoder) = (inputs(&Table::parse(CLEAN).unwrap()), fit(CLEAN).unwrap());
+    let expected = inputs(&Table::parse(CLEAN).unwrap());
+    let encoder = fit(CLEAN).unwrap();
     for (name, text) in variants() {
         let table = Table::parse(text).unwrap_or_else(|error| panic!("{name}: {error}"));
         assert_eq!(inputs(&table), expected, "{name}");

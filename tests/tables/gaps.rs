@@ -54,7 +54,8 @@ fn a_marker_that_is_spelled_like_the_classes_needs_a_decision() {
         &["nan", "eng", "fra"],
         &["?", ".", "!"],
     ] {
-        let (text, marker) = (with_classes(classes), classes[0]);
+        let text = with_classes(classes);
+        let marker = classes[0];
         let parts = ["line 2, column `y`", marker, "`not_missing`", "`missing`"];
         assert_fails(fit(&text), &parts);
         assert_fails(fit_with(&Schema::new("y").categorical("y"), &text), &parts);

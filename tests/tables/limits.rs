@@ -54,7 +54,8 @@ fn the_length_of_a_row_is_limited() {
 #[test]
 fn an_embedding_has_at_most_a_hundred_thousand_categories() {
     let text = lines("c,y", 100_001, |row| format!("c{row},{}", row % 2));
-    let (schema, table) = (Schema::new("y").categorical("c"), Table::parse(text).unwrap());
+    let schema = Schema::new("y").categorical("c");
+    let table = Table::parse(text).unwrap();
     assert_fails(TableModel::fit(&schema, &table, 0), &["`c`", "100000"]);
 }
 

@@ -92,8 +92,8 @@ fn each_of_two_units_has_a_scale_of_its_own() {
 #[test]
 fn a_word_in_a_held_out_row_is_settled_before_training() {
     let levels = column(50, |row| if row == 0 { "rotary".into() } else { (row % 3).to_string() });
-    let (levels, slip) =
-        (Table::parse(levels).unwrap(), Table::parse(measurements("", &["12o"])).unwrap());
+    let levels = Table::parse(levels).unwrap();
+    let slip = Table::parse(measurements("", &["12o"])).unwrap();
     for (train, held_out) in levels.folds(5, 0).unwrap() {
         let encoder = Encoder::fit(&Schema::new("y"), &train).unwrap();
         assert_eq!(encoder.report().kind("x"), Some(Kind::Categorical));

@@ -52,7 +52,8 @@ fn a_record_gets_the_answer_of_its_row() {
 
 #[test]
 fn a_record_may_hold_a_new_category_but_not_lack_a_column() {
-    let (model, mut record) = (&TRAINED.0, first_penguin());
+    let model = &TRAINED.0;
+    let mut record = first_penguin();
     record.extend([("island", "Atlantis"), ("year", ""), ("colour", "black")]);
     let prediction = model.predict_record(&record).unwrap();
     assert_eq!(prediction.class(), Some("Adelie"));
@@ -124,7 +125,8 @@ fn formulas_are_written_as_text_and_numbers_as_numbers() {
     let mut network = untrained(encoder.clone()).network().clone();
     let mut trainer = Trainer::new(gemmnet::loss::CrossEntropy::new(), Adam::new(10.0)).epochs(5);
     trainer.fit(&mut network, &encoder.dataset(&table).unwrap()).unwrap();
-    let (model, mut csv) = (TableModel::new(encoder, network).unwrap(), Vec::new());
+    let model = TableModel::new(encoder, network).unwrap();
+    let mut csv = Vec::new();
     model.write_csv(&model.predict(&table).unwrap(), &mut csv).unwrap();
     let expected = "'@y,probability\n'=1+1,1.0000\n\"'-2+3,4\",1.0000\n-1,1.0000\n";
     assert_eq!(String::from_utf8(csv).unwrap(), expected);
@@ -132,8 +134,8 @@ fn formulas_are_written_as_text_and_numbers_as_numbers() {
 
 #[test]
 fn a_table_without_rows_has_no_predictions_and_no_score() {
-    let (model, empty) =
-        (untrained(fit("x,y\n1,a\n2,b\n").unwrap()), Table::parse("x,y\n").unwrap());
+    let model = untrained(fit("x,y\n1,a\n2,b\n").unwrap());
+    let empty = Table::parse("x,y\n").unwrap();
     assert_eq!(model.predict(&empty).unwrap(), []);
     assert_fails(model.evaluate(&empty), &["no row"]);
 }

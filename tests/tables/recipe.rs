@@ -36,7 +36,8 @@ fn a_weekly_pattern_and_a_trend_carry_over_into_the_future() {
         .flat_map(|(days, month)| (1..=days).map(move |day| (month, day)));
     let days: Vec<_> = days.collect();
     let text = lines("date,y", days.len(), |row| {
-        let ((month, day), weekend) = (days[row], if row % 7 >= 5 { 80.0 } else { 0.0 });
+        let (month, day) = days[row];
+        let weekend = if row % 7 >= 5 { 80.0 } else { 0.0 };
         format!("{month}/{day}/2024,{}", weekend + 0.2 * row as f64 + noise(row))
     });
     let (past, future) = Table::parse(text).unwrap().split_by_time("date", 0.2).unwrap();
@@ -76,7 +77,8 @@ fn bins_find_narrow_bands_in_a_large_table() {
 
 #[test]
 fn an_ensemble_is_the_mean_of_its_seeds() {
-    let (table, schema) = (Table::parse(linear()).unwrap(), Schema::new("y"));
+    let table = Table::parse(linear()).unwrap();
+    let schema = Schema::new("y");
     let ensemble = reloaded(&TableModel::fit_ensemble(&schema, &table, 2, 7).unwrap());
     let [one, other] =
         [7, 8].map(|seed| values(&TableModel::fit(&schema, &table, seed).unwrap(), &table));

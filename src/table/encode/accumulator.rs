@@ -87,17 +87,17 @@ impl Accumulator {
             }
             Self::Times { clock, days, places, strays } => {
                 notices.extend(strays.first.map(|first| {
-                    let (cells, text) = (counted(strays.count, "cell"), quoted(&first.text));
+                    let cells = counted(strays.count, "cell");
+                    let text = quoted(&first.text);
                     format!(
                         "no date or time is read from {cells}, such as {text} on line {}",
                         first.line
                     )
                 }));
                 // Over less than half a cycle, the place in it only repeats the trend.
-                let shows = |&(cycle, places): &(Cycle, Moments)| {
+                let cycles = Cycle::ALL.into_iter().zip(*places).filter(|(cycle, places)| {
                     days.spread() >= cycle.days() / 2.0 && places.spread() > 1e-6
-                };
-                let cycles = Cycle::ALL.into_iter().zip(*places).filter(shows);
+                });
                 let trend = Coding::Trend(clock, days.fit(Scale::default())?);
                 Ok([trend]
                     .into_iter()
@@ -140,7 +140,9 @@ impl Moments {
 
         self.highest = self.highest.max(value);
         if value < self.lowest {
-            (self.second_lowest, self.lowest, self.lowest_count) = (self.lowest, value, 1);
+            self.second_lowest = self.lowest;
+            self.lowest = value;
+            self.lowest_count = 1;
         } else if value == self.lowest {
             self.lowest_count += 1;
         } else {
@@ -164,7 +166,8 @@ impl Moments {
     }
 
     fn fit(&self, scale: Scale) -> Result<Scale, String> {
-        let (mean, deviation) = (self.mean, (self.squares / self.count as f64).sqrt());
+        let mean = self.mean;
+        let deviation = (self.squares / self.count as f64).sqrt();
         if self.are_constant() || deviation == 0.0 {
             // With this deviation, no likely value makes a large input.
             return Ok(Scale {

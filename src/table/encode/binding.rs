@@ -29,13 +29,14 @@ impl Codebook {
         let error = |problem| Error::format("the record", problem);
         let places =
             Names::new(names).each(self.features.iter().map(|feature| feature.name.as_str()));
-        let code = |(feature, place): (&Variable, usize)| {
+        let code = |feature: &Variable, place: usize| {
             let text = trim(&cells[place]);
             let cell = self.missing.read(text, Marks::PointIfAlone, DateOrder::shown_by(text));
             let code = feature.code(cell.filter(|cell| self.has_value(feature, cell)).as_ref());
             code.map_err(|problem| error(format!("column {}: {problem}", quoted(&feature.name))))
         };
-        self.features.iter().zip(places.map_err(error)?).map(code).collect()
+        let places = places.map_err(error)?;
+        self.features.iter().zip(places).map(|(feature, place)| code(feature, place)).collect()
     }
 
     /// Tells whether a cell that is no marker has a value for a variable. A unit alone has none.
@@ -114,7 +115,8 @@ impl<'a> Binding<'a> {
 
     /// Returns a row's target, unless it is missing.
     pub fn truth(&self, record: &CsvRecord) -> Result<Option<Truth>> {
-        let (target, place) = (&self.codebook.target, self.target_place());
+        let target = &self.codebook.target;
+        let place = self.target_place();
         let Some(cell) = self.cell(record, place, target) else { return Ok(None) };
         let truth = match &target.coding {
             Coding::Numeric(scale) => scale.value(&cell).map(|amount| amount.map(Truth::Amount)),
@@ -141,9 +143,11 @@ impl<'a> Binding<'a> {
 
     /// Returns the codes and the targets of at most `most` rows, spread evenly over the table.
     pub fn sample(&self, most: usize) -> Result<(Vec<Code>, Vec<Truth>)> {
-        let (mut codes, mut truths) = (Vec::new(), Vec::new());
-        // Steps of the golden ratio keep in time with no pattern that the rows may repeat.
-        let (share, mut turns) = (most as f64 / self.table.rows() as f64, 0.0_f64);
+        let mut codes = Vec::new();
+        let mut truths = Vec::new();
+        // Multiples of the golden ratio keep in time with no pattern that the rows may repeat.
+        let share = most as f64 / self.table.rows() as f64;
+        let mut turns = 0.0_f64;
         self.table.scan(|record| {
             turns = (turns + std::f64::consts::GOLDEN_RATIO).fract();
             if turns < share
@@ -165,8 +169,9 @@ impl<'a> Binding<'a> {
 
 /// A table without a header has the columns of the training file, or those without the target.
 fn lacks_target(codebook: &Codebook, table: &Table) -> Result<bool> {
-    let (trained, cells, used) =
-        (codebook.file_columns, table.columns().len(), table.used_columns());
+    let trained = codebook.file_columns;
+    let cells = table.columns().len();
+    let used = table.used_columns();
     let target_is_last = codebook.target.position + 1 == trained;
     if cells + 1 == trained {
         Ok(true)

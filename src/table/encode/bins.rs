@@ -82,7 +82,8 @@ fn jumps(points: &[Point], classes: Option<usize>) -> Vec<usize> {
     });
     let best_in =
         |run| best_jump(points, run, classes).filter(|jump| jump.gain >= LEAST_GAIN * variance);
-    let (mut candidates, mut starts) = (Vec::from_iter(best_in(0..points.len())), Vec::new());
+    let mut candidates = Vec::from_iter(best_in(0..points.len()));
+    let mut starts = Vec::new();
     while starts.len() < JUMPS
         && let Some(Jump { run, at, .. }) = candidates.pop()
     {
@@ -94,10 +95,12 @@ fn jumps(points: &[Point], classes: Option<usize>) -> Vec<usize> {
 }
 
 fn best_jump(points: &[Point], run: Range<usize>, classes: Option<usize>) -> Option<Jump> {
-    let (mut left, mut right) = (sums(&[], classes), sums(&points[run.clone()], classes));
+    let mut left = sums(&[], classes);
+    let mut right = sums(&points[run.clone()], classes);
     let whole: f64 = right.iter().map(|sum| sum * sum).sum();
     // The squared lengths of `left` and `right` are kept up to date, whatever the number of classes.
-    let (mut left_square, mut right_square) = (0.0, whole);
+    let mut left_square = 0.0;
+    let mut right_square = whole;
     let mut best: Option<Jump> = None;
     for at in run.start + 1..run.end {
         let (axis, value) = as_vector(points[at - 1].1, classes);
@@ -105,7 +108,8 @@ fn best_jump(points: &[Point], run: Range<usize>, classes: Option<usize>) -> Opt
         right_square -= value * (2.0 * right[axis] - value);
         left[axis] += value;
         right[axis] -= value;
-        let (left_rows, right_rows) = (at - run.start, run.end - at);
+        let left_rows = at - run.start;
+        let right_rows = run.end - at;
         let gain = left_square / left_rows as f64 + right_square / right_rows as f64
             - whole / run.len() as f64;
         let may_part = points[at - 1].0 < points[at].0 && left_rows.min(right_rows) >= LEAST_ROWS;

@@ -162,7 +162,8 @@ impl Encoder {
     /// Returns the inputs of every row as a matrix. The table need not have the target column.
     pub fn transform(&self, table: &Table) -> Result<Array2<f32>> {
         let binding = Binding::without_target(&self.codebook, table)?;
-        let (width, mut codes) = (self.inputs(), Vec::new());
+        let width = self.inputs();
+        let mut codes = Vec::new();
         let mut inputs = reserve(table, width)?;
         table.scan(|record| {
             codes.clear();
@@ -179,7 +180,8 @@ impl Encoder {
 
 /// Reserves room for so many values of each row.
 fn reserve(table: &Table, width: usize) -> Result<Vec<f32>> {
-    let (mut values, rows) = (Vec::new(), table.rows());
+    let mut values = Vec::new();
+    let rows = table.rows();
     let reserved = values.try_reserve_exact(rows.saturating_mul(width));
     reserved
         .map_err(|_| table.error(format!("{rows} rows of {width} values do not fit in memory")))?;

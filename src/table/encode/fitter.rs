@@ -120,7 +120,8 @@ impl<'a> Fitter<'a> {
     }
 
     fn codings(&mut self, at: usize) -> Result<Vec<Coding>, String> {
-        let (most, is_target) = (self.most_categories(at), at == self.columns.target);
+        let most = self.most_categories(at);
+        let is_target = at == self.columns.target;
         let missing = self.missing[at];
         let column = &mut self.columns.all[at];
         let Some(accumulator) = self.accumulators[at].take() else { return Ok(Vec::new()) };

@@ -31,13 +31,13 @@ pub fn notices(codebook: &Codebook, table: &Table) -> Result<Vec<String>> {
         let is_ordered = feature.categories().is_none();
         let pairs = rows.windows(2).filter(|pair| is_ordered || pair[0].0 == pair[1].0);
         let differences: Vec<_> = pairs.map(|pair| difference(pair[0].1, pair[1].1)).collect();
-        // Even a perfect order has a step from each class to the next.
-        let steps = if is_ordered { classes.saturating_sub(1) } else { 0 };
+        // Even a perfect order has a jump from each class to the next.
+        let jumps = if is_ordered { classes.saturating_sub(1) } else { 0 };
         let expected = by_chance * differences.len() as f64;
         let parted = if classes > 0 { expected } else { differences.len() as f64 };
-        if parted >= ENOUGH_PAIRS + 2.0 * steps as f64
+        if parted >= ENOUGH_PAIRS + 2.0 * jumps as f64
             && 2 * differences.len() >= rows.len()
-            && differences.iter().sum::<f64>() - (steps as f64) < UNEXPLAINED * expected
+            && differences.iter().sum::<f64>() - (jumps as f64) < UNEXPLAINED * expected
         {
             notices.push(format!(
                 "column {}: alone it gives the target away; if it will not be known when you \
@@ -59,7 +59,8 @@ fn difference(one: Truth, other: Truth) -> f64 {
 
 /// Returns the mean difference between any two targets, and the number of classes among them.
 fn difference_by_chance(truths: &[Truth]) -> (f64, usize) {
-    let (mut amounts, mut class_sizes) = (Vec::new(), HashMap::<_, usize>::new());
+    let mut amounts = Vec::new();
+    let mut class_sizes = HashMap::<_, usize>::new();
     for &truth in truths {
         match truth {
             Truth::Amount(amount) => amounts.push(amount),

@@ -27,7 +27,8 @@ impl Encoder {
     pub(in crate::table) fn to_json(&self) -> Result<String> {
         let Codebook { features, target, missing, file_columns, has_header } =
             self.codebook.clone();
-        let (features, report) = (features.to_vec(), self.report.0.clone());
+        let features = features.to_vec();
+        let report = self.report.0.clone();
         let version = features.iter().map(first_version).fold(first_version(&target), u32::max);
         let saved = Saved { version, features, target, missing, file_columns, has_header, report };
         serde_json::to_string(&saved).map_err(Error::other)

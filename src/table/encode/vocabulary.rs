@@ -59,7 +59,8 @@ impl Vocabulary {
         let mut groups: Vec<_> =
             spellings.into_iter().map(|(key, group)| (value(&key), group)).collect();
         groups.sort_by(|(one, _), (other, _)| one.total_cmp(other));
-        let (mut names, mut aliases) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut aliases = Vec::new();
         for (_, group) in groups {
             let mut group: Vec<_> = group.into_iter().collect();
             group.sort_by_key(|&(_, count)| std::cmp::Reverse(count));

@@ -58,7 +58,8 @@ impl<'a> Columns<'a> {
             [] => {}
             [problem] => return Err(self.table.error(problem)),
             _ => {
-                let (count, list) = (problems.len(), problems.join("\n  "));
+                let count = problems.len();
+                let list = problems.join("\n  ");
                 return Err(self
                     .table
                     .error(format!("{count} columns need a decision:\n  {list}")));

@@ -42,7 +42,9 @@ impl Columns<'_> {
         profile: &ColumnProfile,
         usual_date_order: DateOrder,
     ) -> Result<Option<Content>, Objection> {
-        let (table, column, is_target) = (self.table, &mut self.all[at], at == self.target);
+        let table = self.table;
+        let column = &mut self.all[at];
+        let is_target = at == self.target;
         let name = &table.columns()[at];
         let clock = kind::clock(profile, name, table.date_order(at)).filter(|_| !is_target);
         let content = match (column.order, clock) {

@@ -71,7 +71,8 @@ pub fn numbers(profile: &ColumnProfile, is_target: bool) -> Result<Content, Obje
     if let Some(Occurrence { line, text }) = &profile.ambiguous_numbers.first {
         return Err((*line, ambiguous(text)));
     }
-    let (mut units, mut strays) = (Vec::new(), vec![&profile.words]);
+    let mut units = Vec::new();
+    let mut strays = vec![&profile.words];
     for (unit, numbers) in profile.units() {
         match units.is_empty() || !is_target && is_further_unit(&units, unit, numbers.count) {
             true => units.push(unit.to_owned()),
@@ -145,7 +146,8 @@ fn are_codes(profile: &ColumnProfile, name: &str) -> bool {
 
 /// Tells whether a column is meant to hold numbers, so that a word in it is a mistake.
 fn is_meant_for_numbers(profile: &ColumnProfile) -> bool {
-    let (filled, bare) = (profile.filled, profile.count_in("") + profile.ambiguous_numbers.count);
+    let filled = profile.filled;
+    let bare = profile.count_in("") + profile.ambiguous_numbers.count;
     let are_words_common = profile.other_texts.len() > MOST_SLIPS && 10 * (filled - bare) > filled;
     // `3rd` may be the commonest of `1st`, `2nd` and `3rd`, so units have to be nearly everywhere.
     let in_two_units: usize =

@@ -123,7 +123,8 @@ impl ColumnProfile {
     }
 
     pub fn add(&mut self, line: u64, cell: &Cell<'_>) {
-        let (text, mut reading) = (cell.text, cell.reading);
+        let text = cell.text;
+        let mut reading = cell.reading;
         self.filled += 1;
         if matches!(reading, Reading::Number(_, "") | Reading::Ambiguous) {
             self.numerals.add(text);
@@ -155,7 +156,8 @@ impl ColumnProfile {
     fn add_number(&mut self, line: u64, text: &str, value: f64, unit: &str) {
         self.are_whole &= value.fract() == 0.0;
         self.are_rising &= value > self.highest;
-        (self.lowest, self.highest) = (self.lowest.min(value), self.highest.max(value));
+        self.lowest = self.lowest.min(value);
+        self.highest = self.highest.max(value);
         if value == 0.0 && unit.is_empty() {
             return self.bare_zeros += 1;
         }

@@ -56,11 +56,13 @@ impl TableModel {
         let shuffles = 0..(most_rows / truths.len()).min(MOST_SHUFFLES) as u64;
         let orders: Vec<_> =
             shuffles.map(|shuffle| shuffled(truths.len(), key.child(shuffle))).collect();
-        let (width, mut start) = (codebook.features.len(), 0);
+        let width = codebook.features.len();
+        let mut start = 0;
         let mut importances = Vec::new();
         for variables in columns {
             let own = start..start + variables.len();
-            let (mut mixed, mut rise) = (codes.clone(), 0.0);
+            let mut mixed = codes.clone();
+            let mut rise = 0.0;
             for order in &orders {
                 for (row, &other) in mixed.chunks_exact_mut(width).zip(order) {
                     row[own.clone()].copy_from_slice(&codes[other * width..][own.clone()]);

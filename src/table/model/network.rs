@@ -30,7 +30,8 @@ pub fn build(encoder: &Encoder, design: Design, members: &[usize], seed: u64) ->
     let starts = features
         .clone()
         .scan(0, |end, feature| Some(std::mem::replace(end, *end + feature.width())));
-    let (mut gate, mut embedded) = (vec![1.0; encoder.inputs()], Vec::new());
+    let mut gate = vec![1.0; encoder.inputs()];
+    let mut embedded = Vec::new();
     for (feature, start) in features.zip(starts) {
         if let Coding::Embedded(vocabulary) = &feature.coding {
             embedded.push((start, vocabulary.len() + 1));

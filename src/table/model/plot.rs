@@ -30,8 +30,9 @@ impl TableModel {
     /// Returns an SVG of the predicted against the true amounts, or of the confusion matrix, for the
     /// rows that have a target. It needs the feature `plots`.
     pub fn plot(&self, table: &Table) -> Result<String> {
-        let (mut scorer, mut dots, mut confusions) =
-            (Scorer::default(), Vec::new(), BTreeMap::new());
+        let mut scorer = Scorer::default();
+        let mut dots = Vec::new();
+        let mut confusions = BTreeMap::new();
         self.compare(table, |truth, answer| {
             scorer.add(truth, &answer);
             match (truth, answer) {
@@ -67,10 +68,11 @@ fn draw_dots(area: &Canvas<'_>, dots: &[(f64, f64)]) -> Drawn {
     let shown = dots.iter().step_by(dots.len().div_ceil(MOST_DOTS));
     let shown: Vec<_> = shown.map(|&(truth, amount)| (bounded(truth), bounded(amount))).collect();
     let values = || shown.iter().flat_map(|&(truth, amount)| [truth, amount]);
-    let (low, high) =
-        (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
+    let low = values().fold(f64::INFINITY, f64::min);
+    let high = values().fold(f64::NEG_INFINITY, f64::max);
     let margin = (0.04 * (high - low)).max(1e-9 * high.abs()).max(1e-30);
-    let (low, high) = (low - margin, high + margin);
+    let low = low - margin;
+    let high = high + margin;
     // Ticks are round numbers but for the error of their sums, which this precision drops.
     let decimals = (2.0 - (high - low).log10()).max(0.0) as usize;
     let label = |value: &f64| match high.abs().max(low.abs()) {
@@ -126,14 +128,17 @@ fn draw_matrix(
     }
 
     let longest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0) as i32;
-    let (gutter, (width, height)) = (40 + 8 * longest, area.dim_in_pixel());
+    let gutter = 40 + 8 * longest;
+    let (width, height) = area.dim_in_pixel();
     let side = (width.min(height) as i32 - gutter - 8) / labels.len() as i32;
-    let (middle, bottom) = (side * labels.len() as i32 / 2, 8 + side * labels.len() as i32);
+    let middle = side * labels.len() as i32 / 2;
+    let bottom = 8 + side * labels.len() as i32;
     let style = |align| TextStyle::from((FONT, 15)).pos(Pos::new(align, VPos::Center));
     let upright = |align| style(align).transform(FontTransform::Rotate270);
     let are_labels_wide = 8 * longest > side;
     for (row, (label, counts)) in (0..).zip(labels.iter().zip(&counts)) {
-        let (top, centre) = (8 + row * side, row * side + side / 2);
+        let top = 8 + row * side;
+        let centre = row * side + side / 2;
         area.draw_text(label, &style(HPos::Right), (gutter - 8, 8 + centre))?;
         let below = if are_labels_wide { upright(HPos::Right) } else { style(HPos::Center) };
         area.draw_text(
@@ -143,11 +148,13 @@ fn draw_matrix(
         )?;
         let total = counts.iter().sum::<usize>().max(1);
         for (column, &count) in (0..).zip(counts) {
-            let (left, share) = (gutter + column * side, count as f64 / total as f64);
+            let left = gutter + column * side;
+            let share = count as f64 / total as f64;
             let corners = [(left, top), (left + side - 1, top + side - 1)];
             area.draw(&Rectangle::new(corners, BLUE.mix(0.04 + 0.96 * share).filled()))?;
             if count > 0 {
-                let (text, ink) = (count.to_string(), if share > 0.6 { &WHITE } else { &BLACK });
+                let text = count.to_string();
+                let ink = if share > 0.6 { &WHITE } else { &BLACK };
                 let font = (FONT, (2 * side / text.len() as i32).min(17));
                 let ink =
                     TextStyle::from(font).pos(Pos::new(HPos::Center, VPos::Center)).color(ink);

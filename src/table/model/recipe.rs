@@ -99,7 +99,8 @@ fn add_bins(encoder: &mut Encoder, codes: &[Code], targets: &[Code]) {
 
 /// Trains one network, for as long and with as much decay as suits the size of the table.
 fn train(network: &mut Network, data: &Dataset<'_>, encoder: &Encoder, seed: u64) -> Result<()> {
-    let (task, is_large) = (encoder.task(), data.rows() >= LARGE_ROWS);
+    let task = encoder.task();
+    let is_large = data.rows() >= LARGE_ROWS;
     // Labels are noisier than most amounts, so they get fewer updates and more decay.
     let (steps, decay_an_epoch) = match task {
         Task::Classify => (4_000, 48.0),

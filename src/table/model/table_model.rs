@@ -225,7 +225,9 @@ impl TableModel {
         tag: impl Fn(&CsvRecord) -> Result<Option<T>>,
         mut deliver: impl FnMut(T, Answer, &[Code]),
     ) -> Result<()> {
-        let (mut workspace, mut tags, mut codes) = (Workspace::new(), Vec::new(), Vec::new());
+        let mut workspace = Workspace::new();
+        let mut tags = Vec::new();
+        let mut codes = Vec::new();
         let mut flush = |tags: &mut Vec<T>, codes: &mut Vec<Code>| {
             let rows = codes.chunks_exact(self.encoder.codebook.features.len());
             for ((tag, answer), row) in

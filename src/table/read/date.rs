@@ -196,7 +196,8 @@ fn split_off_time(cell: &str) -> (&str, &str) {
 /// Returns the fields of a date with single spaces between them, and the format that fits them.
 fn fields_and_format(text: &str, order: DateOrder) -> Option<(String, &'static str)> {
     let is = |format: &str, word: &str| word.len() >= 3 && strtime::parse(format, word).is_ok();
-    let (mut fields, mut shape) = (String::new(), String::new());
+    let mut fields = String::new();
+    let mut shape = String::new();
     for field in text.split([' ', '/', '.', '-', ',']).filter(|field| !field.is_empty()) {
         let digits = field.bytes().take_while(u8::is_ascii_digit).count();
         let (field, letter) = match (digits, &field[digits..]) {

@@ -45,7 +45,8 @@ impl FileLayout {
             let text = quoted(title.filled().next().unwrap_or_default());
             format!("line {} ({text}) stands above the table and is not read", title.line())
         });
-        let (mut notices, line): (Vec<_>, _) = (titles.collect(), first.line());
+        let mut notices: Vec<_> = titles.collect();
+        let line = first.line();
         if lacks_header {
             notices.push(format!(
                 "line {line} is read as data, and the columns are numbered from 1; \
@@ -93,9 +94,9 @@ impl FileLayout {
 }
 
 fn named<'a>(header: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let name = |(column, cell): (usize, &str)| match cell {
+    let name = |column: usize, cell: &str| match cell {
         "" => format!("unnamed {}", column + 1),
         name => name.to_owned(),
     };
-    header.enumerate().map(name).collect()
+    header.enumerate().map(|(column, cell)| name(column, cell)).collect()
 }

@@ -53,7 +53,7 @@ pub fn elect(votes: &[Votes], names: &[String], delimiter: u8) -> (Vec<Marks>, O
         _ => Marks::PointIfAlone,
     };
     let mut notice = None;
-    let of_column = |(votes, name): (&Votes, &String)| {
+    let mut of_column = |votes: &Votes, name: &str| {
         if votes.point + votes.comma > 0 {
             return if votes.point >= votes.comma { Marks::Point } else { Marks::Comma };
         }
@@ -75,5 +75,5 @@ pub fn elect(votes: &[Votes], names: &[String], delimiter: u8) -> (Vec<Marks>, O
         });
         of_file
     };
-    (votes.iter().zip(names).map(of_column).collect(), notice)
+    (votes.iter().zip(names).map(|(votes, name)| of_column(votes, name)).collect(), notice)
 }

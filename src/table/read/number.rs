@@ -141,7 +141,7 @@ fn without_groups(whole: &str) -> Option<String> {
     let Some(separator) = whole.chars().find(|c| matches!(c, ',' | '.' | ' ' | '\'')) else {
         return Some(whole.to_owned());
     };
-    let is_group = |(at, group): (usize, &str)| {
+    let is_group = |at: usize, group: &str| {
         let fits = match at {
             0 => (1..=3).contains(&group.len()) && !group.starts_with('0'),
             _ => group.len() == 3,
@@ -149,7 +149,7 @@ fn without_groups(whole: &str) -> Option<String> {
         fits && group.bytes().all(|byte| byte.is_ascii_digit())
     };
     let groups = whole.split(separator);
-    groups.clone().enumerate().all(is_group).then(|| groups.collect())
+    groups.clone().enumerate().all(|(at, group)| is_group(at, group)).then(|| groups.collect())
 }
 
 #[cfg(test)]

@@ -108,7 +108,8 @@ impl Source {
                 record.cells.truncate(record.len() - 1);
             }
             if record.len() > MAX_COLUMNS {
-                let (line, cells) = (record.line(), record.len());
+                let line = record.line();
+                let cells = record.len();
                 let problem =
                     format!("line {line} has {cells} columns; the limit is {MAX_COLUMNS}");
                 return Err(self.error(problem));

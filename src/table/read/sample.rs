@@ -61,7 +61,8 @@ impl Sample {
     /// Tells whether this cut at blanks finds columns that the other cut does not. Blanks also
     /// stand inside cells, as in `12 kg`, so lining up is not enough.
     fn finds_more_columns_than(&self, other: &Self) -> bool {
-        let (cells, lined_up) = (self.usual_cells(), self.merit().0);
+        let cells = self.usual_cells();
+        let lined_up = self.merit().0;
         let numbers = |sample: &Self| sample.filled().filter(|cell| is_number(cell)).count();
         let new_numbers = numbers(self).saturating_sub(numbers(other));
         let new_cells = self.filled().count().saturating_sub(other.filled().count());
@@ -106,18 +107,22 @@ impl Sample {
         let numbers: Vec<f64> = record.cells().filter_map(|cell| cell.parse().ok()).collect();
         let count_up = numbers.len() > 1
             && numbers.is_sorted_by(|one, next| one.fract() == 0.0 && one + 1.0 == *next);
-        let is_name_of_numbers = |(cell, below): (&str, &str)| {
+        let is_name_of_numbers = |cell: &str, below: &str| {
             cell.starts_with(char::is_alphabetic) && cell != "NA" && is_number(below)
         };
         !numbers.is_empty()
             && !count_up
-            && !record.cells().zip(next.cells()).any(is_name_of_numbers)
+            && !record
+                .cells()
+                .zip(next.cells())
+                .any(|(cell, below)| is_name_of_numbers(cell, below))
     }
 
     /// Tells whether the rows below a header start with names for which it has no cell, as R
     /// writes them.
     pub fn has_row_names(&self, header: usize) -> bool {
-        let (cells, rows) = (self.records[header].len() + 1, &self.records[header + 1..]);
+        let cells = self.records[header].len() + 1;
+        let rows = &self.records[header + 1..];
         let mut seen = HashSet::new();
         let mut is_name =
             |cell| seen.insert(cell) && !(is_number(cell) && cell.contains(['.', ',']));
@@ -128,7 +133,8 @@ impl Sample {
     /// Counts the columns under a header. An empty name at its end counts if several rows have a
     /// value there, since a single one is more likely shifted.
     pub fn columns_under(&self, header: usize) -> usize {
-        let (names, rows) = (&self.records[header], &self.records[header + 1..]);
+        let names = &self.records[header];
+        let rows = &self.records[header + 1..];
         let mut widths: Vec<_> = rows.iter().map(CsvRecord::width).collect();
         widths.sort_unstable_by_key(|&width| Reverse(width));
         let shared = widths.get(rows.len().div_ceil(20)).or(widths.first());
@@ -169,7 +175,7 @@ impl Sample {
         let has_numbers = |record: &CsvRecord| record.filled().any(is_number);
         let usual = self.records.iter().filter(|record| record.len() == cells);
         let fullest = usual.map(filled).max().unwrap_or(0);
-        let is_title = |(at, record): (usize, &CsvRecord)| {
+        let is_title = |at: usize, record: &CsvRecord| {
             let is_sparse = 2 * filled(record) <= fullest;
             if !has_header {
                 let is_lone_text = filled(record) == 1 && !record.cell(0).is_empty() && fullest > 2;
@@ -183,6 +189,6 @@ impl Sample {
             });
             is_sparse || is_above_header
         };
-        self.records.iter().enumerate().take_while(|&record| is_title(record)).count()
+        self.records.iter().enumerate().take_while(|&(at, record)| is_title(at, record)).count()
     }
 }

@@ -12,7 +12,8 @@ impl Table {
     pub fn split(&self, share: f64, seed: u64) -> Result<(Self, Self)> {
         // Knuth's selection sampling: each row is taken with the chance wanted / left.
         let key = Key::new(seed, Purpose::Split);
-        let (mut wanted, mut left) = (self.rows_in(share)? as u64, self.rows() as u64);
+        let mut wanted = self.rows_in(share)? as u64;
+        let mut left = self.rows() as u64;
         Ok(self.partition(|| {
             let is_taken = key.child(left).bits() % left < wanted;
             wanted -= u64::from(is_taken);
@@ -46,7 +47,8 @@ impl Table {
         let times = self.times(at)?;
         let mut sorted: Vec<_> = times.iter().flatten().copied().collect();
         sorted.sort_unstable_by(f64::total_cmp);
-        let (name, timeless) = (quoted(&self.columns()[at]), times.len() - sorted.len());
+        let name = quoted(&self.columns()[at]);
+        let timeless = times.len() - sorted.len();
         if timeless > sorted.len() || sorted.first() == sorted.last() {
             return Err(
                 self.error(format!("column {name} has too few dates or numbers to split by"))
@@ -67,7 +69,8 @@ impl Table {
 
     /// Reads each row's date or, in a column without dates, its number.
     fn times(&self, at: usize) -> Result<Vec<Option<f64>>> {
-        let (mut dates, mut numbers) = (Vec::new(), Vec::new());
+        let mut dates = Vec::new();
+        let mut numbers = Vec::new();
         self.scan(|record| {
             let cell = record.cell(at);
             let days = days_in_column(cell, self.date_order(at));

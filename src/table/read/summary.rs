@@ -36,7 +36,9 @@ impl FileSummary {
         let mut date_orders = vec![format.date_order; layout.names.len()];
         let mut notices = Vec::new();
         let mut votes = vec![Votes::default(); layout.names.len()];
-        let (mut rows, mut used_columns, mut totals) = (0, 0, None);
+        let mut rows = 0;
+        let mut used_columns = 0;
+        let mut totals = None;
         let mut needs_enclosing_quotes = false;
         layout.scan(source, |_, record| {
             if record.needs_enclosing_quotes() {
@@ -96,8 +98,8 @@ impl FileSummary {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        let matches = |(at, sum): (usize, &f64)| (number(last, at) - sum).abs() < 1e-3 * sum.abs();
-        Ok(self.rows > 2 && sums.iter().enumerate().any(matches))
+        let matches = |at: usize| (number(last, at) - sums[at]).abs() < 1e-3 * sums[at].abs();
+        Ok(self.rows > 2 && (0..sums.len()).any(matches))
     }
 }
 

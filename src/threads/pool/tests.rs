@@ -20,7 +20,8 @@ fn a_payload_whose_drop_panics_ends_no_job_early_and_no_worker() {
     // Each of the three threads is the slow one in turn, so both the caller and a worker come to
     // drop a payload while another thread is still at work.
     for slow in 0..3 {
-        let (all_started, finished) = (Barrier::new(3), AtomicUsize::new(0));
+        let all_started = Barrier::new(3);
+        let finished = AtomicUsize::new(0);
         let task = |index: usize| {
             all_started.wait();
             thread::sleep(Duration::from_millis(20 * ((index + 2 - slow) % 3) as u64));

@@ -188,7 +188,8 @@ impl SavedRun {
             return Err(file.wrong("the counts of steps, epochs and rows contradict each other"));
         }
         let read_group = |group: &str| {
-            let matrices = network.params().map(|param| file.in_group(group, param).map(Some));
+            let matrices =
+                network.params().map(|(name, param)| file.in_group(group, name, param).map(Some));
             matrices.collect::<Result<_>>().map(WeightCopy)
         };
         let (progress, plateau) = record.into_state(resume, read_group)?;
@@ -272,9 +273,9 @@ pub(super) fn contents<'a>(
     let best = progress.call.best.as_ref().map(|best| &best.weights);
     let average = progress.average.as_ref().map(|average| &average.weights);
     for (group, copy) in [(BEST_GROUP, best), (AVERAGE_GROUP, average)] {
-        for (param, values) in network.params().zip(copy.iter().flat_map(|copy| &copy.0)) {
-            let values = values.as_ref().map_or_else(|| param.1.value(), |own| own.view());
-            writer.add_to_group(group, param, values)?;
+        for ((name, param), values) in network.params().zip(copy.iter().flat_map(|copy| &copy.0)) {
+            let values = values.as_ref().map_or_else(|| param.value(), |own| own.view());
+            writer.add_to_group(group, name, param, values)?;
         }
     }
     writer.add_record(TRAINER_KEY, &TrainerRecord::new(identity, progress, &schedule.plateau))?;
