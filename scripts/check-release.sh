@@ -51,7 +51,7 @@ accepts mnist --data . --hidden 8,4 --epochs 1 --batch-size 2 --optimizer sgd --
     --threads 1 --elastic --validation 0.1 --plot "$file" --checkpoint "$file" --save "$file" \
     --onnx "$file" --mpi
 accepts mnist --download --optimizer adam --load "$file"
-for reading in "--no-header --delimiter ; --decimal , --skip-lines 1-3" "--no_header --skip_lines 2"; do
+for reading in "--no-header --delimiter ; --decimal , --skip-lines 1-3" ; do
     # shellcheck disable=SC2086 # one word a flag
     accepts tabular predict "$file" "$file" $reading
     # shellcheck disable=SC2086
@@ -59,5 +59,5 @@ for reading in "--no-header --delimiter ; --decimal , --skip-lines 1-3" "--no_he
 done
 accepts tabular train --save "$file" --seed 1 --task classify --drop a --numeric b --categorical c \
     --missing -1 --not-missing NA --exact-spelling
-accepts tabular train --task regress --exact_spelling
+accepts tabular train --task regress
 echo "The mnist and tabular examples accept the release's flags."

@@ -8,7 +8,7 @@ use gemmnet::table::{Format, Schema};
 #[derive(Args, Default)]
 pub struct Reading {
     /// The first row is data; columns are numbered from 1
-    #[arg(long, alias = "no_header")]
+    #[arg(long)]
     pub no_header: bool,
     /// The character between cells [default: found from the text]
     #[arg(long, value_name = "CHARACTER")]
@@ -20,13 +20,13 @@ pub struct Reading {
     #[arg(long, value_name = "LABEL")]
     encoding: Option<String>,
     /// Reads 01/02/2024 as the first of February [default: found from the text]
-    #[arg(long, alias = "day_first")]
+    #[arg(long)]
     day_first: bool,
     /// Reads 01/02/2024 as the second of January
-    #[arg(long, alias = "month_first", conflicts_with = "day_first")]
+    #[arg(long, conflicts_with = "day_first")]
     month_first: bool,
     /// Passes over a line, or over lines such as 1-3
-    #[arg(long, alias = "skip_lines", value_name = "LINES", value_parser = parse_lines)]
+    #[arg(long, value_name = "LINES", value_parser = parse_lines)]
     skip_lines: Vec<RangeInclusive<u64>>,
 }
 
@@ -59,10 +59,10 @@ pub struct Spelling {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     missing: Vec<String>,
     /// Makes a word such as NA an ordinary value
-    #[arg(long, alias = "not_missing", value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT")]
     not_missing: Vec<String>,
     /// Keeps apart categories such as `a` and `A`
-    #[arg(long, alias = "exact_spelling")]
+    #[arg(long)]
     exact_spelling: bool,
 }
 

@@ -56,7 +56,7 @@ struct Train {
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
     /// Holds out the latest rows by this column of dates or numbers, instead of random ones
-    #[arg(long, alias = "split_by_time", value_name = "COLUMN")]
+    #[arg(long, value_name = "COLUMN")]
     split_by_time: Option<String>,
     /// Cross-validates in K folds; a model that is saved then trains on all rows
     #[arg(long, value_name = "K", conflicts_with = "split_by_time")]

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::table::read::missing::Missing;
 use crate::table::report::{Findings, Report};
 
-/// This is the latest version of [`Saved`]. Every later release must go on reading every version.
+/// This version of [`Saved`] is written. Every later release must go on reading every version.
 const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -29,8 +29,8 @@ impl Encoder {
             self.codebook.clone();
         let features = features.to_vec();
         let report = self.report.0.clone();
-        let version = features.iter().map(first_version).fold(first_version(&target), u32::max);
-        let saved = Saved { version, features, target, missing, file_columns, has_header, report };
+        let saved =
+            Saved { version: VERSION, features, target, missing, file_columns, has_header, report };
         serde_json::to_string(&saved).map_err(Error::other)
     }
 
@@ -66,15 +66,5 @@ impl Encoder {
         let features = features.into();
         let codebook = Codebook { features, target, missing, file_columns, has_header };
         Ok(Self { codebook, report: Report(report) })
-    }
-}
-
-/// Returns the oldest version that can hold a variable, so that older releases open what they can.
-fn first_version(variable: &Variable) -> u32 {
-    match &variable.coding {
-        _ if variable.bins.is_some() => 2,
-        Coding::Numeric(scale) if scale.other_units.is_empty() && !scale.reads_bounds => 1,
-        Coding::Categorical(_) => 1,
-        _ => 2,
     }
 }
