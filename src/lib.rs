@@ -75,6 +75,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/images.md")]
     struct Images;
+    #[doc = include_str!("../docs/training-data.md")]
+    struct TrainingData;
     #[doc = include_str!("../docs/sequences.md")]
     struct Sequences;
     #[doc = include_str!("../docs/file-formats.md")]

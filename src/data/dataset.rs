@@ -1,55 +1,17 @@
 //! Inputs, targets and weights, checked once.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::field::{Field, SharedArray, SourceInput, Values, check_values};
 use super::{Example, ImageAugmentation};
-use crate::array::{AnyArray, Lengths, RowSelection, Shape, check_finite};
+use crate::array::{AnyArray, Lengths, RowSelection, Shape};
 use crate::error::{Error, Result};
 use crate::loss::check_weights;
 use crate::memory::filled;
 
-type SharedArray<'a> = Arc<dyn AnyArray + Send + 'a>;
 type Filler<'a> = Arc<dyn Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a>;
-
-/// Where the values of an input or a target come from.
-#[derive(Clone)]
-pub(crate) enum Values<'a> {
-    Array(SharedArray<'a>),
-    /// The value is the row's place in its batch.
-    OwnPlace,
-    /// The data set's source writes this many values.
-    Supplied(usize),
-}
-
-#[derive(Clone)]
-pub(crate) struct Field<'a> {
-    /// The input or output of the network. Without names, fields go by their order.
-    pub name: Option<String>,
-    pub values: Values<'a>,
-}
-
-impl Field<'_> {
-    pub fn array(&self) -> Option<&dyn AnyArray> {
-        match &self.values {
-            Values::Array(array) => Some(&**array),
-            _ => None,
-        }
-    }
-
-    pub fn lengths(&self) -> Option<Lengths<'_>> {
-        self.array()?.lengths()
-    }
-
-    /// Returns the number of values of one example.
-    pub fn width(&self) -> usize {
-        match &self.values {
-            Values::Array(array) => array.extents()[1..].iter().product(),
-            Values::OwnPlace => 1,
-            Values::Supplied(width) => *width,
-        }
-    }
-}
 
 /// Examples with their targets. It borrows or shares its arrays, so clones and splits copy no data.
 ///
@@ -58,14 +20,18 @@ impl Field<'_> {
 pub struct Dataset<'a> {
     /// There are no inputs here if the source writes them.
     pub(crate) inputs: Vec<Field<'a>>,
+    /// The inputs that have no rows, and are the same for every batch.
+    pub(crate) fixed_inputs: Vec<Field<'a>>,
     pub(crate) targets: Vec<Field<'a>>,
     pub(crate) weights: Option<SharedArray<'a>>,
     pub(crate) source: Option<Filler<'a>>,
+    /// The shapes that were declared for the source, by the number of the network's input.
+    pub(crate) source_inputs: BTreeMap<usize, SourceInput>,
     pub(crate) augmentations: Vec<Filler<'a>>,
     /// The settings of those that `augment_images` added.
     pub(crate) image_changes: Vec<ImageAugmentation>,
     /// The number of rows of the arrays, whatever the subset.
-    all_rows: usize,
+    pub(super) all_rows: usize,
     pub(super) subset: Option<Arc<Vec<u32>>>,
     pub(crate) groups_by_length: bool,
 }
@@ -74,8 +40,8 @@ impl<'a> Dataset<'a> {
     /// Makes a data set for a network of one input and one output. The first axis of each array
     /// counts the examples; one-dimensional targets, such as class indices, are one column.
     pub fn new(x: impl AnyArray + Send + 'a, targets: impl AnyArray + Send + 'a) -> Result<Self> {
-        let inputs = vec![Field { name: None, values: Values::Array(Arc::new(x)) }];
-        let targets = vec![Field { name: None, values: Values::Array(Arc::new(targets)) }];
+        let inputs = vec![Field::of_array(None, x)];
+        let targets = vec![Field::of_array(None, targets)];
         DatasetBuilder(Self { inputs, targets, ..Self::default() }).build()
     }
 
@@ -84,41 +50,17 @@ impl<'a> Dataset<'a> {
         DatasetBuilder(Self::default())
     }
 
-    /// Makes a data set from a source of your own: `fill` writes the inputs and targets of the example
-    /// in [`Example::row`], which start as zeros. It runs on the trainer's threads. `target_widths` has the
-    /// number of target values for each output of the network: 1 for a class index.
-    ///
-    /// ```
-    /// let squares = gemmnet::Dataset::from_fn(1000, &[1], |example| {
-    ///     let x = example.row() as f32 / 1000.0;
-    ///     example.input(0)[0] = x;
-    ///     example.target(0)[0] = x * x;
-    ///     Ok(())
-    /// })?;
-    /// # Ok::<(), gemmnet::Error>(())
-    /// ```
-    pub fn from_fn(
-        rows: usize,
-        target_widths: &[usize],
-        fill: impl Fn(&mut Example<'_>) -> Result<()> + Send + Sync + 'a,
-    ) -> Result<Self> {
-        if Shape::new(&[rows])?.elements() == 0
-            || target_widths.iter().min().is_none_or(|&least| least == 0)
-        {
-            let found = format!("{rows} rows and widths {target_widths:?}");
-            return Err(Error::shape(
-                "data set",
-                "at least one row, and targets with values",
-                found,
-            ));
+    /// Gives every batch this whole array, for the network's
+    /// [`fixed_input`](crate::network::GraphBuilder::fixed_input) of this name. The edges of a graph
+    /// are such an input. Subsets and splits keep it, and it is never standardised or augmented.
+    pub fn fixed_input(mut self, name: &str, array: impl AnyArray + Send + 'a) -> Result<Self> {
+        let shape = Shape::new(&array.extents())?;
+        if shape.is_empty() || shape.elements() == 0 {
+            let subject = format_args!("fixed input `{name}`");
+            return Err(Error::shape(subject, "at least one axis and one value", shape));
         }
-        check_row_count("data set", rows)?;
-        for &width in target_widths {
-            Shape::new(&[width]).map_err(|error| error.within("targets"))?;
-        }
-        let supplied = |&width| Field { name: None, values: Values::Supplied(width) };
-        let targets = target_widths.iter().map(supplied).collect();
-        Ok(Self { targets, source: Some(Arc::new(fill)), all_rows: rows, ..Self::default() })
+        self.fixed_inputs.push(Field::of_array(Some(name), array));
+        Ok(self)
     }
 
     /// Gives each row of the arrays a weight. An example of weight 2 counts as if it stood twice.
@@ -179,20 +121,39 @@ pub struct DatasetBuilder<'a>(Dataset<'a>);
 impl<'a> DatasetBuilder<'a> {
     /// Adds the examples for the input of this name.
     pub fn input(mut self, name: &str, x: impl AnyArray + Send + 'a) -> Self {
-        self.0
-            .inputs
-            .push(Field { name: Some(name.to_owned()), values: Values::Array(Arc::new(x)) });
+        self.0.inputs.push(Field::of_array(Some(name), x));
         self
     }
 
     /// Adds the targets for the output of this name.
     pub fn target(self, output: &str, targets: impl AnyArray + Send + 'a) -> Self {
-        self.push_target(output, Values::Array(Arc::new(targets)))
+        self.push_target(Field::of_array(Some(output), targets))
+    }
+
+    /// Adds targets in which NaN marks a value that is missing. It adds nothing to the loss, the
+    /// accuracy or the standardisation of this output, and the example still trains the others.
+    ///
+    /// A loss that [treats each value alone](crate::loss::Loss::is_elementwise) leaves out just that
+    /// value. Any other leaves out all of that example's values or, where the output has positions or
+    /// pixels, those of that one.
+    ///
+    /// ```
+    /// use gemmnet::{Dataset, ndarray::array};
+    ///
+    /// let data = Dataset::builder()
+    ///     .input("features", array![[0.5, 1.0], [1.5, 0.0], [2.0, 2.5]])
+    ///     .target("kind", array![0, 1, 1])
+    ///     .partial_target("price", array![9.5, f32::NAN, 12.0])
+    ///     .build()?;
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn partial_target(self, output: &str, targets: impl AnyArray + Send + 'a) -> Self {
+        self.push_target(Field { is_partial: true, ..Field::of_array(Some(output), targets) })
     }
 
     /// Makes each row's class its own place in the batch, for a B × B output such as `X·Yᵀ`.
     pub fn own_place_target(self, output: &str) -> Self {
-        self.push_target(output, Values::OwnPlace)
+        self.push_target(Field::new(Some(output), Values::OwnPlace))
     }
 
     /// Checks that the arrays have the same rows, at least one, and hold only finite values.
@@ -222,20 +183,20 @@ impl<'a> DatasetBuilder<'a> {
             }
             if array.is_in_memory() {
                 for_chunks(array, RowSelection::Span(0..rows), |rows, values| {
-                    check_finite(&subject, rows, values)
+                    check_values(&subject, rows, values, field.is_partial)
                 })?;
             }
         }
         Ok(Dataset { all_rows: all_rows.unwrap_or(0), ..self.0 })
     }
 
-    fn push_target(mut self, output: &str, values: Values<'a>) -> Self {
-        self.0.targets.push(Field { name: Some(output.to_owned()), values });
+    fn push_target(mut self, field: Field<'a>) -> Self {
+        self.0.targets.push(field);
         self
     }
 }
 
-fn check_row_count(subject: &str, rows: usize) -> Result<()> {
+pub(super) fn check_row_count(subject: &str, rows: usize) -> Result<()> {
     u32::try_from(rows).map(drop).map_err(|_| Error::shape(subject, "fewer than 2³² rows", rows))
 }
 

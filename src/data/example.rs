@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::array::Lengths;
 use crate::loss::Link;
 
 /// An example that a source fills or an augmentation changes, in the user's units.
@@ -14,6 +15,8 @@ pub struct Example<'a> {
     pub(crate) values: &'a mut [f32],
     pub(crate) inputs: &'a [Range<usize>],
     pub(crate) targets: &'a [Range<usize>],
+    /// For each input and then each target, the lengths that were declared for a source.
+    pub(crate) lengths: &'a [Option<Lengths<'a>>],
     /// The weights of the targets' positions or pixels, if the data set has any.
     pub(crate) position_weights: Option<Range<usize>>,
     /// What the losses take each target's output for.
@@ -39,12 +42,13 @@ impl Example<'_> {
     }
 
     /// Borrows the values for the network's input number `index`, in row-major order. Those of a
-    /// [`Ragged`](super::Ragged) input end with their padding.
+    /// [`Ragged`](super::Ragged) input end with their padding, and a
+    /// [fixed](crate::Dataset::fixed_input) one has none.
     ///
     /// # Panics
     /// If the network has no such input.
     pub fn input(&mut self, index: usize) -> &mut [f32] {
-        &mut self.values[self.inputs[index].clone()]
+        self.field(index, self.inputs[index].clone())
     }
 
     /// Borrows target number `index`, in the order in which the data set was given the targets.
@@ -52,11 +56,19 @@ impl Example<'_> {
     /// # Panics
     /// If the data set has no such target.
     pub fn target(&mut self, index: usize) -> &mut [f32] {
-        &mut self.values[self.targets[index].clone()]
+        self.field(self.inputs.len() + index, self.targets[index].clone())
     }
 
     /// Sets the weight of the example in the loss.
     pub fn set_weight(&mut self, weight: f32) {
         self.values[self.values.len() - 1] = weight;
+    }
+
+    fn field(&mut self, field: usize, span: Range<usize>) -> &mut [f32] {
+        let values = &mut self.values[span];
+        match self.lengths.get(field) {
+            Some(Some(lengths)) => &mut values[..lengths.real_len(self.row)],
+            _ => values,
+        }
     }
 }

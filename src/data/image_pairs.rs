@@ -105,7 +105,8 @@ fn move_targets(
         let zoom = height as f32 / input_height as f32;
         let link = example.links[picture.target];
         let values = example.target(picture.target);
-        let is_nearest = holds_labels(values, link);
+        // A blend would spread a missing value to its neighbours.
+        let is_nearest = holds_labels(values, link) || values.iter().any(|value| value.is_nan());
         changes.warp(values, picture.shape, seed, Resampling { is_nearest, zoom })?;
 
         if let Some(span) = unmoved_weights.take_if(|span| span.len() == height * width) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod dataset;
 mod example;
+mod field;
 pub mod idx;
 mod image_augmentation;
 mod image_pairs;
@@ -12,13 +13,15 @@ mod order;
 pub(crate) mod pictures;
 mod pixels;
 mod ragged;
+mod source;
 mod split;
 
 pub use crate::array::AnyArray;
 pub(crate) use dataset::Dataset;
 pub use dataset::DatasetBuilder;
-pub(crate) use dataset::{Field, Values, for_chunks};
+pub(crate) use dataset::for_chunks;
 pub use example::Example;
+pub(crate) use field::{Field, SourceInput, Values, check_values};
 pub use image_augmentation::ImageAugmentation;
 #[cfg(feature = "npy")]
 pub use npy::Npy;

@@ -1,6 +1,7 @@
 //! The order in which an epoch takes the rows. Checkpoints depend on its every draw.
 
 use super::Dataset;
+use crate::array::Lengths;
 use crate::error::{Error, Result};
 use crate::memory::reserve;
 use crate::random::Key;
@@ -22,14 +23,22 @@ fn swaps(len: usize, key: Key) -> impl Iterator<Item = (usize, usize)> {
 
 impl Dataset<'_> {
     /// Makes each batch of examples of similar length, so that little of it is padding. An input
-    /// must be [`Ragged`](super::Ragged). The batches still change from epoch to epoch, and come in
-    /// random order.
+    /// must be [`Ragged`](super::Ragged), or have [`input_lengths`](Self::input_lengths). The
+    /// batches still change from epoch to epoch, and come in random order.
     pub fn group_by_length(mut self) -> Result<Self> {
-        if self.inputs.iter().all(|input| input.lengths().is_none()) {
-            return Err(Error::invalid("`group_by_length` needs an input that is `Ragged`"));
+        if self.lengths_of_inputs().next().is_none() {
+            return Err(Error::invalid(
+                "`group_by_length` needs an input that is `Ragged`, or `input_lengths`",
+            ));
         }
         self.groups_by_length = true;
         Ok(self)
+    }
+
+    fn lengths_of_inputs(&self) -> impl Iterator<Item = Lengths<'_>> {
+        let of_source = self.source_inputs.values().filter_map(|input| input.lengths.as_ref());
+        let of_arrays = self.inputs.iter().filter_map(|input| input.lengths());
+        of_arrays.chain(of_source.map(|lengths| lengths.with_width(1)))
     }
 
     /// Fills `order` with the rows of an epoch, shuffled if it has a key.
@@ -46,7 +55,7 @@ impl Dataset<'_> {
         if !self.groups_by_length {
             return Ok(());
         }
-        let lengths: Vec<_> = self.inputs.iter().filter_map(|input| input.lengths()).collect();
+        let lengths: Vec<_> = self.lengths_of_inputs().collect();
         for pool in order.chunks_mut(step_rows.saturating_mul(STEPS_PER_POOL)) {
             pool.sort_by_key(|&row| lengths.iter().map(|own| own.of(row as usize)).max());
         }

@@ -72,19 +72,19 @@ impl Dataset<'_> {
     }
 
     fn classes(&self) -> Result<Vec<Vec<u32>>> {
-        let labels = self
-            .targets
-            .first()
-            .filter(|target| target.lengths().is_none())
-            .and_then(|target| Some((target.array()?, target.width())));
-        let Some((labels, width)) = labels else {
+        let labels = self.targets.first().and_then(|target| target.array());
+        let Some(labels) = labels.filter(|labels| labels.lengths().is_none()) else {
             return Err(Error::invalid("a stratified split needs an array of targets"));
         };
+        let width = labels.extents()[1..].iter().product();
         let mut classes = BTreeMap::<_, Vec<_>>::new();
         for_chunks(labels, self.own_rows(), |rows, values| {
             for (row, target) in rows.numbers().zip(values.chunks_exact(width)) {
-                let class =
-                    if width == 1 { Some(target[0].round() as usize) } else { argmax(target) };
+                let class = match target {
+                    // The rows whose label is missing are a class of their own.
+                    [label] => (!label.is_nan()).then(|| label.round() as usize),
+                    _ => argmax(target),
+                };
                 push(classes.entry(class).or_default(), row)?;
             }
             Ok(())

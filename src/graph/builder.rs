@@ -79,7 +79,7 @@ impl GraphBuilder {
     }
 
     /// Adds an input of this shape with no batch axis, such as a matrix that every example is
-    /// multiplied by. A [`Trainer`](crate::Trainer) cannot feed one; a custom loop can.
+    /// multiplied by. [`Dataset::fixed_input`](crate::Dataset::fixed_input) gives it to a trainer.
     pub fn fixed_input(&mut self, name: &str, shape: &[usize]) -> NodeId {
         self.push_input(name, shape, false)
     }

@@ -50,7 +50,13 @@ pub(super) fn hash_arrays(
     for array in arrays.filter(|&array| chosen(array)) {
         hash_array(&mut crc, array, &data.own_rows())?;
     }
+    hash_fixed_inputs(&mut crc, data)?;
     Ok(crc.finalize())
+}
+
+fn hash_fixed_inputs(crc: &mut Hasher, data: &Dataset<'_>) -> Result<()> {
+    by_name(&data.fixed_inputs)
+        .try_for_each(|array| hash_array(crc, array, &RowSelection::Span(0..array.extents()[0])))
 }
 
 fn by_name<'a>(fields: &'a [Field<'_>]) -> impl Iterator<Item = &'a dyn AnyArray> {
@@ -129,6 +135,7 @@ fn hash_sample(loader: &DataLoader<'_>) -> Result<Option<u32>> {
                 gathered.values.values().iter().for_each(|value| crc.update(&value.to_le_bytes()));
             }
         }
+        hash_fixed_inputs(&mut crc, loader.data)?;
         Result::<_>::Ok(crc.finalize())
     };
     let first = hash()?;

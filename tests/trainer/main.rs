@@ -5,7 +5,10 @@ mod callbacks;
 #[path = "../common/mod.rs"]
 mod common;
 mod divergence;
+mod fixed_inputs;
+mod free_axes;
 mod metrics;
+mod missing;
 mod outputs;
 mod sources;
 mod standardizing;

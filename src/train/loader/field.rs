@@ -1,10 +1,24 @@
 //! Reading one input, one target or the weights of a data set in the units of a network.
 
-use crate::array::{AnyArray, Lengths, PixelScaling, RowSelection, Scaling, Shape, indices};
-use crate::data::{Dataset, Field};
+use std::sync::Arc;
+
+use super::batch::{FixedInput, input_shape};
+use crate::array::{
+    AnyArray, Lengths, PixelScaling, RowSelection, Scaling, Shape, check_finite, indices,
+};
+use crate::data::{Field, SourceInput};
 use crate::error::{Error, Result};
 use crate::graph::{Input, Output, Wiring};
-use crate::memory::reserve;
+use crate::memory::{Buffer, reserve};
+
+/// How the missing values of a target are left out of its losses.
+#[derive(Clone, Copy)]
+pub(in crate::train) struct Masking {
+    /// Whether each value has a weight of its own, instead of each position.
+    pub is_by_value: bool,
+    /// The distance in memory from one value of a position to the next.
+    pub class_stride: usize,
+}
 
 /// One input, one target or the weights, as a batch takes it.
 #[derive(Clone)]
@@ -13,10 +27,17 @@ pub(in crate::train) struct BatchField<'d> {
     pub array: Option<&'d dyn AnyArray>,
     /// The shape of the largest example.
     pub example: Shape,
+    /// The values of an input that is the same for every batch.
+    pub fixed: Option<Arc<FixedInput>>,
+    lengths: Option<Lengths<'d>>,
     /// The lengths of the examples, if each batch is padded only to its own longest.
     pub trimmed: Option<Lengths<'d>>,
     /// For a target whose examples are of one length, the positions that its output has.
     pub positions: usize,
+    /// Whether NaN stands for a missing value.
+    pub is_partial: bool,
+    /// A partial target has this once its losses are known.
+    pub masking: Option<Masking>,
     pixels: Option<PixelScaling>,
     holds_long_indices: bool,
     pub scaling: Option<Scaling>,
@@ -33,8 +54,12 @@ impl<'d> BatchField<'d> {
             subject,
             array,
             example,
+            fixed: None,
+            lengths: array.and_then(|array| array.lengths()),
             trimmed: None,
             positions: 1,
+            is_partial: false,
+            masking: None,
             pixels: None,
             holds_long_indices: false,
             scaling: None,
@@ -43,32 +68,10 @@ impl<'d> BatchField<'d> {
         }
     }
 
-    pub fn of_input(
-        input: &Input,
-        data: &Dataset<'_>,
-        array: Option<&'d dyn AnyArray>,
-    ) -> Result<Self> {
-        let problem = match array {
-            _ if !input.batched => {
-                Some(format!("{input} has no batch axis, so only a custom loop can feed it"))
-            }
-            None if data.source.is_none() => Some(format!("the data set has nothing for {input}")),
-            None if input.example.has_free_axes() => Some(format!(
-                "{input} has a free axis, so it needs an array or `Ragged`, not `from_fn`"
-            )),
-            _ => None,
-        };
-        problem.map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
-        let example = match array {
-            Some(array) => {
-                input.check_units(array)?;
-                Shape::new(&input.shape_for(&array.extents())?[1..])?
-            }
-            None => input.example.sample,
-        };
-        let trimmed = array.and_then(|array| array.lengths()).filter(|_| input.example.is_free(0));
+    /// Makes a field that is read in the units of an input.
+    fn in_units_of(input: &Input, array: Option<&'d dyn AnyArray>, example: Shape) -> Result<Self> {
+        array.map_or(Ok(()), |array| input.check_units(array))?;
         Ok(Self {
-            trimmed,
             pixels: input.pixel_scaling().cloned(),
             holds_long_indices: input.holds_long_indices(),
             scaling: input.scaling.clone(),
@@ -76,15 +79,69 @@ impl<'d> BatchField<'d> {
         })
     }
 
+    pub fn of_input(input: &Input, array: &'d dyn AnyArray) -> Result<Self> {
+        let example = Shape::new(&input.shape_for(&array.extents())?[1..])?;
+        let trimmed = array.lengths().filter(|_| input.example.is_free(0));
+        Ok(Self { trimmed, ..Self::in_units_of(input, Some(array), example)? })
+    }
+
+    /// Makes the field of an input that a source writes, with any shapes that were declared for it.
+    pub fn of_source(input: &Input, declared: Option<&'d SourceInput>) -> Result<Self> {
+        let lengths = declared.and_then(|declared| declared.lengths.as_ref());
+        let extents = declared.and_then(|declared| declared.extents.clone());
+        let mut extents = extents.unwrap_or_else(|| input.example.extents().collect());
+        if let Some(lengths) = lengths {
+            if !input.example.is_free(0) || extents.first() != Some(&Shape::ANY) {
+                return Err(Error::invalid(format!(
+                    "{input} has `input_lengths`, so its first extent must be `Shape::ANY`"
+                )));
+            }
+            extents[0] = lengths.longest;
+        }
+        if extents.contains(&Shape::ANY) {
+            return Err(Error::invalid(format!(
+                "{input} has a free axis, so `from_fn` needs `input_shape` or `input_lengths` for it"
+            )));
+        }
+        let batch = Shape::joined(&[1], &extents).map_err(|error| error.within(input))?;
+        let example = Shape::new(&input.shape_for(&batch)?[1..])?;
+        let lengths = lengths.map(|lengths| lengths.with_width(example.examples().1));
+        Ok(Self { lengths, trimmed: lengths, ..Self::in_units_of(input, None, example)? })
+    }
+
+    /// Makes the field of an input that is the same for every batch, and reads its array.
+    pub fn of_fixed_input(input: &Input, array: &'d dyn AnyArray) -> Result<Self> {
+        let shape = input.shape_for(&array.extents())?;
+        let whole = Self::in_units_of(input, Some(array), shape)?;
+        let rows = RowSelection::Span(0..shape[0]);
+        Self::fixed(input, shape, |values| {
+            whole.read(rows.clone(), whole.scaling.as_ref(), values)?;
+            check_finite(input, &rows, values)
+        })
+    }
+
+    fn fixed(input: &Input, shape: Shape, fill: impl Fn(&mut [f32]) -> Result<()>) -> Result<Self> {
+        let mut values = Buffer::default();
+        fill(values.resize(shape.elements(), input)?)?;
+        let fixed = Some(Arc::new(FixedInput { shape, values }));
+        Ok(Self { fixed, ..Self::new(input.to_string(), None, Shape::new(&[0])?) })
+    }
+
     /// Makes the field of an optional input that was left out, which follows `like` in shape and
     /// in padding.
-    pub fn of_default(input: &Input, default: f32, like: &Self) -> Self {
-        Self {
+    pub fn of_default(input: &Input, default: f32, like: &Self) -> Result<Self> {
+        if let Some(fixed) = &like.fixed {
+            return Self::fixed(input, fixed.shape, |values| {
+                values.fill(default);
+                Ok(())
+            });
+        }
+        Ok(Self {
             trimmed: like.trimmed,
             default,
             default_lengths: like.lengths(),
             ..Self::new(input.to_string(), None, like.example)
-        }
+        })
     }
 
     /// Makes a field that is neither an input nor a target. Without an array it holds ones.
@@ -103,8 +160,8 @@ impl<'d> BatchField<'d> {
         wiring: &Wiring,
     ) -> Result<Self> {
         let subject = format!("{output}: targets");
-        let width = field.width();
-        let array = field.array();
+        let example = field.example()?;
+        let width = example.elements();
         let mut scaling = output.scaling.clone();
         if let Some(columns) = output.scaling.as_ref().map(|scaling| scaling.mean.len())
             && if wiring.has_free_axes() {
@@ -119,13 +176,16 @@ impl<'d> BatchField<'d> {
                 return Err(Error::shape(subject, format!("{columns} columns"), width));
             }
         }
-        let example = match array {
-            Some(array) => Shape::new(&array.extents()[1..])?,
-            None => Shape::new(&[width])?,
-        };
-        let trimmed =
-            field.lengths().filter(|_| inputs.iter().any(|input| input.trimmed.is_some()));
-        Ok(Self { trimmed, scaling, ..Self::new(subject, array, example) })
+        let lengths = field.lengths();
+        let trimmed = lengths.filter(|_| inputs.iter().any(|input| input.trimmed.is_some()));
+        let is_partial = field.is_partial;
+        Ok(Self {
+            lengths,
+            trimmed,
+            is_partial,
+            scaling,
+            ..Self::new(subject, field.array(), example)
+        })
     }
 
     /// Returns the same field without what the network adds to its values.
@@ -134,7 +194,17 @@ impl<'d> BatchField<'d> {
     }
 
     pub fn lengths(&self) -> Option<Lengths<'d>> {
-        self.array?.lengths()
+        self.lengths
+    }
+
+    /// Returns the shape of an input in a pass over so many of the largest examples.
+    pub fn input_shape(&self, rows: usize) -> Result<Shape> {
+        input_shape(&self.example, self.fixed.as_deref(), rows)
+    }
+
+    /// Counts the positions of a target whose examples are padded to this shape.
+    pub fn positions_in(&self, example: &Shape) -> usize {
+        self.lengths.map_or(self.positions, |_| example[0])
     }
 
     /// Returns the number of values of a row, without any padding.
@@ -179,7 +249,7 @@ impl<'d> BatchField<'d> {
     pub fn scale_staged(&self, row: usize, values: &mut [f32], exact: &mut Vec<f64>) -> Result<()> {
         let Some(scaling) = &self.scaling else { return Ok(()) };
         if self.array.is_none() {
-            scaling.apply(values);
+            scaling.apply(&mut values[..self.real_len(row)]);
             return Ok(());
         }
         reserve(exact, self.real_len(row), &self.subject)?;

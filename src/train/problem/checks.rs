@@ -5,6 +5,7 @@ use crate::array::indices;
 use crate::data::for_chunks;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
+use crate::kernels::each;
 use crate::loss::{Link, Targets};
 use crate::memory::Buffer;
 use crate::threads::Threads;
@@ -32,6 +33,9 @@ impl Problem<'_> {
     /// Checks that an input which is in memory holds indices below `count`.
     fn check_indices(&self, input: usize, count: usize) -> Result<()> {
         let field = &self.loader.fields[input];
+        if let Some(fixed) = &field.fixed {
+            return indices::check(fixed.values.values(), fixed.shape.examples().1, count);
+        }
         let Some(array) = field.array.filter(|array| array.is_in_memory()) else { return Ok(()) };
         let mut exact = Buffer::default();
         for_chunks(array, self.loader.data.own_rows(), |rows, rounded| {
@@ -99,16 +103,22 @@ impl Problem<'_> {
     }
 
     /// Shows `check` the number of rows and the values of each chunk of a field that is in memory.
+    /// A missing value is shown as 0, as it is to the loss.
     fn visit(
         &self,
         field: usize,
         mut check: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
-        let Some(array) = self.loader.fields[field].array.filter(|array| array.is_in_memory())
-        else {
-            return Ok(());
-        };
-        for_chunks(array, self.loader.data.own_rows(), |rows, values| {
+        let field = &self.loader.fields[field];
+        let Some(array) = field.array.filter(|array| array.is_in_memory()) else { return Ok(()) };
+        let mut filled_in = Buffer::default();
+        for_chunks(array, self.loader.data.own_rows(), |rows, given| {
+            let mut values = given;
+            if field.is_partial {
+                let known = filled_in.resize(values.len(), "a copy of the targets")?;
+                each!(known, [values] => if values.is_nan() { 0.0 } else { values });
+                values = filled_in.values();
+            }
             check(rows.len(), values).map_err(|error| error.map_row(|row| rows.get(row)))
         })
     }

@@ -10,7 +10,7 @@ mod stages;
 use std::ops::Range;
 
 use super::batching::Batching;
-use super::loader::{Batch, BatchRows, DataLoader};
+use super::loader::{Batch, BatchField, BatchRows, DataLoader, Masking};
 use super::objective::{Matching, Objective, Ratio, Term, total_loss};
 use super::settings::Settings;
 use crate::array::{RowSelection, Shape};
@@ -89,14 +89,19 @@ impl<'t> Problem<'t> {
             loader.outputs.iter().map(|&output| graph.wiring.outputs[output].node).collect();
 
         let rows = settings.batch_size.min(data.rows());
-        let shapes =
-            graph.shapes_from(|input| Shape::joined(&[rows], &loader.fields[input].example))?;
+        let shapes = graph.shapes_from(|input| loader.fields[input].input_shape(rows))?;
         let mut output_shapes = Vec::new();
         for (target, &node) in target_nodes.iter().enumerate() {
             let shape =
                 OutputShape::new(shapes[node], graph.wiring.nodes[node].meaning.channel_axis);
             let field = loader.target_field(target);
-            loader.fields[field].positions = shape.rows_per_example();
+            let field = &mut loader.fields[field];
+            field.positions = shape.rows_per_example();
+            if field.is_partial {
+                let mut own_terms = terms.iter().filter(|term| term.target == target);
+                let is_elementwise = own_terms.all(|term| term.objective.loss.is_elementwise());
+                field.masking = masking(field, shape, is_elementwise);
+            }
             output_shapes.push(shape);
         }
 
@@ -242,8 +247,17 @@ impl<'t> Problem<'t> {
                 shape,
             ));
         }
+        if self.masks_values(term.target) {
+            // Each value is a row of its own, so that it can have a weight of its own.
+            return Ok(OutputShape { shape, class_axis: shape.len() });
+        }
         let output = OutputShape { shape, ..self.output_shapes[term.target] };
         Ok(output.seen_by(&*term.objective.loss, self.loader.weighs_positions(term.target)))
+    }
+
+    fn masks_values(&self, target: usize) -> bool {
+        let field = &self.loader.fields[self.loader.target_field(target)];
+        field.masking.is_some_and(|masking| masking.is_by_value)
     }
 
     /// Fits the current plan to this many rows of the batch.
@@ -253,7 +267,7 @@ impl<'t> Problem<'t> {
             stage.fit(graph, &mut stem.executor, batch, rows)?;
         }
         executor.current_plan().fit_shapes(graph, |array| match array < graph.wiring.inputs.len() {
-            true => Shape::joined(&[rows], &batch.fields[array].example),
+            true => batch.input_shape(array, rows),
             false => Ok(*stem.executor.shape(self.stages.supplied[array])),
         })
     }
@@ -289,6 +303,17 @@ impl<'t> Problem<'t> {
         let batch = BatchRows { batch, rows: places.clone() };
         BodyInputs { batch, stem, input_count: self.loader.wiring.inputs.len() }
     }
+}
+
+/// Returns how a partial target is masked, unless it does not fill its output. The losses refuse that.
+fn masking(target: &BatchField<'_>, output: OutputShape, is_elementwise: bool) -> Option<Masking> {
+    let width = target.example.elements();
+    let positions = target.positions_in(&target.example);
+    let has_one_for_each = width == output.shape.examples().1;
+    width.is_multiple_of(positions).then(|| Masking {
+        is_by_value: is_elementwise && has_one_for_each && width > positions,
+        class_stride: if target.lengths().is_some() { 1 } else { output.class_stride() },
+    })
 }
 
 fn no_weight() -> Error {

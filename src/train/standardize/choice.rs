@@ -28,13 +28,16 @@ pub(super) fn input_columns(
         let is_exact =
             is_ragged_mask || input.default.is_some() || roles[input.node] == Role::Exact;
         let is_chosen = match named.map(|names| names.contains(&input.name)) {
+            Some(true) if !input.batched => {
+                return Err(Error::invalid(format!("{input} has no rows to standardise over")));
+            }
             Some(true) if is_exact => {
                 return Err(Error::invalid(format!(
                     "{input} holds indices or a mask, and cannot be standardised"
                 )));
             }
             Some(is_named) => is_named,
-            None if is_exact => false,
+            None if is_exact || !input.batched => false,
             None if roles[input.node] == Role::Mask && input.scaling.is_none() => {
                 notices.push(format!(
                     "{input} is taken for a mask and is not standardised; `standardize_inputs` overrules that"

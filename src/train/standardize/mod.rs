@@ -31,8 +31,11 @@ pub(super) fn standardize(
 ) -> Result<()> {
     let mut columns = input_columns(graph, problem, settings, notices)?;
     columns.extend(target_columns(problem, settings)?);
-    let start = |columns: Option<usize>| columns.map(ColumnStatistics::new).transpose();
-    let mut statistics = columns.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+    let mut statistics = Vec::new();
+    for (columns, field) in columns.into_iter().zip(&problem.loader.fields) {
+        let start = |columns| ColumnStatistics::new(columns, field.is_partial);
+        statistics.push(columns.map(start).transpose()?);
+    }
     if statistics.iter().all(Option::is_none) {
         return Ok(());
     }

@@ -5,22 +5,53 @@ use crate::error::Result;
 use crate::memory::filled;
 use crate::train::cluster::Ranks;
 
-/// Welford's running mean and sum of squared deviations, with weights.
+/// The statistics of all columns of a field.
 pub(super) struct ColumnStatistics {
+    /// The columns of a group are known or missing together.
+    groups: Vec<Moments>,
+}
+
+impl ColumnStatistics {
+    pub fn new(columns: usize, is_partial: bool) -> Result<Self> {
+        let width = if is_partial { 1 } else { columns };
+        let groups = (0..columns / width).map(|_| Moments::new(width));
+        Ok(Self { groups: groups.collect::<Result<_>>()? })
+    }
+
+    /// Adds a row of one or several positions.
+    pub fn add_row(&mut self, row: &[f64], weight: f64) {
+        let count = self.groups.len();
+        for (at, values) in row.chunks(self.groups[0].mean.len()).enumerate() {
+            if !values[0].is_nan() {
+                self.groups[at % count].add(values, weight);
+            }
+        }
+    }
+
+    /// Becomes the statistics of all ranks' rows.
+    pub fn merge(&mut self, ranks: Ranks) -> Result<()> {
+        self.groups.iter_mut().try_for_each(|group| group.merge(ranks))
+    }
+
+    pub fn scaling(self) -> Scaling {
+        Scaling {
+            mean: self.groups.iter().flat_map(|group| &group.mean).copied().collect(),
+            deviation: self.groups.iter().flat_map(Moments::deviations).collect(),
+        }
+    }
+}
+
+/// Welford's running mean and sum of squared deviations, with weights.
+struct Moments {
     weight: f64,
     mean: Vec<f64>,
     squares: Vec<f64>,
 }
 
-impl ColumnStatistics {
-    pub fn new(width: usize) -> Result<Self> {
+impl Moments {
+    fn new(width: usize) -> Result<Self> {
         let zeros = || filled(0.0, width, "the statistics to standardise by");
         Ok(Self { weight: 0.0, mean: zeros()?, squares: zeros()? })
-    }
-
-    /// Adds a row of one or several positions.
-    pub fn add_row(&mut self, row: &[f64], weight: f64) {
-        row.chunks(self.mean.len()).for_each(|position| self.add(position, weight));
     }
 
     fn add(&mut self, example: &[f64], weight: f64) {
@@ -37,7 +68,7 @@ impl ColumnStatistics {
     }
 
     /// Becomes the moments of all ranks' rows, by Chan's formula, which keeps a constant exact.
-    pub fn merge(&mut self, ranks: Ranks) -> Result<()> {
+    fn merge(&mut self, ranks: Ranks) -> Result<()> {
         let width = self.mean.len();
         let all = ranks.concatenate(&[&[self.weight], &self.mean[..], &self.squares].concat())?;
         *self = Self::new(width)?;
@@ -50,18 +81,11 @@ impl ColumnStatistics {
     }
 
     /// A column that is constant, up to rounding, is only centred.
-    pub fn scaling(self) -> Scaling {
-        let deviation = |(squares, mean): (&f64, &f64)| match (squares / self.weight).sqrt() {
-            deviation
-                if deviation > 4.0 * f64::EPSILON * mean.abs() + f64::from(f32::MIN_POSITIVE) =>
-            {
-                deviation
-            }
-            _ => 1.0,
-        };
-        Scaling {
-            deviation: self.squares.iter().zip(&self.mean).map(deviation).collect(),
-            mean: self.mean,
-        }
+    fn deviations(&self) -> impl Iterator<Item = f64> {
+        self.squares.iter().zip(&self.mean).map(|(squares, mean)| {
+            let deviation = (squares / self.weight).sqrt();
+            let rounding = 4.0 * f64::EPSILON * mean.abs() + f64::from(f32::MIN_POSITIVE);
+            if deviation > rounding { deviation } else { 1.0 }
+        })
     }
 }

@@ -59,6 +59,7 @@ impl Problem<'_> {
         for (target, &node) in self.target_nodes.iter().enumerate() {
             let mut terms = self.terms.iter().filter(|term| term.target == target);
             if readers[node] == 1
+                && !self.masks_values(target)
                 && terms.all(|term| term.objective.loss.keeps_rows_apart())
                 && let Some(head) = Head::at(graph, shapes, node)
             {

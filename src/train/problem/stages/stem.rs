@@ -102,7 +102,7 @@ impl Stem {
             wanted: &self.outputs,
         };
         let plan = executor.plan(graph, request)?;
-        plan.fit_shapes(graph, |input| Shape::joined(&[rows], &batch.fields[input].example))?;
+        plan.fit_shapes(graph, |input| batch.input_shape(input, rows))?;
         Ok(plan)
     }
 
