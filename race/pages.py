@@ -1,4 +1,4 @@
-"""The parts of README.md and docs/performance.md that the race writes, between their markers."""
+"""The parts of README.md and race/*.md that the race writes, between their markers."""
 
 from pathlib import Path
 
@@ -9,20 +9,13 @@ from workload import ROOT, Job, Optimizer, load_workloads
 
 README_ROWS = {
     "mnist-b32-sgd": "training 784-256-128-10, batch 32, SGD",
-    "mnist-b128-adam": "training 784-256-128-10, batch 128, Adam",
     "wide-b256-adam": "training 784-1024-1024-10, batch 256, Adam",
-    "tiny-b32-adam": "training 10-64-64-3, batch 32, Adam",
-    "lenet-b64": "training LeNet, batch 64",
     "vgg-b64": "training six convolutions with BatchNorm, batch 64",
     "gpt-b12": "training nanoGPT's CPU model, batch 12",
-    "lstm-b32": "training an LSTM on 100 steps, batch 32",
-    "recommender-b256": "training a recommender with lazy Adam, batch 256",
     "serve-b1": "predicting one row",
     "serve-b256": "predicting 256 rows",
     "resnet18-b1": "ResNet-18 on one picture",
-    "resnet18-b16": "ResNet-18 on 16 pictures",
     "minilm-1x32": "MiniLM on one sentence of 32 tokens",
-    "minilm-16x128": "MiniLM on 16 sentences of 128 tokens",
     "distilgpt2": "generating with distilgpt2",
 }
 JOBS: dict[Job, str] = {
@@ -55,7 +48,7 @@ def provenance(races: list[Race]) -> str:
 def results_section(results: Results) -> str:
     parts = []
     for kind in CPU_KINDS:
-        parts.append(f"### With {kind}")
+        parts.append(f"## With {kind}")
         if kind in results:
             parts += [chart_link(kind), report.markdown(results[kind], kind)]
         else:
@@ -93,7 +86,7 @@ def readme_section(results: Results) -> str:
         if name in raced
     ]
     sources = "\n".join(f"- {kind}: {provenance(results[kind])}" for kind in kinds)
-    return "\n\n".join([table(rows), sources, chart_link(kinds[0], "docs/")])
+    return "\n\n".join([table(rows), sources, chart_link(kinds[0], "race/")])
 
 
 def replace_section(page: str, name: str, text: str) -> str:
@@ -105,9 +98,9 @@ def replace_section(page: str, name: str, text: str) -> str:
 
 def render(results: Results) -> dict[Path, str]:
     """Returns the new text of each page."""
-    readme, performance = ROOT / "README.md", ROOT / "docs/performance.md"
-    with_results = replace_section(performance.read_text(), "race", results_section(results))
-    return {
-        readme: replace_section(readme.read_text(), "race", readme_section(results)),
-        performance: replace_section(with_results, "workloads", workloads_section()),
-    }
+    sections = [
+        (ROOT / "README.md", "race", readme_section(results)),
+        (ROOT / "race/results.md", "race", results_section(results)),
+        (ROOT / "race/README.md", "workloads", workloads_section()),
+    ]
+    return {page: replace_section(page.read_text(), name, text) for page, name, text in sections}

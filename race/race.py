@@ -101,8 +101,8 @@ def write_pages() -> None:
         page.write_text(text)
     for kind, races in recorded.items():
         caption = f"{kind}: {pages.provenance(races)}"
-        chart.draw(races, caption, ROOT / "docs" / pages.chart_name(kind))
-    print("Rewrote README.md, docs/performance.md and the charts.", file=sys.stderr)
+        chart.draw(races, caption, ROOT / "race" / pages.chart_name(kind))
+    print("Rewrote README.md, and the pages and charts under race/.", file=sys.stderr)
 
 
 def main() -> None:

@@ -138,9 +138,9 @@ def markdown(races: list[Race], cpu_kind: str | None) -> str:
         if rows := [
             times_row(*pair) for pair in pairs if workloads[pair[1].workload].kind in kinds
         ]:
-            parts += [f"#### {heading}", table(rows)]
+            parts += [f"### {heading}", table(rows)]
     if rows := [memory_row(timing) for _, timing in pairs if timing.peak_megabytes]:
-        parts += ["#### Peak memory in training, MB", table(rows)]
+        parts += ["### Peak memory in training, MB", table(rows)]
     if rows := [standing_row(*pair, cpu_kind) for pair in pairs if GEMMNET in pair[1].microseconds]:
-        parts += ["#### gemmnet's speed, with its range over the rounds", table(rows)]
+        parts += ["### gemmnet's speed, with its range over the rounds", table(rows)]
     return "\n\n".join(parts)
