@@ -32,6 +32,7 @@ pub mod blas;
 pub mod check;
 pub mod data;
 mod error;
+pub mod formula;
 mod graph;
 pub mod io;
 mod kernels;

@@ -5,17 +5,18 @@ use std::ops::Deref;
 
 use crate::error::{Error, Result};
 
-const MAX_AXES: usize = 6;
 const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
 
 /// The extents of an array of up to six axes. It dereferences to `[usize]`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
     axes: usize,
-    extents: [usize; MAX_AXES],
+    extents: [usize; Shape::MAX_AXES],
 }
 
 impl Shape {
+    pub(crate) const MAX_AXES: usize = 6;
+
     /// Marks an extent of an input that may differ from batch to batch, such as the length of a
     /// sequence. In a [`Reshape`](crate::layer::Reshape) it marks the extent that the others leave.
     ///
@@ -42,16 +43,33 @@ impl Shape {
         let all = || leading.iter().chain(trailing);
         let axes = leading.len() + trailing.len();
         let elements = all().fold(1_usize, |product, &n| product.saturating_mul(n.max(1)));
-        if axes > MAX_AXES || elements > MAX_ELEMENTS {
-            let expected = format!("at most {MAX_AXES} axes and a size that memory can address");
+        if axes > Self::MAX_AXES || elements > MAX_ELEMENTS {
+            let expected =
+                format!("at most {} axes and a size that memory can address", Self::MAX_AXES);
             let found = Tuple(&[leading, trailing].concat()).to_string();
             return Err(Error::shape("shape", expected, found));
         }
-        let mut extents = [0; MAX_AXES];
+        let mut extents = [0; Self::MAX_AXES];
         for (extent, &n) in extents.iter_mut().zip(all()) {
             *extent = n;
         }
         Ok(Self { axes, extents })
+    }
+
+    /// Returns the shape that `a` and `b` broadcast to, as in NumPy, if they do.
+    pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Self> {
+        let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+        let mut shape = Self::new(long).ok()?;
+        for (axis, &extent) in (long.len() - short.len()..).zip(short) {
+            if extent == 1 || extent == long[axis] {
+                continue;
+            }
+            if long[axis] != 1 {
+                return None;
+            }
+            shape = shape.with_extent(axis, extent).ok()?;
+        }
+        Some(shape)
     }
 
     /// Returns the product of the extents.

@@ -31,7 +31,7 @@ pub(crate) fn sign(x: f32) -> f32 {
 
 /// Coefficients run from the highest power down.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+pub(crate) fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     let mut sum = coefficients[0];
     for coefficient in &coefficients[1..] {
         sum = sum * x + coefficient;

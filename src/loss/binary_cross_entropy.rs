@@ -36,7 +36,9 @@ fn weighted_sum(
     targets: &Targets<'_>,
     gradient: ArrayViewMut2<'_, f32>,
 ) -> f64 {
-    let ((rows, width), logits, labels) = (output.dim(), flat(output), targets.flat());
+    let (rows, width) = output.dim();
+    let logits = flat(output);
+    let labels = targets.flat();
     targets.threads.sum_over_rows(
         rows,
         width * 8 * SOFTMAX_WORK,
@@ -49,7 +51,9 @@ fn weighted_sum(
                 for ((at, slope), positive) in
                     (row * width..).zip(gradient).zip(weights.iter().cycle())
                 {
-                    let (z, yes, no) = (logits[at], positive * labels[at], 1.0 - labels[at]);
+                    let z = logits[at];
+                    let yes = positive * labels[at];
+                    let no = 1.0 - labels[at];
                     *slope = targets.weight(row) * (no * sigmoid(z) - yes * sigmoid(-z));
                     total += f64::from(targets.weight(row))
                         * f64::from(no * softplus(z) + yes * softplus(-z));

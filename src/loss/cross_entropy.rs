@@ -57,7 +57,8 @@ impl CrossEntropy {
         targets: &Targets<'_>,
         gradient: &mut [f32],
     ) -> f64 {
-        let (classes, columns) = (targets.output_width(), targets.values().ncols());
+        let classes = targets.output_width();
+        let columns = targets.values().ncols();
         shifted_exp(gradient, logits, classes);
         let rows = logits
             .chunks_exact(classes)
@@ -68,7 +69,9 @@ impl CrossEntropy {
                 dz.fill(0.0);
                 continue;
             }
-            let (weight, largest, exp_sum) = (targets.weight(first_row + row), max(z), sum(dz));
+            let weight = targets.weight(first_row + row);
+            let largest = max(z);
+            let exp_sum = sum(dz);
             let log_sum = exp_sum.ln();
             // With q the weighted, smoothed target: loss = −Σ q·ln p, and dz = p·Σq − q.
             let label = (columns == 1).then(|| target[0] as usize);
@@ -100,7 +103,8 @@ impl Loss for CrossEntropy {
         targets: &Targets<'_>,
         gradient: ArrayViewMut2<'_, f32>,
     ) -> f64 {
-        let ((rows, classes), logits) = (output.dim(), flat(output));
+        let (rows, classes) = output.dim();
+        let logits = flat(output);
         targets.threads.sum_over_rows(
             rows,
             classes * SOFTMAX_WORK,
@@ -124,8 +128,9 @@ impl Loss for CrossEntropy {
         if self.class_weights.is_none() && self.ignored.is_none() || targets.values().ncols() > 1 {
             return targets.total_weight();
         }
-        let weight = |(row, &label): (usize, &f32)| targets.weight(row) * self.label_weight(label);
-        targets.flat().iter().enumerate().map(weight).map(f64::from).sum()
+        let labels = targets.flat();
+        let weight = |row: usize| targets.weight(row) * self.label_weight(labels[row]);
+        (0..labels.len()).map(weight).map(f64::from).sum()
     }
 
     fn check(&self, targets: &Targets<'_>) -> Result<()> {

@@ -50,9 +50,15 @@ fn rows_of<'a>(
 }
 
 impl OutputShape {
-    /// Returns the rows that this loss is shown. Nothing is moved for one that would not notice.
-    pub fn seen_by(self, loss: &(impl Loss + ?Sized), weighs_rows: bool) -> Self {
-        if loss.is_elementwise() && !weighs_rows { Self::new(self.shape, None) } else { self }
+    /// Returns the rows that this loss is shown. Nothing is moved for one that would not notice, unless
+    /// the classes of a row share a weight or a target.
+    pub fn seen_by(self, loss: &(impl Loss + ?Sized), rows_share: bool) -> Self {
+        if loss.is_elementwise() && !rows_share { Self::new(self.shape, None) } else { self }
+    }
+
+    /// Tells whether examples with so many targets have some, but not one for each value.
+    pub fn shares_targets(&self, count: usize) -> bool {
+        count != 0 && count != self.shape.examples().1
     }
 }
 
@@ -83,7 +89,8 @@ pub(crate) fn mean_of(
     shape.check_axis_order(target_shape.get(1..).unwrap_or_default())?;
 
     let mut copy = Buffer::default();
-    let shape = shape.seen_by(loss, step_weights.is_some());
+    let shares_targets = shape.shares_targets(target_shape.examples().1);
+    let shape = shape.seen_by(loss, step_weights.is_some() || shares_targets);
     let targets = Targets::new(shape, &values, weights, &mut copy, Threads::ONE)?;
     let targets = step_weights.map_or(Ok(targets), |weights| targets.with_row_weights(weights))?;
     loss.check(&targets)?;

@@ -2,6 +2,7 @@
 
 mod binary_cross_entropy;
 mod cross_entropy;
+mod formula;
 mod mean;
 mod output_shape;
 mod penalty;
@@ -13,6 +14,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 pub use binary_cross_entropy::BinaryCrossEntropy;
 pub use cross_entropy::CrossEntropy;
+pub use formula::Formula;
 pub(crate) use mean::{RowCopies, mean_of, reciprocal};
 pub(crate) use output_shape::OutputShape;
 pub(crate) use penalty::Penalty;

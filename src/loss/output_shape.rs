@@ -84,6 +84,56 @@ impl OutputShape {
         Ok(result)
     }
 
+    /// Undoes [`as_rows`](Self::as_rows).
+    pub fn in_true_order<'a>(
+        &self,
+        rows: &'a [f32],
+        columns: usize,
+        copy: &'a mut Buffer,
+        threads: Threads,
+    ) -> Result<&'a [f32]> {
+        if self.lies_as_rows(columns) {
+            return Ok(rows);
+        }
+        let values = copy.resize(rows.len(), "a copy with the channels first")?;
+        Layout::ChannelsLast.reorder(
+            threads,
+            &self.as_images(columns)?,
+            rows,
+            (&mut *values).into(),
+        );
+        Ok(values)
+    }
+
+    /// Lets `write` fill values in the output's own order, and leaves them in `rows` with the classes
+    /// last.
+    pub fn write_in_true_order(
+        &self,
+        rows: &mut [f32],
+        copy: &mut Buffer,
+        threads: Threads,
+        write: impl FnOnce(&mut [f32]) -> Result<()>,
+    ) -> Result<()> {
+        if self.lies_as_rows(self.classes()) {
+            return write(rows);
+        }
+        let values = copy.resize(rows.len(), "a copy with the channels first")?;
+        write(values)?;
+        Layout::Standard.reorder(threads, &self.as_images(self.classes())?, values, rows.into());
+        Ok(())
+    }
+
+    /// Returns the output's shape with so many columns in the place of its classes.
+    pub fn with_columns(&self, columns: usize) -> Result<Shape> {
+        match self.class_axis < self.shape.len() {
+            true => self.shape.with_extent(self.class_axis, columns),
+            false if columns == 1 => Ok(self.shape),
+            false => {
+                Err(Error::shape("targets", "one for each output", format!("{columns} columns")))
+            }
+        }
+    }
+
     fn as_images(&self, channels: usize) -> Result<Shape> {
         let images = self.shape[..self.class_axis].iter().product();
         Shape::new(&[images, channels, self.class_stride()])

@@ -136,6 +136,24 @@ impl<'a> Targets<'a> {
         self.weights.map_or(self.values.nrows() as f64, weighted)
     }
 
+    /// Returns the shape of the targets with the output's axes.
+    pub(super) fn true_shape(&self) -> Result<Shape> {
+        match self.values.ncols() {
+            0 => Err(Error::shape("targets", "at least one column", 0)),
+            columns => self.output.with_columns(columns),
+        }
+    }
+
+    /// Returns any weights, with a shape that broadcasts to the output's.
+    pub(super) fn true_weights(&self) -> Result<Option<(Shape, &'a [f32])>> {
+        let Some(weights) = self.weights else { return Ok(None) };
+        let mut shape = self.output.with_columns(1)?;
+        if self.rows_per_weight > 1 {
+            shape = (1..shape.len()).try_fold(shape, |shape, axis| shape.with_extent(axis, 1))?;
+        }
+        Ok(Some((shape, weights)))
+    }
+
     /// Returns the rows and columns of the output, as a loss sees it.
     pub(crate) fn output_dim(&self) -> (usize, usize) {
         (self.values.nrows(), self.output_width())
@@ -210,7 +228,8 @@ impl<'a> Targets<'a> {
     ) -> f64 {
         const BLOCK: usize = 256;
         let (rows, width) = output.dim();
-        let (output, targets) = (flat(output), self.flat());
+        let output = flat(output);
+        let targets = self.flat();
         self.threads.sum_over_rows(
             rows,
             width * 2 * ELEMENT_WORK,
@@ -218,7 +237,9 @@ impl<'a> Targets<'a> {
             |rows, gradient| {
                 // Unweighted rows form one run, which keeps the vectors full when there is one column.
                 let run = self.weights.map_or(gradient.len(), |_| width).max(1);
-                let (mut total, mut losses, mut start) = (0.0, [0.0; BLOCK], rows.start * width);
+                let mut total = 0.0;
+                let mut losses = [0.0; BLOCK];
+                let mut start = rows.start * width;
                 for (row, gradient) in rows.zip(gradient.chunks_mut(run)) {
                     let weight = self.weight(row);
                     // Zero times a loss that overflowed would be NaN.

@@ -251,8 +251,12 @@ impl<'t> Problem<'t> {
             // Each value is a row of its own, so that it can have a weight of its own.
             return Ok(OutputShape { shape, class_axis: shape.len() });
         }
-        let output = OutputShape { shape, ..self.output_shapes[term.target] };
-        Ok(output.seen_by(&*term.objective.loss, self.loader.weighs_positions(term.target)))
+        let largest = self.output_shapes[term.target];
+        let field = &self.loader.fields[self.loader.target_field(term.target)];
+        let rows_share = self.loader.weighs_positions(term.target)
+            || !largest.lies_as_rows(largest.classes())
+                && largest.shares_targets(field.example.elements());
+        Ok(OutputShape { shape, ..largest }.seen_by(&*term.objective.loss, rows_share))
     }
 
     fn masks_values(&self, target: usize) -> bool {
