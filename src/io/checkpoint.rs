@@ -211,7 +211,7 @@ impl Snapshot {
             }
         });
         let param_states = param_states.collect::<Result<_>>()?;
-        let weights = Weights::read(file, Some(&model), network)?;
+        let weights = Weights::read(&file.file, std::slice::from_ref(file), Some(&model), network)?;
         Ok(Self { model, weights, param_states, learning_rate })
     }
 

@@ -11,6 +11,7 @@ mod header;
 mod model;
 #[cfg(feature = "onnx")]
 mod onnx;
+pub(crate) mod published;
 mod reader;
 mod schema;
 mod state_dict;
@@ -20,7 +21,8 @@ pub(crate) use architecture::outline;
 pub use atomic::check_writable;
 pub(crate) use atomic::{write_atomically, write_target};
 pub(crate) use checkpoint::{MAX_COUNT, Snapshot};
-pub(crate) use reader::TensorFile;
+pub(crate) use reader::{TensorFile, check_fit, misfit};
 pub(crate) use schema::RESUME_KEY;
 pub use state_dict::StateDict;
+pub(crate) use state_dict::shards;
 pub(crate) use writer::TensorFileWriter;

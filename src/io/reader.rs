@@ -6,6 +6,8 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::slice;
+use std::sync::{Mutex, PoisonError};
 
 use half::{bf16, f16};
 use ndarray::{Array2, ArrayD};
@@ -28,7 +30,7 @@ const BLOCK_BYTES: usize = 1 << 16;
 
 pub(crate) struct TensorFile<'a> {
     /// What errors call it.
-    file: String,
+    pub(super) file: String,
     metadata: BTreeMap<String, String>,
     pub(super) tensors: BTreeMap<String, TensorInfo>,
     source: Source<'a>,
@@ -37,7 +39,8 @@ pub(crate) struct TensorFile<'a> {
 }
 
 enum Source<'a> {
-    Disk(File),
+    /// Threads that share the file would move its position under each other.
+    Disk(Mutex<File>),
     Memory(Cow<'a, [u8]>),
 }
 
@@ -51,7 +54,7 @@ impl<'a> TensorFile<'a> {
             return Self::read_stream(path, file);
         }
         let header = Header::read(path, &file, Some(status.len()))?;
-        Self::checked(path, header.start, header, Source::Disk(file))
+        Self::checked(path, header.start, header, Source::Disk(Mutex::new(file)))
     }
 
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
@@ -97,7 +100,7 @@ impl<'a> TensorFile<'a> {
     fn for_blocks(&self, offsets: (usize, usize), mut visit: impl FnMut(&[u8])) -> Result<()> {
         let (start, end) = offsets;
         let mut file = match &self.source {
-            Source::Disk(file) => file,
+            Source::Disk(file) => file.lock().unwrap_or_else(PoisonError::into_inner),
             Source::Memory(bytes) => {
                 visit(&bytes[self.data_start as usize..][start..end]);
                 return Ok(());
@@ -166,16 +169,14 @@ impl<'a> TensorFile<'a> {
         })
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.tensors.keys().map(String::as_str)
-    }
-
     pub fn shape(&self, name: &str) -> Result<&[usize]> {
         Ok(&self.info(name)?.shape)
     }
 
     fn info(&self, name: &str) -> Result<&TensorInfo> {
-        self.tensors.get(name).ok_or_else(|| Error::unknown_name("tensor", name, self.names()))
+        let unknown =
+            || Error::unknown_name("tensor", name, self.tensors.keys().map(String::as_str));
+        self.tensors.get(name).ok_or_else(unknown)
     }
 
     /// Checks that, apart from a checkpoint's, its tensors are these parameters and no more.
@@ -183,43 +184,13 @@ impl<'a> TensorFile<'a> {
         &self,
         params: impl Iterator<Item = (&'p str, &'p Param)>,
     ) -> Result<()> {
-        let mut unclaimed: BTreeMap<_, _> =
-            self.tensors.iter().map(|(name, info)| (name.as_str(), &info.shape)).collect();
-        let mut missing = Vec::new();
-        let mut misshapen = Vec::new();
-        for (name, param) in params {
-            match unclaimed.remove(name) {
-                // PyTorch's strict loading does without this counter too.
-                None if param.role == Role::StepCounter => {}
-                None => missing.push(name.to_owned()),
-                Some(found) if found == param.shape() => {}
-                Some(found) => misshapen.push(format!(
-                    "{name} (expected {}, found {})",
-                    Tuple(param.shape()),
-                    Tuple(found)
-                )),
-            }
-        }
-        if self.metadata.contains_key(OPTIMIZER_KEY) {
-            unclaimed.retain(|name, _| !name.starts_with(TRAINING_PREFIX));
-        }
-        if self.metadata.contains_key(NETWORK_KEY) {
-            unclaimed.retain(|name, _| !name.starts_with(SCALING_PREFIX));
-        }
-        self.check_fit(missing, unclaimed.into_keys().map(str::to_owned).collect(), misshapen)
+        check_params(&self.file, slice::from_ref(self), params)
     }
 
-    /// Makes an error of whatever did not match between the tensors and a network's parameters.
-    pub fn check_fit(
-        &self,
-        missing: Vec<String>,
-        extra: Vec<String>,
-        misshapen: Vec<String>,
-    ) -> Result<()> {
-        match missing.is_empty() && extra.is_empty() && misshapen.is_empty() {
-            true => Ok(()),
-            false => Err(Error::Tensors { file: self.file.clone(), missing, extra, misshapen }),
-        }
+    /// Tells whether a tensor is a trainer's state or a scaling, which no parameter takes.
+    fn is_bookkeeping(&self, name: &str) -> bool {
+        self.metadata.contains_key(OPTIMIZER_KEY) && name.starts_with(TRAINING_PREFIX)
+            || self.metadata.contains_key(NETWORK_KEY) && name.starts_with(SCALING_PREFIX)
     }
 
     /// Reads a finite tensor of the shape of `param`, as the matrix that `param` is in memory.
@@ -287,6 +258,49 @@ impl<'a> TensorFile<'a> {
             values.extend(block.as_chunks().0.iter().copied().map(f64::from_le_bytes));
         })?;
         Ok(values)
+    }
+}
+
+/// Checks that the tensors of some files, which errors call `origin`, are these parameters and no more.
+pub(super) fn check_params<'p>(
+    origin: &str,
+    files: &[TensorFile<'_>],
+    params: impl Iterator<Item = (&'p str, &'p Param)>,
+) -> Result<()> {
+    let mut unclaimed = BTreeMap::new();
+    for file in files {
+        unclaimed.extend(file.tensors.iter().map(|(name, info)| (name.as_str(), (file, info))));
+    }
+    let mut missing = Vec::new();
+    let mut misshapen = Vec::new();
+    for (name, param) in params {
+        match unclaimed.remove(name) {
+            // PyTorch's strict loading does without this counter too.
+            None if param.role == Role::StepCounter => {}
+            None => missing.push(name.to_owned()),
+            Some((_, info)) => misshapen.extend(misfit(name, param.shape(), &info.shape)),
+        }
+    }
+    unclaimed.retain(|name, (file, _)| !file.is_bookkeeping(name));
+    check_fit(origin, missing, unclaimed.into_keys().map(str::to_owned).collect(), misshapen)
+}
+
+/// Describes a tensor for [`check_fit`], if it has another shape than expected.
+pub(crate) fn misfit(name: &str, expected: &[usize], found: &[usize]) -> Option<String> {
+    (found != expected)
+        .then(|| format!("{name} (expected {}, found {})", Tuple(expected), Tuple(found)))
+}
+
+/// Makes an error of whatever did not match between a file's tensors and a network's parameters.
+pub(crate) fn check_fit(
+    file: &str,
+    missing: Vec<String>,
+    extra: Vec<String>,
+    misshapen: Vec<String>,
+) -> Result<()> {
+    match missing.is_empty() && extra.is_empty() && misshapen.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Tensors { file: file.to_owned(), missing, extra, misshapen }),
     }
 }
 

@@ -1,7 +1,7 @@
 //! From the states of a model's body to one vector for each example, and back to the files that say so.
 
-use super::family::assembly::Assembly;
-use super::family::head::{Body, POOLING_LAYER, Pooling};
+use super::family::pooling::POOLING_LAYER;
+use super::family::{Assembly, Body, Pooling};
 use super::files::config::{Config, MAX_SIZE};
 use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
 use super::modules::{self, Modules};

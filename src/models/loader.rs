@@ -3,20 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use super::embedding::{self, Embedding};
-use super::family::assembly::Assembly;
-use super::family::head::{Classes, Pooling};
-use super::family::transformers;
-use super::family::{Family, Task, family_of};
-use super::files::config::{Config, MAX_SIZE};
-use super::files::folder::{self, CONFIG, Folder, WEIGHTS};
+use super::family::transformers::{self, CLASS_KEY};
+use super::family::{Assembly, Config, Family, Head, HeadConfig, MAX_SIZE, Pooling, heads};
+use super::files::folder::{self, CONFIG, Folder};
 use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
-use super::length;
-use super::link;
-use super::metadata;
-use super::modules;
+use super::modules::{self, Modules};
+use super::registry::{self, family_of};
 use super::vision::pixels;
+use super::{length, link, metadata};
 use crate::error::{Error, Result, require};
+use crate::io::StateDict;
 use crate::network::Network;
+
+/// A model that was loaded with its head for masked words has this key, and so keeps that head when
+/// it is saved and loaded again.
+const MASKED_WORD_KEY: &str = "gemmnet_masked_word";
 
 /// Loads a published model with another head than its own.
 ///
@@ -25,8 +26,10 @@ use crate::network::Network;
 /// | none | that of [`load`](super::load) |
 /// | [`embedding`](Self::embedding) | `embedding`, one vector for each text or picture, as the folder says |
 /// | [`pooling`](Self::pooling) | `embedding`, with this pooling |
-/// | [`new_head`](Self::new_head) | `logits`, from a head of the published kind |
-/// | `new_head` and either of the others | `logits`, from a Linear layer on the pooled vector |
+/// | [`head`](Self::head) | that of this [`Head`], from the file's weights |
+/// | [`new_head`](Self::new_head) | `logits`, from the family's classifier with random weights |
+/// | `new_head` and `head` | that of this kind of head, with random weights |
+/// | `new_head` and `embedding` or `pooling` | `logits`, from a Linear layer on the pooled vector |
 ///
 /// ```no_run
 /// use gemmnet::models::Loader;
@@ -42,20 +45,22 @@ pub struct Loader {
     embeds: bool,
     pooling: Option<Pooling>,
     normalizes: bool,
-    classes: Option<Classes>,
+    head: Option<Head>,
+    new_head: Option<HeadConfig>,
     max_tokens: Option<usize>,
     seed: u64,
 }
 
 impl Loader {
-    /// Starts from a folder that holds `config.json` and `model.safetensors`.
+    /// Starts from a folder that holds `config.json` and the weights.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
             folder: folder.as_ref().to_owned(),
             embeds: false,
             pooling: None,
             normalizes: false,
-            classes: None,
+            head: None,
+            new_head: None,
             max_tokens: None,
             seed: 0,
         }
@@ -78,17 +83,35 @@ impl Loader {
         Self { normalizes: true, ..self }
     }
 
-    /// Replaces the published head by one with this many outputs and random weights. Its layer is
-    /// `fc` in a ResNet, and `classifier` in BERT and GPT-2.
+    /// Chooses the kind of head. With [`new_head`](Self::new_head), it is the kind that is made, such as
+    /// a classifier of tokens on any encoder. Alone, it must be the head that the model was published
+    /// with, or [`Head::Features`]. A head for masked words is loaded only on this request.
+    ///
+    /// ```no_run
+    /// use gemmnet::models::{Head, Loader};
+    ///
+    /// let loader = Loader::new("bert-base-cased");
+    /// let filler = loader.clone().head(Head::MaskedWord).load()?;
+    /// let tagger = loader.head(Head::TokenClassification).new_head_for(&["O", "B-PER"]).load()?;
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn head(self, head: Head) -> Self {
+        Self { head: Some(head), ..self }
+    }
+
+    /// Replaces the published head by one with this many outputs and random weights. Its last layer is
+    /// `fc` in timm's ResNet, and `classifier` or under that name in other classifiers. Any layer before
+    /// that one keeps the weights that the file has for it.
     pub fn new_head(self, classes: usize) -> Self {
-        Self { classes: Some(Classes { count: classes, labels: Vec::new() }), ..self }
+        Self { new_head: Some(HeadConfig::new(Head::Classification, classes)), ..self }
     }
 
     /// Makes a [`new_head`](Self::new_head) for classes with these names. The network and its files
     /// keep them, for [`labels`](super::labels).
     pub fn new_head_for(self, labels: &[impl AsRef<str>]) -> Self {
-        let labels: Vec<_> = labels.iter().map(|label| label.as_ref().to_owned()).collect();
-        Self { classes: Some(Classes { count: labels.len(), labels }), ..self }
+        let mut head = HeadConfig::new(Head::Classification, labels.len());
+        head.labels = labels.iter().map(|label| label.as_ref().to_owned()).collect();
+        Self { new_head: Some(head), ..self }
     }
 
     /// Cuts the model's texts to so many tokens, special ones included, if that is below its own length.
@@ -107,29 +130,38 @@ impl Loader {
         let folder = Folder::open(&self.folder);
         folder::check_form(&self.folder, |name| folder.file(name).exists())?;
         let mut config = Config::read(&folder.file(CONFIG))?;
-        let family = family_of(&config)?;
+        let family = &*family_of(&config)?;
         let mut files = SideFiles::read(&folder)?;
         if let Some(count) = self.max_tokens
-            && count < length::read(&files, family.positions(&config)?)?
+            && count < length::read(&files, registry::max_tokens(family, &config)?)?
         {
             length::write(&mut files, count)?;
         }
-        let embedding = self.choose_head(family, &mut config, &mut files)?;
+        let mut model = Assembly::new(family.names(), StateDict::read(folder.path())?)?;
+        self.name_unnamed_head(family, &mut config, &model);
+        let published = family.read_head(&config)?;
+        let embedding = self.choose_head(family, &published, &mut config, &mut files)?;
+        let head = family.read_head(&config)?;
 
-        let weights = folder::open_weights(&folder.file(WEIGHTS))?;
-        let replaces_head = embedding.is_some() || self.classes.is_some();
-        let mut model = Assembly::new(family, weights, replaces_head)?;
-        let body = family.add_body(&config, &mut model)?;
-        match embedding {
-            Some(embedding) => embedding.add(&mut model, body),
-            None => family.add_head(&config, &mut model, body)?,
+        let body = family.add_body(&mut model)?;
+        model.begin_head(head.classes, self.new_head.is_some());
+        match (&embedding, head.pooling) {
+            (Some(embedding), _) => embedding.add(&mut model, body),
+            (None, Some(pooling)) => {
+                let pooled = pooling.add(&mut model, &body);
+                heads::classify(&mut model, pooled, body.width, family.classifier_dropout());
+            }
+            (None, None) => family.add_head(head.kind, &mut model, &body)?,
+        }
+        if self.embeds || self.new_head.is_some() || head.kind != published.kind {
+            model.set_head_aside();
         }
         let mut network = model.finish(self.seed)?;
 
         link::restore(&config, &mut network)?;
         pixels::restore(&config, &mut network)?;
         metadata::restore(&config, &mut network)?;
-        if family.task(&config)? == Task::NextToken {
+        if head.kind == Head::NextToken {
             network.set_end_tokens(&transformers::end_tokens(&config, &files)?);
         }
         config.attach_to(&mut network);
@@ -137,50 +169,129 @@ impl Loader {
         Ok(network)
     }
 
+    /// Gives a configuration that names no Python class the one of the head that is asked for, or
+    /// that of a classifier if the file has one on a pooler.
+    fn name_unnamed_head(&self, family: &dyn Family, config: &mut Config, model: &Assembly) {
+        let has_classifier = model.has("classifier.weight") && model.has("pooler.dense.weight");
+        let asked = self.head.filter(|&head| head != Head::Features && self.new_head.is_none());
+        let head = asked.or(has_classifier.then_some(Head::Classification));
+        if let Some(class) = head.and_then(|head| family.names().class_of(head))
+            && !config.has(CLASS_KEY)
+        {
+            config.set(CLASS_KEY, [class]);
+        }
+    }
+
     /// Makes the configuration and the files describe the head that is wanted. Returns the steps that
     /// stand in its place if the output is an embedding.
     fn choose_head(
         &self,
         family: &dyn Family,
+        published: &HeadConfig,
         config: &mut Config,
         files: &mut SideFiles,
     ) -> Result<Option<Embedding>> {
-        // Python keeps keys that it does not know, even when it gives the model a head.
-        if family.task(config)? != Task::Features {
+        // Python keeps keys that it does not know, even when it gives the model another head.
+        let was_embedding = config.has(embedding::SAVED_KEY) && published.kind == Head::Features;
+        if !was_embedding {
             config.remove(&[embedding::SAVED_KEY]);
         }
-        if self.embeds || self.classes.is_some() {
+        let default = default_head(published.kind, config);
+        let kind = self.head.unwrap_or(default);
+        if self.embeds || self.new_head.is_some() || kind != default {
             config.remove(&link::KEYS);
         }
-        let own_pooling = || self.pooling.map_or_else(|| Pooling::of(config, files), Ok);
+        config.remove(&[MASKED_WORD_KEY]);
+
         let mut embedding = None;
-        if let Some(classes) = &self.classes {
-            let pooling = self.embeds.then(own_pooling).transpose()?;
-            family.replace_head(config, Some(classes), pooling)?;
+        let mut features = HeadConfig::new(Head::Features, 0);
+        if let Some(new_head) = &self.new_head {
+            let mut head = new_head.clone();
+            head.kind = self.head.unwrap_or(Head::Classification);
+            if self.embeds {
+                let pooling = self.pooling.or(published.pooling);
+                head.pooling = Some(pooling.map_or_else(|| folders_pooling(files), Ok)?);
+            }
+            family.write_head(config, &head)?;
             modules::remove(files)?;
             files.edit(EMBEDDER_CONFIG, |settings| settings.remove(&[embedding::TRUNCATE_DIM]))?;
-        } else if self.embeds || config.has(embedding::SAVED_KEY) {
-            let pooling = self.pooling.or(transformers::classifier_pooling(config)?);
+        } else if self.embeds || was_embedding && self.head.is_none() {
+            let pooling = self.pooling.or(published.pooling);
             let steps = Embedding::read(config, files, pooling, self.normalizes)?;
-            family.replace_head(config, None, Some(steps.modules.pooling))?;
+            features.pooling = Some(steps.modules.pooling);
+            family.write_head(config, &features)?;
             embedding = Some(steps);
+        } else if kind != published.kind {
+            if kind != Head::Features {
+                return Err(lacks_head(published.kind, kind));
+            }
+            family.write_head(config, &features)?;
+        } else if kind == Head::MaskedWord {
+            config.set(MASKED_WORD_KEY, true);
         }
         config.remove(&[embedding::SAVED_KEY]);
         Ok(embedding)
     }
 
     fn check(&self) -> Result<()> {
-        if self.normalizes && (!self.embeds || self.classes.is_some()) {
+        if self.normalizes && (!self.embeds || self.new_head.is_some()) {
             return Err(Error::invalid(
                 "`normalize` needs `pooling` or `embedding`, and no new head",
             ));
         }
         self.max_tokens.map_or(Ok(()), |count| require::at_least_one("max_tokens", count))?;
-        match self.classes.as_ref().map(|classes| classes.count) {
-            Some(count) if !(1..=MAX_SIZE).contains(&count) => {
-                Err(Error::setting("a head's classes", format!("from 1 to {MAX_SIZE}"), count))
+        let pooled = if self.new_head.is_some() { Head::Classification } else { Head::Features };
+        if let Some(head) = self.head.filter(|&head| self.embeds && head != pooled) {
+            let problem = format!("`pooling` and `embedding` do not go with `Head::{head:?}`");
+            return Err(Error::invalid(problem));
+        }
+        let Some(HeadConfig { classes, .. }) = self.new_head else { return Ok(()) };
+        match self.head {
+            Some(head) if !head.has_classes() => {
+                Err(Error::invalid(format!("`Head::{head:?}` has no classes, so it cannot be new")))
+            }
+            Some(Head::QuestionAnswering) if classes != 2 => {
+                Err(Error::setting("the classes of a head that finds answers", 2, classes))
+            }
+            _ if !(1..=MAX_SIZE).contains(&classes) => {
+                Err(Error::setting("a head's classes", format!("from 1 to {MAX_SIZE}"), classes))
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Returns the head that a model gets unless another is asked for. As `AutoModel` does, that sets the
+/// head of pre-training aside.
+pub(crate) fn default_head(published: Head, config: &Config) -> Head {
+    match published {
+        Head::MaskedWord if !config.has(MASKED_WORD_KEY) => Head::Features,
+        head => head,
+    }
+}
+
+fn lacks_head(published: Head, wanted: Head) -> Error {
+    let cure = if wanted.has_classes() { ": `new_head` makes one to train" } else { "" };
+    Error::invalid(format!("the model has {published}, and not {wanted}{cure}"))
+}
+
+fn folders_pooling(files: &SideFiles) -> Result<Pooling> {
+    Ok(Modules::read(files)?.pooling)
+}
+
+impl Pooling {
+    /// Returns the pooling that a model was trained or saved with, or `Mean` if its folder names none.
+    /// Another kind of pooling is an error, and so is a further layer after it.
+    pub fn published(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = Folder::open(folder.as_ref());
+        if folder.file(CONFIG).exists() {
+            let config = Config::read(&folder.file(CONFIG))?;
+            if let Ok(family) = family_of(&config)
+                && let Some(pooling) = family.read_head(&config)?.pooling
+            {
+                return Ok(pooling);
+            }
+        }
+        folders_pooling(&SideFiles::read(&folder)?)
     }
 }

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A [`Loader`] makes embeddings or puts another head on a model, and [`save`] writes a tuned model
-//! back. A network carries its tokenizer, length, pooling, scaling of pixels, link and
+//! back. [`register`] adds a [`family`] of your own. A network carries its tokenizer, length, pooling, scaling of pixels, link and
 //! labels into every file that it is
 //! saved in. Three features, which are off by default, add what surrounds a model:
 //!
@@ -23,7 +23,7 @@
 
 mod arch;
 mod embedding;
-mod family;
+pub mod family;
 mod files;
 #[cfg(feature = "hf-hub")]
 mod hub;
@@ -33,6 +33,7 @@ mod loader;
 mod metadata;
 mod modules;
 mod prefix;
+pub(crate) mod registry;
 mod save;
 #[cfg(feature = "tokenizers")]
 mod text;
@@ -40,10 +41,11 @@ mod vision;
 
 use std::path::Path;
 
-pub use family::head::Pooling;
+pub use family::{Head, Pooling};
 #[cfg(feature = "hf-hub")]
-pub use hub::fetch;
+pub use hub::{fetch, fetch_revision};
 pub use loader::Loader;
+pub use registry::register;
 pub use save::save;
 #[cfg(feature = "tokenizers")]
 pub use text::{TextStream, Tokenizer, Tokens};
@@ -54,14 +56,15 @@ use crate::error::Result;
 use crate::network::Network;
 use files::config::Config;
 
-/// Reads a folder that holds a published model's `config.json` and `model.safetensors`.
+/// Reads a folder that holds a published model's `config.json`, and `model.safetensors` or its shards.
 ///
 /// | family | inputs | output |
 /// |---|---|---|
 /// | ResNet | `pixel_values` (B, 3, H, W) | `logits` |
-/// | BERT | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | `last_hidden_state`, or `logits` if it has a classifier |
+/// | BERT | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | those of its [`Head`] |
 /// | GPT-2 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
 ///
+/// A head for masked words is set aside, unless [`Loader::head`] asks for it.
 /// A model that [`save`] wrote has the output that it was saved with, which may be `embedding`.
 /// Parameters have their published names, without any `bert.` or `transformer.` in front. An
 /// architecture or a setting that gemmnet does not implement is an error.
@@ -69,14 +72,20 @@ pub fn load(folder: impl AsRef<Path>) -> Result<Network> {
     Loader::new(folder.as_ref()).load()
 }
 
+/// Returns the head that a loaded network has. An embedding has [`Head::Features`].
+pub fn head(network: &Network) -> Result<Head> {
+    let config = Config::of_network(network)?;
+    Ok(loader::default_head(registry::family_of(&config)?.read_head(&config)?.kind, &config))
+}
+
 /// Returns the name of each class of a loaded network, or nothing if its configuration has no names.
 pub fn labels(network: &Network) -> Result<Vec<String>> {
     let config = Config::of_network(network)?;
-    family::family_of(&config)?.labels(&config)
+    Ok(registry::family_of(&config)?.read_head(&config)?.labels)
 }
 
 /// Returns the [`labels`] of the published model that a network includes under this name.
 pub fn labels_of_subnetwork(network: &Network, name: &str) -> Result<Vec<String>> {
     let config = Config::of_subnetwork(network, name)?;
-    family::family_of(&config)?.labels(&config)
+    Ok(registry::family_of(&config)?.read_head(&config)?.labels)
 }

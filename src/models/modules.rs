@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::family::head::Pooling;
+use super::family::Pooling;
 use super::files::config::Config;
 use super::files::folder::CONFIG;
 use super::files::side_files::{EMBEDDER_CONFIG, MODULES, POOLING, SENTENCE_CONFIG, SideFiles};

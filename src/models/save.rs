@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use super::embedding;
-use super::family::assembly::transposed;
-use super::family::family_of;
+use super::family::{Head, tensor_name, transposed};
 use super::files::config::Config;
 use super::files::folder::{self, CONFIG, WEIGHTS};
 use super::files::replacement::Replacement;
 use super::files::side_files::SideFiles;
 use super::link;
+use super::loader::default_head;
 use super::metadata;
+use super::registry::family_of;
 use super::vision::pixels;
 use crate::error::{Error, Result};
 use crate::io::TensorFileWriter;
@@ -35,6 +36,7 @@ use crate::network::Network;
 /// | `classifier_pooling` | the pooling before a head for which transformers has no class; `classifier.weight` and `classifier.bias` lie beside the body |
 /// | `gemmnet_embedding` | that the output is `embedding`, and whether a truncated vector or a picture's is scaled to length 1 |
 /// | `gemmnet_link` | the exponential link of `Poisson`, or the link of an output other than `logits` |
+/// | `gemmnet_masked_word` | that the head for masked words is loaded without being asked for |
 /// | `gemmnet_metadata` | the texts of [`Network::set_metadata`] |
 pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     let mut config = Config::of_network(network)?;
@@ -53,16 +55,23 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
         }
     }
 
-    let transposes: Vec<_> = network
-        .params()
-        .map(|(name, param)| family.is_transposed(name).then(|| transposed(param)))
-        .collect();
+    let names = family.names();
+    let head = family.read_head(&config)?;
+    let has_prefix = default_head(head.kind, &config) != Head::Features && head.pooling.is_none();
+    let mut tensors = Vec::new();
+    for named in &network.graph.layers {
+        for param in named.layer.params() {
+            let name = tensor_name(&named.name, &*named.layer, param);
+            let transposed = names.is_transposed(&name).then(|| transposed(param));
+            let prefix = if has_prefix && !names.is_of_head(&name) { names.prefix } else { "" };
+            tensors.push((format!("{prefix}{name}"), param, transposed));
+        }
+    }
     let mut writer = TensorFileWriter::for_pytorch();
-    for ((name, param), transposed) in network.params().zip(&transposes) {
-        let name = family.published_name(&config, name)?;
+    for (name, param, transposed) in &tensors {
         match transposed {
-            Some(like) => writer.add(&name, like, param.value().reversed_axes())?,
-            None => writer.add(&name, param, param.value())?,
+            Some(like) => writer.add(name, like, param.value().reversed_axes())?,
+            None => writer.add(name, param, param.value())?,
         }
     }
 

@@ -1,15 +1,16 @@
 //! Pooling, new heads, and settings by prefix.
 
 use gemmnet::loss::CrossEntropy;
-use gemmnet::models::{self, Loader, Pooling};
+use gemmnet::models::{self, Head, Loader, Pooling};
 use gemmnet::ndarray::{Array2, Axis, array, s};
 use gemmnet::network::Sampler;
 use gemmnet::optim::{AdamW, Optimizer, Sgd};
 use gemmnet::{Dataset, Network, Trainer, Workspace};
+use serde_json::json;
 
 use crate::common::{assert_close, assert_refused};
 use crate::expected::Expected;
-use crate::folders::fixture;
+use crate::folders::{fixture, with_settings};
 use crate::tiny::load;
 
 /// Each family with each kind of new head, and the name of that head's layer.
@@ -140,4 +141,49 @@ fn a_head_that_makes_no_sense_is_refused() {
     for model in ["resnet-basic", "gpt2"] {
         assert_refused(loader(model).pooling(Pooling::FirstToken).load(), &["first token"]);
     }
+}
+
+#[test]
+fn a_network_tells_which_head_it_has() {
+    for (model, head) in [
+        ("resnet-basic", Head::Classification),
+        ("bert", Head::Features),
+        ("bert-old", Head::Features),
+        ("bert-classifier", Head::Classification),
+        ("bert-tagger", Head::TokenClassification),
+        ("gpt2", Head::NextToken),
+    ] {
+        assert_eq!(models::head(&load(model)).unwrap(), head, "{model}");
+        let loader = Loader::new(fixture(model));
+        let head_of = |loader: Loader| models::head(&loader.load().unwrap()).unwrap();
+        assert_eq!(head_of(loader.clone().head(head)), head, "{model}");
+        assert_eq!(head_of(loader.clone().head(Head::Features)), Head::Features, "{model}");
+        assert_eq!(head_of(loader.clone().embedding()), Head::Features, "{model}");
+        assert_eq!(head_of(loader.new_head(2)), Head::Classification, "{model}");
+    }
+}
+
+#[test]
+fn a_head_that_the_model_lacks_is_never_made_up() {
+    let asking = |model, head| Loader::new(fixture(model)).head(head);
+    assert_refused(asking("bert", Head::Classification).load(), &["has no head", "`new_head`"]);
+    assert_refused(asking("bert", Head::MaskedWord).load(), &["has no head", "masked words"]);
+    // Both classifiers have tensors of the same names and shapes.
+    let tagger = asking("bert-classifier", Head::TokenClassification);
+    assert_refused(tagger.load(), &["whole examples", "tokens"]);
+    let claimed = with_settings("bert", json!({"architectures": ["BertForMaskedLM"]}));
+    assert_refused(Loader::new(&claimed).head(Head::MaskedWord).load(), &["missing: cls."]);
+
+    assert_refused(asking("bert", Head::MaskedWord).new_head(2).load(), &["no classes"]);
+    assert_refused(asking("bert", Head::QuestionAnswering).new_head(3).load(), &["found 3"]);
+    assert_refused(tagger.embedding().new_head(2).load(), &["`embedding`"]);
+    for model in ["gpt2", "resnet-basic"] {
+        assert_refused(asking(model, Head::TokenClassification).new_head(2).load(), &["tokens"]);
+    }
+}
+
+#[test]
+fn a_configuration_without_a_class_takes_the_files_classifier() {
+    let folder = with_settings("bert-classifier", json!({"architectures": null}));
+    Expected::of("bert-classifier").check_outputs(&models::load(&folder).unwrap(), 1e-5);
 }

@@ -7,7 +7,8 @@ use gemmnet::models;
 use serde_json::json;
 
 use crate::common::assert_refused;
-use crate::folders::{fixture, sentence_model, set};
+use crate::folders::{fixture, sentence_model, set, with_settings};
+use crate::shards::{INDEX, SHARDS, sharded};
 use crate::stand_in::{Hub, Reply, Request, SNAPSHOT};
 
 const OFFLINE: [(&str, &str); 1] = [("HF_HUB_OFFLINE", "1")];
@@ -200,4 +201,69 @@ fn a_tilde_or_a_variable_in_the_caches_path_is_expanded() {
         let snapshot = hub.home.path().join(folder).join(SNAPSHOT);
         hub.fetch("own/tiny", &[("HF_HOME", path)], snapshot.to_str().unwrap());
     }
+}
+
+#[test]
+fn a_registered_family_is_fetched() {
+    let hub = Hub::start(|request| {
+        let model = with_settings("bert", json!({"model_type": "outside-bert"}));
+        Reply::from_folder(model.path(), request)
+    });
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    assert_has_the_weights(&hub);
+    hub.fetch("own/tiny", &OFFLINE, SNAPSHOT);
+}
+
+#[test]
+fn shards_are_fetched_and_one_that_is_lost_is_fetched_again() {
+    let hub = Hub::start(|request| Reply::from_folder(sharded("bert").path(), request));
+    let fetched = files(hub.fetch("own/tiny", &[], SNAPSHOT));
+    assert!(fetched.ends_with(&[INDEX, SHARDS[0], SHARDS[1]].map(str::to_owned)), "{fetched:?}");
+    models::load(hub.snapshot()).unwrap();
+    hub.fetch("own/tiny", &OFFLINE, SNAPSHOT);
+
+    fs::remove_file(hub.snapshot().join(SHARDS[1])).unwrap();
+    hub.fetch("own/tiny", &OFFLINE, &format!("lacks {}", SHARDS[1]));
+    assert_eq!(files(hub.fetch("own/tiny", &[], SNAPSHOT)), [SHARDS[1]]);
+}
+
+#[test]
+fn no_shard_is_fetched_for_an_index_that_names_a_wrong_one() {
+    let hub = Hub::start(|request| {
+        let model = sharded("bert");
+        let is_outside = request.path.contains("own/outside");
+        let shard = if is_outside { "../x.safetensors" } else { "absent.safetensors" };
+        set(&model, INDEX, json!({"weight_map": {"a": SHARDS[0], "b": shard}}));
+        Reply::from_folder(model.path(), request)
+    });
+    for (name, cause) in [("own/outside", "same folder"), ("own/gap", "no absent.safetensors")] {
+        assert_eq!(files(hub.fetch(name, &[], cause)).last().unwrap(), INDEX);
+    }
+}
+
+#[test]
+fn a_revision_is_fetched_and_remembered_apart_from_main() {
+    let hub = Hub::start(tiny);
+    for (revision, encoded) in [("v1.0", "v1.0"), ("refs/pr/3", "refs%2Fpr%2F3")] {
+        let name = format!("own/tiny@{revision}");
+        let requests = hub.fetch(&name, &[], SNAPSHOT);
+        assert_eq!(requests[0].path, format!("/api/models/own/tiny/revision/{encoded}"));
+        hub.fetch(&name, &OFFLINE, SNAPSHOT);
+    }
+    hub.fetch("own/tiny", &OFFLINE, "not in the cache");
+    for revision in ["", "../main", "a//b", "a b", "a@b"] {
+        assert!(hub.fetch(&format!("own/tiny@{revision}"), &[], "the revision").is_empty());
+    }
+}
+
+#[test]
+fn a_whole_commit_in_the_cache_needs_no_request() {
+    let hub = Hub::start(tiny);
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    let commit = "c0ffee".repeat(6) + "abcd";
+    let cache = hub.home.path().join("hub/models--own--tiny");
+    for part in ["snapshots", ".no_exist"].map(|part| cache.join(part)) {
+        fs::rename(part.join("c0ffee"), part.join(&commit)).unwrap();
+    }
+    assert!(hub.fetch(&format!("own/tiny@{commit}"), &[], &format!("/{commit}")).is_empty());
 }

@@ -19,6 +19,7 @@ mod heads;
 mod hub;
 #[cfg(feature = "tokenizers")]
 mod long_texts;
+mod outside;
 #[cfg(feature = "image")]
 mod pictures;
 mod pixels;
@@ -31,6 +32,7 @@ mod released;
 mod replacing;
 #[cfg(all(feature = "image", feature = "tokenizers"))]
 mod round_trips;
+mod shards;
 #[cfg(feature = "hf-hub")]
 mod stand_in;
 #[cfg(feature = "tokenizers")]
@@ -39,3 +41,6 @@ mod tiny;
 #[cfg(feature = "tokenizers")]
 mod tokenizer_settings;
 mod writing;
+
+// `outside` compiles the built-in families in this crate, where their paths must lead to public items.
+use gemmnet::{Error, Result, Shape, layer, models, network};

@@ -128,7 +128,7 @@ fn weights_in_another_form_are_named() {
     fs::write(path("model.safetensors"), pointer).unwrap();
     assert_refused(models::load(&folder), &["model.safetensors", "Git LFS pointer"]);
     fs::rename(path("model.safetensors"), path("model.safetensors.index.json")).unwrap();
-    assert_refused(models::load(&folder), &["shards"]);
+    assert_refused(models::load(&folder), &["index.json", "Git LFS pointer"]);
     fs::rename(path("model.safetensors.index.json"), path("pytorch_model.bin")).unwrap();
     assert_refused(models::load(&folder), &["pytorch_model.bin", "pickle"]);
     fs::remove_file(path("config.json")).unwrap();

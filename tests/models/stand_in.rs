@@ -132,6 +132,7 @@ impl Hub {
     /// Starts the server. The process of [`fetch`](Self::fetch) runs the same test, and ends here.
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + 'static) -> Self {
         if let Ok(name) = env::var(NAME_TO_FETCH) {
+            crate::outside::register_all();
             println!("{:?}", models::fetch(name).map_err(|error| error.to_string()));
             std::process::exit(0);
         }

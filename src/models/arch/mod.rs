@@ -1,5 +1,5 @@
-//! The built-in families, one in each file.
+//! The built-in families, one in each file. They use only what the crate makes public.
 
-pub(super) mod bert;
-pub(super) mod gpt2;
-pub(super) mod resnet;
+pub mod bert;
+pub mod gpt2;
+pub mod resnet;

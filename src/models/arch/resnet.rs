@@ -1,19 +1,11 @@
 //! ResNet (He et al., 2015), with the wide and grouped forms, as timm publishes them.
 
-use crate::array::Shape;
-use crate::error::{Error, Result};
-use crate::layer::{
-    Activation, AdaptiveAvgPool2d, Add, BatchNorm, Conv2d, Flatten, Linear, MaxPool2d,
+use crate::layer::{Activation, AdaptiveAvgPool2d, Add, BatchNorm, Conv2d, Flatten, MaxPool2d};
+use crate::models::family::{
+    Assembly, Body, Config, Family, Head, HeadConfig, MAX_DEPTH, MAX_SIZE, Names, Pooling,
 };
-use crate::models::embedding;
-use crate::models::family::assembly::Assembly;
-use crate::models::family::head::{Body, Classes, Pooling};
-use crate::models::family::{Family, Task};
-use crate::models::files::config::{Config, MAX_DEPTH, MAX_SIZE};
-use crate::models::link::LOGITS;
-use crate::models::prefix::is_under;
-use crate::models::vision::pixels;
 use crate::network::NodeId;
+use crate::{Error, Result, Shape};
 
 const STEM_CHANNELS: usize = 64;
 /// A bottleneck block gives this many times its stage's channels.
@@ -117,25 +109,30 @@ impl Layout {
     }
 }
 
-/// Images and the number of their channels.
-type Features = (NodeId, usize);
+/// Images, with the number of their channels.
+#[derive(Clone, Copy)]
+struct Maps {
+    node: NodeId,
+    channels: usize,
+}
 
 /// `relu(F(x) + x)`, where `x` is projected if its shape differs from that of `F(x)`.
 fn residual_block(
     model: &mut Assembly,
-    (x, inputs): Features,
+    x: Maps,
     path: Vec<(Conv2d, usize)>,
     stride: usize,
-) -> Features {
-    let (last, outputs) = (path.len(), path[path.len() - 1].1);
+) -> Maps {
+    let last = path.len();
+    let outputs = path[last - 1].1;
     // The shortcut comes first, so that the sum directly follows the path's last convolution.
-    let mut shortcut = x;
-    if stride != 1 || inputs != outputs {
-        let projection = Conv2d::new(inputs, outputs, 1).stride(stride).no_bias();
-        shortcut = model.add("downsample.0", projection, &[x]);
+    let mut shortcut = x.node;
+    if stride != 1 || x.channels != outputs {
+        let projection = Conv2d::new(x.channels, outputs, 1).stride(stride).no_bias();
+        shortcut = model.add("downsample.0", projection, &[x.node]);
         shortcut = model.add("downsample.1", BatchNorm::new(outputs), &[shortcut]);
     }
-    let mut y = x;
+    let mut y = x.node;
     for ((conv, channels), n) in path.into_iter().zip(1..) {
         y = model.add(&format!("conv{n}"), conv.no_bias(), &[y]);
         y = model.add(&format!("bn{n}"), BatchNorm::new(channels), &[y]);
@@ -144,90 +141,87 @@ fn residual_block(
         }
         y = model.add(&format!("act{n}"), Activation::Relu, &[y]);
     }
-    (y, outputs)
+    Maps { node: y, channels: outputs }
 }
 
-fn class_count(config: &Config) -> Result<usize> {
-    let published = config.section("pretrained_cfg")?.get("num_classes")?.unwrap_or(1000);
-    let expected = format!("at most {MAX_SIZE}");
-    config.checked("num_classes", published, expected, |&count| count <= MAX_SIZE)
+pub struct ResNet {
+    layout: Layout,
+    colours: usize,
 }
 
-pub(crate) struct ResNet;
+impl ResNet {
+    pub fn new(config: &Config) -> Result<Self> {
+        Ok(Self {
+            layout: Layout::of(config)?,
+            colours: config.section("model_args")?.count("in_chans", 3, MAX_CHANNELS)?,
+        })
+    }
+}
 
 impl Family for ResNet {
-    fn check(&self, config: &Config) -> Result<()> {
-        Layout::of(config).map(drop)
+    fn names(&self) -> Names {
+        Names { heads: &["fc"], ..Names::DEFAULT }
     }
 
-    fn add_body(&self, config: &Config, model: &mut Assembly) -> Result<Body> {
-        let layout = Layout::of(config)?;
-        let colours = config.section("model_args")?.count("in_chans", 3, MAX_CHANNELS)?;
-        let x = model.graph.input(pixels::INPUT, &[colours, Shape::ANY, Shape::ANY]);
-        let stem = Conv2d::new(colours, STEM_CHANNELS, 7).stride(2).padding(3).no_bias();
+    fn add_body(&self, model: &mut Assembly) -> Result<Body> {
+        let x = model.graph.input("pixel_values", &[self.colours, Shape::ANY, Shape::ANY]);
+        let stem = Conv2d::new(self.colours, STEM_CHANNELS, 7).stride(2).padding(3).no_bias();
         let x = model.add("conv1", stem, &[x]);
         let x = model.add("bn1", BatchNorm::new(STEM_CHANNELS), &[x]);
         let x = model.add("act1", Activation::Relu, &[x]);
         let x = model.add("maxpool", MaxPool2d::new(3).stride(2).padding(1), &[x]);
 
-        let mut features = (x, STEM_CHANNELS);
-        for (stage, (depth, channels)) in (1..).zip(layout.depths.into_iter().zip(layout.channels))
-        {
+        let mut maps = Maps { node: x, channels: STEM_CHANNELS };
+        for (stage, depth) in self.layout.depths.into_iter().enumerate() {
             for block in 0..depth {
-                let stride = if stage > 1 && block == 0 { 2 } else { 1 };
-                let path = layout.path(features.1, channels, stride);
-                let name = format!("layer{stage}.{block}");
-                features =
-                    model.scope(&name, |model| residual_block(model, features, path, stride));
+                let stride = if stage > 0 && block == 0 { 2 } else { 1 };
+                let path = self.layout.path(maps.channels, self.layout.channels[stage], stride);
+                let name = format!("layer{}.{block}", stage + 1);
+                maps = model.scope(&name, |model| residual_block(model, maps, path, stride));
             }
         }
-        let x = model.add("global_pool", AdaptiveAvgPool2d::new(1), &[features.0]);
-        let states = model.add("flatten", Flatten::new(), &[x]);
-        Ok(Body { states, width: features.1, mask: None, table: None })
+        let x = model.add("global_pool", AdaptiveAvgPool2d::new(1), &[maps.node]);
+        Ok(Body::of_vectors(model.add("flatten", Flatten::new(), &[x]), maps.channels))
     }
 
-    fn add_head(&self, config: &Config, model: &mut Assembly, body: Body) -> Result<()> {
-        match class_count(config)? {
-            0 => model.graph.output(embedding::OUTPUT, body.states),
-            classes => {
-                let logits = model.add_to_head("fc", Linear::new(body.width, classes), body.states);
-                model.graph.output(LOGITS, logits);
-            }
+    fn add_head(&self, head: Head, model: &mut Assembly, body: &Body) -> Result<()> {
+        if head == Head::Classification {
+            let logits = model.classifier("fc", body.width, body.states);
+            model.graph.output("logits", logits);
+        } else {
+            model.graph.output("embedding", body.states);
         }
         Ok(())
     }
 
-    fn task(&self, config: &Config) -> Result<Task> {
-        Ok(if class_count(config)? == 0 { Task::Features } else { Task::Classification })
+    fn read_head(&self, config: &Config) -> Result<HeadConfig> {
+        let published = config.section("pretrained_cfg")?.get("num_classes")?.unwrap_or(1000);
+        let expected = format!("at most {MAX_SIZE}");
+        let classes = config.checked("num_classes", published, expected, |&n| n <= MAX_SIZE)?;
+        let kind = if classes == 0 { Head::Features } else { Head::Classification };
+        let mut head = HeadConfig::new(kind, classes);
+        head.labels = config.get("label_names")?.unwrap_or_default();
+        Ok(head)
     }
 
-    fn replace_head(
-        &self,
-        config: &mut Config,
-        classes: Option<&Classes>,
-        pooling: Option<Pooling>,
-    ) -> Result<()> {
-        if pooling == Some(Pooling::FirstToken) {
-            return Err(Error::invalid("a picture has no first token: use `Pooling::Mean`"));
+    fn write_head(&self, config: &mut Config, head: &HeadConfig) -> Result<()> {
+        if head.pooling == Some(Pooling::FirstToken) {
+            let expected = "`Pooling::Mean`, as a picture has no first token";
+            return Err(Error::setting("the pooling", expected, "`Pooling::FirstToken`"));
+        }
+        if !matches!(head.kind, Head::Features | Head::Classification) {
+            return Err(Error::setting("a ResNet's head", Head::Classification, head.kind));
         }
         config.remove(&["label_names", "label_descriptions"]);
-        let (count, mut args) = (classes.map_or(0, |own| own.count), config.section("model_args")?);
-        config.set("num_classes", count);
+        config.set("num_classes", head.classes);
+        let mut args = config.section("model_args")?;
         if args.has("num_classes") {
-            args.set("num_classes", count);
+            args.set("num_classes", head.classes);
             config.set("model_args", args);
         }
-        if let Some(classes) = classes.filter(|classes| !classes.labels.is_empty()) {
-            config.set("label_names", classes.labels.clone());
+        if !head.labels.is_empty() {
+            config.set("label_names", head.labels.clone());
         }
         Ok(())
-    }
-
-    fn labels(&self, config: &Config) -> Result<Vec<String>> {
-        Ok(config.get("label_names")?.unwrap_or_default())
-    }
-
-    fn is_of_head(&self, name: &str) -> bool {
-        is_under(name, "fc")
     }
 }

@@ -1,26 +1,32 @@
 //! A graph whose layers take their weights from a file as they are added.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::fmt;
 
-use super::Family;
-use crate::array::Tuple;
+use super::Names;
 use crate::error::{Error, Result};
-use crate::io::TensorFile;
-use crate::layer::{Dropout, Layer, Param};
+use crate::io::{StateDict, check_fit, misfit};
+use crate::layer::{Dropout, Layer, Linear, Param};
 use crate::memory::aligned;
 use crate::network::{GraphBuilder, Network, NodeId};
 use crate::param::{Init, Role};
 
-/// It draws no weight that the file has, and allocates none that the file lacks, whatever sizes the
-/// configuration claims. Mistakes are reported by [`finish`](Self::finish).
-pub(crate) struct Assembly {
+/// Builds a network, and fills each layer from the model's tensors as it is added.
+///
+/// Tensors that are missing, extra or misshapen are reported together at the end. Nothing is
+/// allocated for them, whatever sizes the configuration claims, and no weight is drawn at random
+/// unless the caller has asked for a new head.
+pub struct Assembly {
+    /// The graph, for inputs and outputs. A layer that is added to it directly takes no tensors.
     pub graph: GraphBuilder,
-    family: &'static dyn Family,
-    file: TensorFile<'static>,
-    /// The published name of each tensor that no layer has taken, under its parameter's name.
-    unclaimed: BTreeMap<String, String>,
-    /// The file's head is set aside, and any new one is drawn.
-    replaces_head: bool,
+    names: Names,
+    weights: StateDict,
+    /// The tensors that no layer has taken.
+    unclaimed: BTreeSet<String>,
+    /// The outputs of the head's classifier.
+    classes: usize,
+    /// Layers of the head are being added, and it is a new one.
+    is_head_new: bool,
     /// What the name of each layer that is added starts with.
     scope: String,
     missing: Vec<String>,
@@ -29,23 +35,16 @@ pub(crate) struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(
-        family: &'static dyn Family,
-        file: TensorFile<'static>,
-        replaces_head: bool,
-    ) -> Result<Self> {
-        let mut unclaimed = BTreeMap::new();
-        for name in file.names() {
-            if let Some(twin) = unclaimed.insert(family.own_name(name), name.to_owned()) {
-                return Err(file.wrong(format!("`{name}` and `{twin}` are the same parameter")));
-            }
-        }
+    pub(crate) fn new(names: Names, weights: StateDict) -> Result<Self> {
+        let weights = weights.strip_prefix(names.prefix)?;
+        let weights = weights.map_names(|name| Some(names.present_name(name)))?;
         Ok(Self {
             graph: Network::graph(),
-            family,
-            file,
-            unclaimed,
-            replaces_head,
+            names,
+            unclaimed: weights.shapes().map(|(name, _)| name.to_owned()).collect(),
+            weights,
+            classes: 0,
+            is_head_new: false,
             scope: String::new(),
             missing: Vec::new(),
             misshapen: Vec::new(),
@@ -53,60 +52,62 @@ impl Assembly {
         })
     }
 
-    /// Tells whether the file has a tensor for a parameter that has not been added yet.
-    pub fn has(&self, param: &str) -> bool {
-        self.unclaimed.contains_key(param)
+    /// Tells whether the file has a tensor of this full name, without the family's prefix.
+    pub fn has(&self, tensor: &str) -> bool {
+        self.weights.shape(tensor).is_some()
     }
 
-    /// Lets a parameter that the file lacks take the tensor of another that it is tied to.
-    pub fn fall_back(&mut self, param: &str, twin: &str) {
-        if !self.has(param)
-            && let Some(published) = self.unclaimed.remove(twin)
-        {
-            self.unclaimed.insert(param.to_owned(), published);
-        }
-    }
-
-    /// Tells whether the file has tensors for two parameters that have not been added yet, and they
-    /// differ.
-    pub fn differ(&self, param: &str, twin: &str) -> Result<bool> {
-        let (Some(first), Some(second)) = (self.unclaimed.get(param), self.unclaimed.get(twin))
-        else {
-            return Ok(false);
-        };
-        let shape = self.file.shape(first)?;
-        if shape != self.file.shape(second)? {
+    /// Lets a file hold a parameter under its own name, that of a `twin`, or both. Returns false if it
+    /// holds both and they differ, which in transformers unties them.
+    pub fn tie(&mut self, tensor: &str, twin: &str) -> Result<bool> {
+        if !self.has(twin) {
             return Ok(true);
         }
-        let like = Param::new("weight", shape, Init::Constant(0.0));
-        Ok(self.file.matrix(first, &like)? != self.file.matrix(second, &like)?)
+        if !self.has(tensor) {
+            self.weights.rename(twin, tensor);
+            self.unclaimed.insert(tensor.to_owned());
+        } else if self.weights.tensor(tensor)? != self.weights.tensor(twin)? {
+            return Ok(false);
+        }
+        self.unclaimed.remove(twin);
+        Ok(true)
     }
 
-    /// Puts a prefix before the name of every layer that `build` adds.
-    pub fn scope<T>(&mut self, prefix: &str, build: impl FnOnce(&mut Self) -> T) -> T {
+    /// Puts `name` and a dot before the name of every layer that `build` adds.
+    pub fn scope<T>(&mut self, name: &str, build: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.scope.len();
-        self.scope.extend([prefix, "."]);
+        self.scope.extend([name, "."]);
         let built = build(self);
         self.scope.truncate(outer);
         built
     }
 
-    /// Applies a layer, with the file's values for its parameters.
+    /// Applies a layer, whose parameters take the tensors `name.weight` and so on. A
+    /// [`Constant`](crate::layer::Constant) takes the tensor `name`, as an `nn.Parameter` does.
+    ///
+    /// In a new head, a layer of which the file has no tensor starts from random weights.
     pub fn add(&mut self, name: &str, mut layer: impl Layer + Clone, inputs: &[NodeId]) -> NodeId {
         let name = format!("{}{name}", self.scope);
-        for param in layer.params_mut() {
-            if let Err(error) = self.fill(&format!("{name}.{}", param.name()), param) {
-                self.first_error.get_or_insert(error);
+        let tensor_of = |param| tensor_name(&name, &layer, param);
+        let tensors: Vec<_> = layer.params().iter().map(tensor_of).collect();
+        let is_drawn = self.is_head_new && !tensors.iter().any(|tensor| self.has(tensor));
+        if !is_drawn {
+            for (param, tensor) in layer.params_mut().iter_mut().zip(&tensors) {
+                if let Err(error) = self.fill(param, tensor) {
+                    self.first_error.get_or_insert(error);
+                }
             }
         }
         self.graph.add_named(&name, layer, inputs)
     }
 
-    /// Applies a layer of the head, which starts from random weights if the head is new.
-    pub fn add_to_head(&mut self, name: &str, layer: impl Layer + Clone, x: NodeId) -> NodeId {
-        match self.replaces_head {
-            true => self.graph.add_named(name, layer, &[x]),
-            false => self.add(name, layer, &[x]),
+    /// Applies the last Linear layer of a head, from `width` values to one for each class. In a new
+    /// head it always starts from random weights.
+    pub fn classifier(&mut self, name: &str, width: usize, x: NodeId) -> NodeId {
+        let linear = Linear::new(width, self.classes);
+        match self.is_head_new {
+            true => self.graph.add_named(&format!("{}{name}", self.scope), linear, &[x]),
+            false => self.add(name, linear, &[x]),
         }
     }
 
@@ -115,34 +116,55 @@ impl Assembly {
         if probability > 0.0 { self.add(name, Dropout::new(probability), &[x]) } else { x }
     }
 
+    /// Ends the body. The head has so many classes, and may be a new one.
+    pub(crate) fn begin_head(&mut self, classes: usize, is_new: bool) {
+        self.classes = classes;
+        self.is_head_new = is_new;
+    }
+
+    /// Lets the tensors of the published head go unused.
+    pub(crate) fn set_head_aside(&mut self) {
+        self.unclaimed.retain(|name| !self.names.is_of_head(name));
+    }
+
     /// Checks that the layers and the file's tensors matched one to one, and builds the network.
-    pub fn finish(mut self, seed: u64) -> Result<Network> {
+    pub(crate) fn finish(mut self, seed: u64) -> Result<Network> {
         self.first_error.map_or(Ok(()), Err)?;
-        self.unclaimed.retain(|name, _| {
-            !(self.family.is_spare(name) || self.replaces_head && self.family.is_of_head(name))
-        });
-        let extra: Vec<_> = self.unclaimed.into_values().collect();
-        self.file.check_fit(self.missing, extra, self.misshapen)?;
+        self.unclaimed.retain(|name| !self.names.is_spare(name));
+        let extra = self.unclaimed.into_iter().collect();
+        check_fit(self.weights.origin(), self.missing, extra, self.misshapen)?;
         self.graph.seed(seed).build()
     }
 
-    fn fill(&mut self, name: &str, param: &mut Param) -> Result<()> {
-        let Some(published) = self.unclaimed.remove(name) else {
+    fn fill(&mut self, param: &mut Param, tensor: &str) -> Result<()> {
+        let Some(found) = self.weights.shape(tensor) else {
             // PyTorch's strict loading does without this counter too.
-            self.missing.extend((param.role != Role::StepCounter).then(|| name.to_owned()));
+            self.missing.extend((param.role != Role::StepCounter).then(|| tensor.to_owned()));
             return Ok(());
         };
-        let transposed = self.family.is_transposed(name).then(|| transposed(param));
+        self.unclaimed.remove(tensor);
+        let transposed = self.names.is_transposed(tensor).then(|| transposed(param));
         let stored = transposed.as_ref().unwrap_or(param);
-        let found = self.file.shape(&published)?;
-        if found != stored.shape() {
-            let (expected, found) = (Tuple(stored.shape()), Tuple(found));
-            self.misshapen.push(format!("{published} (expected {expected}, found {found})"));
-        } else if self.missing.is_empty() && self.misshapen.is_empty() {
-            let values = self.file.matrix(&published, stored)?;
+        self.misshapen.extend(misfit(tensor, stored.shape(), found));
+        if self.missing.is_empty() && self.misshapen.is_empty() {
+            let values = self.weights.matrix(tensor, stored)?;
             param.adopt(if transposed.is_some() { aligned::copy(values.t())? } else { values });
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Assembly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Assembly").field("unclaimed", &self.unclaimed).finish_non_exhaustive()
+    }
+}
+
+/// Returns the name of the tensor that holds a parameter of the layer called `name`.
+pub(crate) fn tensor_name(name: &str, layer: &dyn Layer, param: &Param) -> String {
+    match layer.kind() {
+        "Constant" => name.to_owned(),
+        _ => format!("{name}.{}", param.name()),
     }
 }
 

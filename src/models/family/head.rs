@@ -1,78 +1,93 @@
-//! What joins a model's body to its head.
+//! What a model's body gives, and the kinds of head that read it.
 
-use std::path::Path;
+use std::fmt;
 
-use super::assembly::Assembly;
-use super::transformers;
-use crate::error::Result;
-use crate::layer::{Mean, Slice};
-use crate::models::files::config::Config;
-use crate::models::files::folder::{CONFIG, Folder};
-use crate::models::files::side_files::SideFiles;
-use crate::models::modules::Modules;
+use super::Pooling;
 use crate::network::NodeId;
 
-pub(crate) const POOLING_LAYER: &str = "pooling";
+/// What the last layers of a model do with the vectors of its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Head {
+    /// There is no head, and the output is `last_hidden_state` or `embedding`.
+    Features,
+    /// `logits` is (B, classes), for a whole text, a pair of texts or a picture.
+    Classification,
+    /// `logits` is (B, T, classes), for each token.
+    TokenClassification,
+    /// `start_logits` and `end_logits` are (B, T), for where an answer starts and ends.
+    QuestionAnswering,
+    /// `logits` is (B, T, vocabulary), for the token that belongs in each place.
+    MaskedWord,
+    /// `logits` is (B, T, vocabulary), for the token that follows each place.
+    NextToken,
+}
+
+impl Head {
+    /// Tells whether the head ends in a Linear layer with an output for each class.
+    pub(crate) fn has_classes(self) -> bool {
+        matches!(self, Self::Classification | Self::TokenClassification | Self::QuestionAnswering)
+    }
+}
+
+/// Completes "the model has …".
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Features => "no head",
+            Self::Classification => "a head that classifies whole examples",
+            Self::TokenClassification => "a head that classifies tokens",
+            Self::QuestionAnswering => "a head that finds answers",
+            Self::MaskedWord => "a head that predicts masked words",
+            Self::NextToken => "a head that predicts the next token",
+        })
+    }
+}
+
+/// A head as a configuration describes it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HeadConfig {
+    /// What the head does.
+    pub kind: Head,
+    /// The number of classes, or 0 if the head has none.
+    pub classes: usize,
+    /// The name of each class, or nothing if they have no names.
+    pub labels: Vec<String>,
+    /// The pooling of an embedding, or that of a classifier which is just a Linear layer on it. The
+    /// loader adds either in place of the family's own head.
+    pub pooling: Option<Pooling>,
+}
+
+impl HeadConfig {
+    /// Describes one of the family's own heads, whose classes have no names.
+    pub fn new(kind: Head, classes: usize) -> Self {
+        Self { kind, classes, labels: Vec::new(), pooling: None }
+    }
+}
 
 /// What the body of a model gives: a vector for each token, or one for a whole picture.
-#[derive(Clone, Copy)]
-pub(crate) struct Body {
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Body {
+    /// The vectors, as (B, T, width) or (B, width).
     pub states: NodeId,
     /// The length of each vector.
     pub width: usize,
     /// Which tokens are real. A picture has no tokens.
     pub mask: Option<NodeId>,
-    /// The embedding whose table a head is tied to.
+    /// The embedding of the tokens, to whose table a head may be tied.
     pub table: Option<NodeId>,
 }
 
-/// The classes of a new head.
-#[derive(Clone, Debug)]
-pub(crate) struct Classes {
-    pub count: usize,
-    /// There are no labels where the classes have no names.
-    pub labels: Vec<String>,
-}
-
-/// How one vector is made of a text's tokens or a picture's places.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pooling {
-    /// The vector is the mean over a text's real tokens, or over all places of a picture.
-    Mean,
-    /// The vector is that of the first token, which in BERT is `[CLS]`.
-    FirstToken,
-}
-
-impl Pooling {
-    /// Returns the pooling that a model was trained or saved with, or `Mean` if its folder names none.
-    /// Another kind of pooling is an error, and so is a further layer after it.
-    pub fn published(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = Folder::open(folder.as_ref());
-        let path = folder.file(CONFIG);
-        let config =
-            if path.exists() { Config::read(&path)? } else { Config::parse(CONFIG, "{}")? };
-        Self::of(&config, &SideFiles::read(&folder)?)
+impl Body {
+    /// Describes a body that gives one vector for each example.
+    pub fn of_vectors(states: NodeId, width: usize) -> Self {
+        Self { states, width, mask: None, table: None }
     }
 
-    /// Returns the pooling of a model's classifier, or else that of its embedding.
-    pub(crate) fn of(config: &Config, files: &SideFiles) -> Result<Self> {
-        match transformers::classifier_pooling(config)? {
-            Some(pooling) => Ok(pooling),
-            None => Ok(Modules::read(files)?.pooling),
-        }
-    }
-
-    /// These are the names that configurations use.
-    pub(crate) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
-
-    pub(crate) fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
-        match (self, body.mask) {
-            (_, None) => body.states,
-            (Self::Mean, Some(mask)) => {
-                model.add(POOLING_LAYER, Mean::new(1), &[body.states, mask])
-            }
-            (Self::FirstToken, _) => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
-        }
+    /// Describes a body that gives a vector for each token.
+    pub fn of_tokens(states: NodeId, width: usize, mask: NodeId, table: NodeId) -> Self {
+        Self { states, width, mask: Some(mask), table: Some(table) }
     }
 }

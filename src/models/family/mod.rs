@@ -1,90 +1,60 @@
-//! What the loader and the writer know of a family of models.
+//! What a family of published models is built from, in this crate or in yours.
+//!
+//! A [`Family`] holds the settings that it read from a [`Config`], lists its [`Names`], and adds its
+//! layers to an [`Assembly`], which fills them from the model's files. Once it is
+//! [registered](super::register), its models load, download and save as the built-in ones do.
 
-pub(crate) mod assembly;
-pub(crate) mod head;
-pub(crate) mod transformers;
+mod assembly;
+mod encoder;
+mod head;
+pub mod heads;
+mod names;
+pub(crate) mod pooling;
+pub mod transformers;
+
+pub use super::files::config::{Config, MAX_DEPTH, MAX_SIZE};
+pub use assembly::Assembly;
+pub(crate) use assembly::{tensor_name, transposed};
+pub use encoder::{BlockNames, EncoderBlock};
+pub use head::{Body, Head, HeadConfig};
+pub use names::Names;
+pub use pooling::Pooling;
 
 use crate::error::Result;
-use crate::models::arch::bert;
-use crate::models::arch::gpt2;
-use crate::models::arch::resnet;
-use crate::models::files::config::Config;
-use assembly::Assembly;
-use head::{Body, Classes, Pooling};
 
-/// What a model's head does.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Task {
-    /// There is no head, so the model gives the vectors of its body.
-    Features,
-    Classification,
-    NextToken,
-}
-
-/// A network's parameters have the published names, without the prefix of the body.
-pub(crate) trait Family {
-    /// Refuses a configuration that has a setting which is out of range or not implemented.
-    fn check(&self, config: &Config) -> Result<()>;
+/// An architecture of published models, with the settings of one of them.
+pub trait Family {
+    /// Returns the names of the family's Python classes and tensors.
+    fn names(&self) -> Names;
 
     /// Adds the inputs and all layers before the head.
-    fn add_body(&self, config: &Config, model: &mut Assembly) -> Result<Body>;
+    fn add_body(&self, model: &mut Assembly) -> Result<Body>;
 
-    /// Adds the head that the configuration names, and the output.
-    fn add_head(&self, config: &Config, model: &mut Assembly, body: Body) -> Result<()>;
+    /// Adds a head and its outputs. It is one of those in [`Names::classes`].
+    fn add_head(&self, head: Head, model: &mut Assembly, body: &Body) -> Result<()>;
 
-    /// Returns what the head does that the configuration names.
-    fn task(&self, config: &Config) -> Result<Task>;
-
-    /// Makes the configuration describe another head, which has these classes or gives embeddings.
-    fn replace_head(
-        &self,
-        config: &mut Config,
-        classes: Option<&Classes>,
-        pooling: Option<Pooling>,
-    ) -> Result<()>;
-
-    /// Returns the names of the classes, or none where the configuration has none.
-    fn labels(&self, config: &Config) -> Result<Vec<String>>;
-
-    /// Returns the most tokens that the model takes.
-    fn positions(&self, config: &Config) -> Result<usize> {
-        Err(config.wrong("it describes a model of pictures, not of text"))
+    /// Returns the most tokens that the model takes, or `None` for a model of pictures.
+    fn max_tokens(&self) -> Option<usize> {
+        None
     }
 
-    /// Tells whether a tensor belongs to a published head, and so is not needed under another.
-    fn is_of_head(&self, name: &str) -> bool;
-
-    /// Tells whether a tensor is stored though the network needs none such, as a buffer is.
-    fn is_spare(&self, _name: &str) -> bool {
+    /// Tells whether a tokenizer should give the model `token_type_ids` for pairs of texts.
+    fn takes_token_types(&self) -> bool {
         false
     }
 
-    /// Tells whether a weight is published as (in, out).
-    fn is_transposed(&self, _name: &str) -> bool {
-        false
+    /// Returns the probability of the dropout before a classifier of pooled vectors.
+    fn classifier_dropout(&self) -> f32 {
+        0.0
     }
 
-    /// Returns the parameter that a published tensor is for.
-    fn own_name(&self, published: &str) -> String {
-        published.to_owned()
+    /// Reads which head a configuration describes. By default it is written as transformers does.
+    fn read_head(&self, config: &Config) -> Result<HeadConfig> {
+        transformers::read_head(config, &self.names())
     }
 
-    /// Returns the name under which a parameter is published.
-    fn published_name(&self, _config: &Config, own: &str) -> Result<String> {
-        Ok(own.to_owned())
+    /// Makes a configuration describe another head, or refuses one that the family cannot have.
+    fn write_head(&self, config: &mut Config, head: &HeadConfig) -> Result<()> {
+        transformers::write_head(config, &self.names(), head)
     }
-}
-
-/// Finds the family of a configuration, from transformers or from timm, and checks its settings.
-pub(crate) fn family_of(config: &Config) -> Result<&'static dyn Family> {
-    let families: [(_, &dyn Family); 2] = [("bert", &bert::Bert), ("gpt2", &gpt2::Gpt2)];
-    let family = match config.get::<String>("model_type")? {
-        Some(kind) => config.look_up("model_type", &kind, &families).map_err(|_| {
-            let known = "bert and gpt2 from transformers, and ResNet from timm";
-            config.not_implemented("model_type", format_args!("{kind:?}"), known)
-        })?,
-        None => &resnet::ResNet,
-    };
-    family.check(config)?;
-    Ok(family)
 }

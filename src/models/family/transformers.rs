@@ -1,21 +1,18 @@
-//! The settings and the classifier that all families from transformers have in common.
+//! The inputs and the settings that the families from transformers have in common.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, json};
 
-use super::assembly::Assembly;
-use super::head::{Body, Classes, Pooling};
-use crate::error::Result;
-use crate::layer::{Activation, Linear};
-use crate::models::files::config::{Config, MAX_SIZE};
+use super::{Assembly, Config, Head, HeadConfig, Names, Pooling};
+use crate::array::Shape;
+use crate::error::{Error, Result};
+use crate::layer::Activation;
 use crate::models::files::side_files::{GENERATION_CONFIG, SideFiles};
-use crate::models::link::LOGITS;
 use crate::network::NodeId;
 
-pub(crate) const CLASSIFIER: &str = "classifier";
-/// A classifier that reads a pooled vector is marked by this key, as in ModernBERT.
-const CLASSIFIER_POOLING: &str = "classifier_pooling";
+/// The key that names the Python class of a model.
+pub(crate) const CLASS_KEY: &str = "architectures";
 
 const ACTIVATIONS: [(&str, Activation); 7] = [
     ("gelu", Activation::Gelu),
@@ -27,31 +24,116 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
     ("swish", Activation::Silu),
 ];
 
-/// Refuses the settings that would change a model of any family.
-pub(crate) fn check_settings(config: &Config) -> Result<()> {
+/// The inputs of an encoder of text, each (B, T).
+#[derive(Clone, Copy, Debug)]
+pub struct TextInputs {
+    /// The input `input_ids`.
+    pub ids: NodeId,
+    /// The input `attention_mask`.
+    pub mask: NodeId,
+}
+
+impl TextInputs {
+    /// Adds both inputs.
+    pub fn add(model: &mut Assembly) -> Self {
+        let [ids, mask] = ["input_ids", "attention_mask"].map(|name| {
+            let input = model.graph.input(name, &[Shape::ANY]);
+            model.graph.name_axes(input, &["sequence"]);
+            input
+        });
+        Self { ids, mask }
+    }
+}
+
+/// Refuses the settings that would change a model of any family: cross-attention, pruned heads,
+/// quantisation and a model's own Python code.
+pub fn check_settings(config: &Config) -> Result<()> {
     config.only("add_cross_attention", false)?;
     ["pruned_heads", "quantization_config", "auto_map"]
         .iter()
         .try_for_each(|key| config.only(key, json!({})))
 }
 
-pub(crate) fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
+/// Refuses what [`check_settings`] does, and the settings that would make an encoder causal.
+pub fn check_encoder_settings(config: &Config) -> Result<()> {
+    check_settings(config)?;
+    config.only("is_decoder", false)?;
+    config.only("is_causal", false)
+}
+
+/// Returns the activation that a setting names.
+pub fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
     Ok(config.choice(key, &ACTIVATIONS)?.unwrap_or(default))
 }
 
-/// Returns the number of heads, which must divide the width.
-pub(crate) fn heads(config: &Config, key: &str, width: usize) -> Result<usize> {
+/// Returns the number of attention heads, which is 12 by default and must divide the width.
+pub fn attention_heads(config: &Config, key: &str, width: usize) -> Result<usize> {
     let expected = format!("a divisor of the width, {width}");
     config.checked(key, 12, expected, |&heads| width.is_multiple_of(heads))
 }
 
-/// Returns what the configuration's class stands for, if it names one.
-pub(crate) fn class<T: Copy>(config: &Config, classes: &[(&str, T)]) -> Result<Option<T>> {
-    let names: Vec<String> = config.get("architectures")?.unwrap_or_default();
-    names.first().map(|name| config.look_up("architectures", name, classes)).transpose()
+/// Returns `pad_token_id`, which must be in the vocabulary.
+pub fn padding_token(config: &Config, default: usize, vocabulary: usize) -> Result<usize> {
+    config.checked("pad_token_id", default, "a token", |&id| id < vocabulary)
 }
 
-pub(crate) fn labels(config: &Config) -> Result<Vec<String>> {
+/// Reads a head from `architectures`, and its classes from `id2label` or `num_labels`.
+pub fn read_head(config: &Config, names: &Names) -> Result<HeadConfig> {
+    let classes: Vec<String> = config.get(CLASS_KEY)?.unwrap_or_default();
+    let mut kind = match classes.first() {
+        Some(class) => config.look_up(CLASS_KEY, class, names.classes)?,
+        None => names.classes.first().map_or(Head::Features, |(_, head)| *head),
+    };
+    let pooling = config.choice(names.pooling_key, &Pooling::NAMES)?;
+    let pooling = pooling.filter(|_| kind == Head::Features);
+    if pooling.is_some() {
+        kind = Head::Classification;
+    }
+    if !kind.has_classes() {
+        return Ok(HeadConfig::new(kind, 0));
+    }
+    let labels = labels(config)?;
+    let classes = if labels.is_empty() { config.size("num_labels", 2)? } else { labels.len() };
+    if kind == Head::QuestionAnswering && classes != 2 {
+        let problem = "`num_labels` must be 2 for the start and the end of an answer";
+        return Err(config.wrong(format_args!("{problem}, found {classes}")));
+    }
+    Ok(HeadConfig { kind, classes, labels, pooling })
+}
+
+/// Writes what [`read_head`] reads. A classifier of pooled vectors gets the class of the bare body.
+pub fn write_head(config: &mut Config, names: &Names, head: &HeadConfig) -> Result<()> {
+    let kind_of_class = if head.pooling.is_some() { Head::Features } else { head.kind };
+    match names.class_of(kind_of_class) {
+        Some(class) => config.set(CLASS_KEY, [class]),
+        None if names.classes.is_empty() && kind_of_class == Head::Features => {}
+        None => {
+            let problem = format!("no model of this family has {kind_of_class}");
+            return Err(Error::invalid(problem));
+        }
+    }
+    config.remove(&["id2label", "label2id", "num_labels", "_num_labels", names.pooling_key]);
+    // sentence-transformers keeps the activation of a cross-encoder's head under these.
+    config.remove(&["sentence_transformers", "sbert_ce_default_activation_function"]);
+    if !head.kind.has_classes() {
+        return Ok(());
+    }
+    if let Some(pooling) = head.pooling {
+        config.set_choice(names.pooling_key, pooling, &Pooling::NAMES);
+    }
+    if head.labels.is_empty() {
+        config.set("num_labels", head.classes);
+        return Ok(());
+    }
+    let numbered = || head.labels.iter().zip(0..);
+    let by_class = numbered().map(|(label, class)| (class.to_string(), json!(label)));
+    config.set("id2label", Map::from_iter(by_class));
+    let by_label = numbered().map(|(label, class)| (label.clone(), json!(class)));
+    config.set("label2id", Map::from_iter(by_label));
+    Ok(())
+}
+
+fn labels(config: &Config) -> Result<Vec<String>> {
     let labels: BTreeMap<String, String> = config.get("id2label")?.unwrap_or_default();
     let label = |class: usize| {
         let gap = || config.wrong(format_args!("`id2label` has no label for class {class}"));
@@ -69,57 +151,4 @@ pub(crate) fn end_tokens(config: &Config, files: &SideFiles) -> Result<Vec<usize
         Ok(token) => Ok(Vec::from_iter(token)),
         Err(_) => Ok(settings.get(key)?.unwrap_or_default()),
     }
-}
-
-/// Makes the configuration that of the Python class `class`, with these classes.
-pub(crate) fn replace_head(
-    config: &mut Config,
-    class: &str,
-    classes: Option<&Classes>,
-    pooling: Option<Pooling>,
-) {
-    let of_labels = ["id2label", "label2id", "num_labels", "_num_labels"];
-    config.remove(&of_labels);
-    // sentence-transformers keeps the activation of a cross-encoder's head under the last two.
-    config.remove(&[
-        CLASSIFIER_POOLING,
-        "sentence_transformers",
-        "sbert_ce_default_activation_function",
-    ]);
-    config.set("architectures", [class]);
-    let Some(Classes { count, labels }) = classes else { return };
-    if let Some(pooling) = pooling {
-        config.set_choice(CLASSIFIER_POOLING, pooling, &Pooling::NAMES);
-    }
-    if labels.is_empty() {
-        return config.set("num_labels", *count);
-    }
-    let numbered = || labels.iter().zip(0..);
-    let by_class = numbered().map(|(label, class)| (class.to_string(), json!(label)));
-    config.set("id2label", Map::from_iter(by_class));
-    let by_label = numbered().map(|(label, class)| (label.clone(), json!(class)));
-    config.set("label2id", Map::from_iter(by_label));
-}
-
-/// Returns the pooling of a classifier that stands directly on the body, if there is such a one.
-pub(crate) fn classifier_pooling(config: &Config) -> Result<Option<Pooling>> {
-    config.choice(CLASSIFIER_POOLING, &Pooling::NAMES)
-}
-
-/// Adds dropout and a Linear layer on `x`, which has the body's width, and the output `logits`.
-pub(crate) fn add_classifier(
-    config: &Config,
-    model: &mut Assembly,
-    x: NodeId,
-    body: &Body,
-    usual_dropout: f32,
-) -> Result<()> {
-    let classes = match labels(config)?.len() {
-        0 => config.count("num_labels", 2, MAX_SIZE)?,
-        named => named,
-    };
-    let x = model.dropout("dropout", config.probability("classifier_dropout", usual_dropout)?, x);
-    let logits = model.add_to_head(CLASSIFIER, Linear::new(body.width, classes), x);
-    model.graph.output(LOGITS, logits);
-    Ok(())
 }

@@ -12,16 +12,17 @@ use crate::network::{Network, PUBLISHED_LAYERS};
 
 /// The names of 21,000 classes take a tenth of this.
 const MAX_BYTES: u64 = 8 << 20;
-/// No published table is nearly as long, and no layer as wide.
-pub(crate) const MAX_SIZE: usize = 1 << 24;
-/// The deepest published model of these families has 48 blocks in a row.
-pub(crate) const MAX_DEPTH: usize = 128;
+/// The largest size that a configuration may give. No published table is nearly as long.
+pub const MAX_SIZE: usize = 1 << 24;
+/// The most blocks in a row that a configuration may ask for.
+pub const MAX_DEPTH: usize = 128;
 /// A network keeps its configuration under this key, so that it can be written back.
 pub(crate) const ATTACHMENT: &str = "config.json";
 
-/// A JSON object of settings. One that is absent or `null` has its default.
+/// The settings in a model's `config.json`. One that is absent or `null` has its default, and each
+/// error names the file and the key.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Config {
+pub struct Config {
     /// What errors call it.
     file: String,
     settings: Map<String, Value>,
@@ -29,18 +30,18 @@ pub(crate) struct Config {
 
 impl Config {
     #[cfg(any(feature = "hf-hub", feature = "image"))]
-    pub fn of_folder(folder: &Path) -> Result<Self> {
+    pub(crate) fn of_folder(folder: &Path) -> Result<Self> {
         Self::read(&folder::Folder::open(folder).file(CONFIG))
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let json = folder::read_text(path, MAX_BYTES)?;
         folder::refuse_pointer(path, json.as_bytes())?;
         Self::parse(path.display(), &json)
     }
 
     /// Returns the configuration that a loaded network carries.
-    pub fn of_network(network: &Network) -> Result<Self> {
+    pub(crate) fn of_network(network: &Network) -> Result<Self> {
         if let Some(json) = network.attachments.get(ATTACHMENT) {
             return Self::parse(CONFIG, json);
         }
@@ -57,7 +58,7 @@ impl Config {
     }
 
     /// Returns the configuration of the published model that a network includes under this name.
-    pub fn of_subnetwork(network: &Network, name: &str) -> Result<Self> {
+    pub(crate) fn of_subnetwork(network: &Network, name: &str) -> Result<Self> {
         let json = network.attachment_of(name, ATTACHMENT).ok_or_else(|| {
             let known: Vec<_> = network.subnetworks_with(ATTACHMENT).map(str::to_owned).collect();
             Error::unknown_name("included model", name, &known)
@@ -65,7 +66,7 @@ impl Config {
         Self::parse(CONFIG, json)
     }
 
-    pub fn attach_to(&self, network: &mut Network) {
+    pub(crate) fn attach_to(&self, network: &mut Network) {
         network.attachments.insert(ATTACHMENT.to_owned(), self.to_json());
         network
             .attachments
@@ -73,40 +74,48 @@ impl Config {
     }
 
     /// Tells whether a network still has the layers that its configuration describes.
-    pub fn still_describes(network: &Network) -> bool {
+    pub(crate) fn still_describes(network: &Network) -> bool {
         network.attachments.get(PUBLISHED_LAYERS) == Some(&network.params().count().to_string())
     }
 
-    pub fn parse(file: impl Display, json: &str) -> Result<Self> {
+    pub(crate) fn parse(file: impl Display, json: &str) -> Result<Self> {
         let settings = serde_json::from_str(json)
             .map_err(|cause| Error::format(&file, format!("expected a JSON object: {cause}")))?;
         Ok(Self { file: file.to_string(), settings })
     }
 
-    pub fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         format!("{:#}\n", Value::from(self.clone()))
     }
 
+    /// Iterates over the keys of the settings.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.settings.keys().map(String::as_str)
     }
 
+    /// Tells whether there is a setting under this key.
     pub fn has(&self, key: &str) -> bool {
         self.value(key).is_some()
     }
 
+    /// Adds a setting, or replaces it.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.settings.insert(key.to_owned(), value.into());
     }
 
     /// Sets the name that stands for this meaning, which must be among the choices.
-    pub fn set_choice<T: PartialEq>(&mut self, key: &str, meaning: T, choices: &[(&str, T)]) {
+    pub(crate) fn set_choice<T: PartialEq>(
+        &mut self,
+        key: &str,
+        meaning: T,
+        choices: &[(&str, T)],
+    ) {
         let choice = choices.iter().find(|(_, known)| *known == meaning);
         self.set(key, choice.expect("it has a name").0);
     }
 
     /// Makes these keys what they are in other settings, be that absent.
-    pub fn copy_from(&mut self, other: &Self, keys: &[&str]) {
+    pub(crate) fn copy_from(&mut self, other: &Self, keys: &[&str]) {
         self.remove(keys);
         let copies = other.settings.iter().filter(|(key, _)| keys.contains(&key.as_str()));
         self.settings.extend(copies.map(|(key, value)| (key.clone(), value.clone())));
@@ -114,22 +123,24 @@ impl Config {
 
     /// Takes all of some other settings, in place of its own under the same keys.
     #[cfg(feature = "tokenizers")]
-    pub fn overlay(&mut self, other: Self) {
+    pub(crate) fn overlay(&mut self, other: Self) {
         self.settings.extend(other.settings);
     }
 
     /// Takes the settings of a JSON object, under the keys that it does not have itself.
     #[cfg(feature = "tokenizers")]
-    pub fn fill_in(&mut self, defaults: Value) {
+    pub(crate) fn fill_in(&mut self, defaults: Value) {
         for (key, value) in defaults.as_object().into_iter().flatten() {
             self.settings.entry(key).or_insert_with(|| value.clone());
         }
     }
 
+    /// Removes the settings under these keys.
     pub fn remove(&mut self, keys: &[&str]) {
         self.settings.retain(|key, _| !keys.contains(&key.as_str()));
     }
 
+    /// Returns a setting, if there is one. One of another type is an error.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let read = self.value(key).map(T::deserialize).transpose();
         read.map_err(|cause| self.wrong(format_args!("`{key}`: {cause}")))
@@ -141,9 +152,14 @@ impl Config {
         Ok(Self { file: format!("{}, in `{key}`", self.file), settings })
     }
 
-    /// Returns a width or the length of a table.
+    /// Returns a width or the length of a table, which is at most [`MAX_SIZE`].
     pub fn size(&self, key: &str, default: usize) -> Result<usize> {
         self.count(key, default, MAX_SIZE)
+    }
+
+    /// Returns a number of blocks in a row, which is at most [`MAX_DEPTH`].
+    pub fn depth(&self, key: &str, default: usize) -> Result<usize> {
+        self.count(key, default, MAX_DEPTH)
     }
 
     /// Returns a whole number from 1 to `most`.
@@ -151,10 +167,12 @@ impl Config {
         self.checked(key, default, format_args!("from 1 to {most}"), |n| (1..=most).contains(n))
     }
 
+    /// Returns the probability of a dropout.
     pub fn probability(&self, key: &str, default: f32) -> Result<f32> {
         self.checked(key, default, "at least 0 and below 1", |p| (0.0..1.0).contains(p))
     }
 
+    /// Returns a finite number above 0.
     pub fn positive(&self, key: &str, default: f32) -> Result<f32> {
         self.checked(key, default, "above 0", |x| x.is_finite() && *x > 0.0)
     }
@@ -198,10 +216,12 @@ impl Config {
         }
     }
 
+    /// Makes an error that names the file.
     pub fn wrong(&self, problem: impl Display) -> Error {
         Error::format(&self.file, problem)
     }
 
+    /// Makes the error for a setting whose value is none of those that are `known`.
     pub fn not_implemented(&self, key: &str, found: impl Display, known: &str) -> Error {
         self.wrong(format_args!("`{key}` is {found}, and gemmnet implements only {known}"))
     }

@@ -1,31 +1,20 @@
 //! The files of a published model, with errors that say what a folder holds instead.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::io::TensorFile;
+pub(crate) use crate::io::published::{read_text, refuse_pointer};
+use crate::io::shards::ShardIndex;
+pub(crate) use crate::io::shards::{INDEX, WEIGHTS};
 
 pub(crate) const CONFIG: &str = "config.json";
-pub(crate) const WEIGHTS: &str = "model.safetensors";
 /// While a model is being replaced, this subfolder holds all of the new one.
 pub(crate) const READY: &str = ".gemmnet-saved";
 
-/// A repository that was cloned without Git LFS has a few lines of text for each large file.
-const LFS_POINTER: &[u8] = b"version https://git-lfs";
-
-/// Other files that weights are published in, each with what to do about it.
-const OTHER_WEIGHTS: [(&str, &str); 2] = [
-    (
-        "pytorch_model.bin",
-        "a Python pickle, which gemmnet does not read: convert it with `save_pretrained`",
-    ),
-    (
-        "model.safetensors.index.json",
-        "the index of several shards: join them with `save_pretrained` and a large `max_shard_size`",
-    ),
-];
+/// Weights are also published in these files, which hold or list Python pickles.
+const PICKLES: [&str; 2] = ["pytorch_model.bin", "pytorch_model.bin.index.json"];
 
 /// A model's folder, in which no save changes anything for as long as this lives.
 pub(crate) struct Folder {
@@ -64,29 +53,26 @@ pub(crate) fn is_half_replaced(folder: &Path) -> bool {
 
 /// Refuses a model whose weights are published only in another form. `has` tells which files exist.
 pub(crate) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()> {
-    match OTHER_WEIGHTS.iter().find(|(name, _)| !has(WEIGHTS) && has(name)) {
-        Some((name, advice)) => {
-            Err(Error::format(model.display(), format!("it has no {WEIGHTS}; {name} is {advice}")))
+    let has_safetensors = has(WEIGHTS) || has(INDEX);
+    match PICKLES.into_iter().find(|name| !has_safetensors && has(name)) {
+        Some(name) => {
+            let problem = format!(
+                "it has no {WEIGHTS}; {name} is a Python pickle, which gemmnet does not read: \
+                 convert it with `save_pretrained`"
+            );
+            Err(Error::format(model.display(), problem))
         }
         None => Ok(()),
     }
 }
 
-/// Opens the weights, and leaves their values on disk.
-pub(crate) fn open_weights(path: &Path) -> Result<TensorFile<'static>> {
-    refuse_pointer(path, &read_start(path, LFS_POINTER.len() as u64)?)?;
-    TensorFile::open(path)
-}
-
-/// Reads a text file of at most `limit` bytes, without any byte order mark.
-pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let bytes = read_start(path, limit + 1)?;
-    if bytes.len() as u64 > limit {
-        return Err(Error::format(path.display(), format!("it is longer than {limit} bytes")));
+/// Returns the name of each shard that a folder's index lists, or none if it has no index.
+pub(crate) fn shard_names(folder: &Path) -> Result<Vec<String>> {
+    let path = folder.join(INDEX);
+    if !path.exists() {
+        return Ok(Vec::new());
     }
-    let text = str::from_utf8(&bytes)
-        .map_err(|cause| Error::format(path.display(), format!("expected UTF-8: {cause}")))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(ShardIndex::read(&path)?.shards().into_iter().map(str::to_owned).collect())
 }
 
 /// Reads a text file that a model need not have. A link that leads nowhere is an error.
@@ -95,22 +81,6 @@ pub(crate) fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>>
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         _ => read_text(path, limit).map(Some),
     }
-}
-
-/// Refuses a file that starts with these bytes, if it only stands for the real one.
-pub(crate) fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
-    if start.starts_with(LFS_POINTER) {
-        let problem = "it is a Git LFS pointer, not the file itself: run `git lfs pull`";
-        return Err(Error::format(path.display(), problem));
-    }
-    Ok(())
-}
-
-fn read_start(path: &Path, count: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(count).read_to_end(&mut bytes));
-    read.map_err(|cause| Error::io(path, cause))?;
-    Ok(bytes)
 }
 
 /// Replaces a file atomically, and makes its folder if need be.

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::folder::{self, CONFIG, Folder, READY, WEIGHTS};
+use super::folder::{self, CONFIG, Folder, INDEX, READY, WEIGHTS};
 use super::side_files::{self, SideFiles};
 use crate::error::{Error, Result};
 use crate::io::write_atomically;
@@ -51,9 +51,18 @@ impl Replacement {
         files.iter().try_for_each(|(name, text)| folder::write_text(&self.new_file(name), text))
     }
 
+    /// Makes the old model's configuration and weights those of the new one too.
+    #[cfg(feature = "tokenizers")]
+    pub fn keep_network(&self) -> Result<()> {
+        let shards = folder::shard_names(&self.path)?;
+        let mut names =
+            [CONFIG, WEIGHTS, INDEX].into_iter().chain(shards.iter().map(String::as_str));
+        names.try_for_each(|name| self.keep(name))
+    }
+
     /// Makes a file of the old model, if it has one of this name, a file of the new one too.
     #[cfg(feature = "tokenizers")]
-    pub fn keep(&self, name: &str) -> Result<()> {
+    fn keep(&self, name: &str) -> Result<()> {
         let path = self.path.join(name);
         match fs::canonicalize(&path) {
             Ok(file) => link(&file, &self.new_file(name)),
@@ -89,6 +98,10 @@ impl Replacement {
         let names = model_files(&ready)?;
         self.remove(CONFIG)?;
         sync(&self.path);
+        // The old shards go before their index does. One that is damaged names none.
+        for shard in folder::shard_names(&self.path).unwrap_or_default() {
+            self.remove(&shard)?;
+        }
         for name in names.iter().filter(|name| *name != CONFIG) {
             self.remove(name)?;
             link_if_present(&ready.join(name), &self.path.join(name))?;
@@ -124,7 +137,8 @@ impl Drop for Replacement {
 
 /// Returns the name of every file that the model in `new` has, or that it must not be left beside.
 fn model_files(new: &Path) -> Result<Vec<String>> {
-    let mut names = Vec::from([CONFIG, WEIGHTS, side_files::POOLING].map(str::to_owned));
+    let mut names = Vec::from([CONFIG, WEIGHTS, INDEX, side_files::POOLING].map(str::to_owned));
+    names.extend(folder::shard_names(new)?);
     names.extend(side_files::names().map(str::to_owned));
     for entry in fs::read_dir(new).map_err(|cause| Error::io(new, cause))? {
         let entry = entry.map_err(|cause| Error::io(new, cause))?;

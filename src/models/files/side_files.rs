@@ -21,7 +21,7 @@ pub(crate) const BYTE_PAIRS: &str = "vocab.json";
 pub(crate) const MERGES: &str = "merges.txt";
 const CHAT_TEMPLATE: &str = "chat_template.jinja";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
-const PREPROCESSOR_CONFIG: &str = "preprocessor_config.json";
+pub(crate) const PREPROCESSOR_CONFIG: &str = "preprocessor_config.json";
 /// sentence-transformers says here how texts go into the body.
 pub(crate) const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
 /// sentence-transformers keeps a model's prompts here, and the length of its vectors.

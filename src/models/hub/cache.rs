@@ -6,27 +6,36 @@ use std::path::{Path, PathBuf};
 use super::download::check_file;
 use super::environment;
 use crate::error::{Error, Result};
-use crate::models::family::{Task, family_of};
+use crate::models::family::Head;
 use crate::models::files::config::Config;
-use crate::models::files::folder::{self, CONFIG, WEIGHTS};
+use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
 use crate::models::files::side_files::{
     ADDED_TOKENS, BYTE_PAIRS, EMBEDDER_CONFIG, GENERATION_CONFIG, MAX_BYTES, MODULES,
-    SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG, WORD_PIECES,
+    PREPROCESSOR_CONFIG, SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG,
+    WORD_PIECES,
 };
+use crate::models::registry::family_of;
 
 /// A commit becomes part of a URL and of a path.
 pub(super) fn is_commit(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_hexdigit())
 }
 
+/// Tells whether a revision is the whole name of a commit, and so never stands for another.
+pub(super) fn is_pinned(revision: &str) -> bool {
+    revision.len() == 40 && is_commit(revision)
+}
+
 pub(super) struct Cache {
     folder: PathBuf,
+    /// The branch, tag or commit that is wanted.
+    revision: String,
 }
 
 impl Cache {
-    pub fn of(model: &str) -> Result<Self> {
+    pub fn of(model: &str, revision: &str) -> Result<Self> {
         let name = format!("models--{}", model.replace('/', "--"));
-        Ok(Self { folder: environment::cache_folder()?.join(name) })
+        Ok(Self { folder: environment::cache_folder()?.join(name), revision: revision.to_owned() })
     }
 
     pub fn snapshot(&self, commit: &str) -> PathBuf {
@@ -38,13 +47,13 @@ impl Cache {
         self.folder.join("blobs").join(format!("{commit}-{}.incomplete", file.replace('/', "-")))
     }
 
-    /// Records the commit that `main` stands for.
+    /// Records the commit that the revision stands for.
     pub fn set_latest(&self, commit: &str) -> Result<()> {
         // A cache that is up to date is not written to, so it may be read-only.
         if self.latest().as_deref() == Some(commit) {
             return Ok(());
         }
-        folder::write_text(&self.folder.join("refs/main"), commit)
+        folder::write_text(&self.reference(), commit)
     }
 
     /// Records that a commit has no such file, so that it is not missed offline.
@@ -56,7 +65,7 @@ impl Cache {
         }
     }
 
-    /// Returns the folder of the commit that was last downloaded, or why that cannot be used.
+    /// Returns the folder of the commit that the revision last stood for, or why that cannot be used.
     ///
     /// Python downloads only the files that one call needs. So a file that would change the model's
     /// results must be there, or be known not to exist.
@@ -64,19 +73,24 @@ impl Cache {
         let commit = self.latest().ok_or_else(|| Error::invalid("it is not in the cache"))?;
         let snapshot = self.snapshot(&commit);
         let lacks = |file: &str| Error::invalid(format!("the cache lacks {file}"));
-        for file in [CONFIG, WEIGHTS] {
-            check_file(file, &snapshot.join(file)).map_err(|_| lacks(file))?;
+        let require = |file: &str| check_file(file, &snapshot.join(file)).map_err(|_| lacks(file));
+        require(CONFIG)?;
+        if snapshot.join(WEIGHTS).exists() || !snapshot.join(INDEX).exists() {
+            require(WEIGHTS)?;
+        } else {
+            folder::shard_names(&snapshot)?.iter().try_for_each(|shard| require(shard))?;
         }
         let config = Config::of_folder(&snapshot)?;
         let family = family_of(&config)?;
-        if family.positions(&config).is_err() {
-            // All settings of a model of pictures are in its configuration.
-            return Ok(snapshot);
-        }
-        let task = family.task(&config)?;
+        let head = family.read_head(&config)?.kind;
+        let matters = |file: &str| match family.max_tokens() {
+            Some(_) => matters_for_text(file, head, &snapshot),
+            // timm, whose models have no type, keeps all settings in the configuration.
+            None => file == PREPROCESSOR_CONFIG && config.has("model_type"),
+        };
         SideFiles::gather(&snapshot, |file| {
             let text = folder::read_if_present(&snapshot.join(file), MAX_BYTES)?;
-            if text.is_none() && matters(file, task, &snapshot) && !self.is_absent(&commit, file) {
+            if text.is_none() && matters(file) && !self.is_absent(&commit, file) {
                 return Err(lacks(&format!("{file}, which the model may have")));
             }
             Ok(text)
@@ -85,8 +99,16 @@ impl Cache {
     }
 
     fn latest(&self) -> Option<String> {
-        let commit = fs::read_to_string(self.folder.join("refs/main")).ok()?;
+        if is_pinned(&self.revision) {
+            return Some(self.revision.to_ascii_lowercase());
+        }
+        let commit = fs::read_to_string(self.reference()).ok()?;
         Some(commit.trim().to_owned()).filter(|commit| is_commit(commit))
+    }
+
+    /// Returns the file that holds the commit of the revision.
+    fn reference(&self) -> PathBuf {
+        self.folder.join("refs").join(&self.revision)
     }
 
     fn absence_marker(&self, commit: &str, file: &str) -> PathBuf {
@@ -103,12 +125,12 @@ impl Cache {
 }
 
 /// Tells whether a model of text would give other results, and no error, without one of its files.
-fn matters(file: &str, task: Task, snapshot: &Path) -> bool {
+fn matters_for_text(file: &str, head: Head, snapshot: &Path) -> bool {
     let has = |file: &str| snapshot.join(file).exists();
     let has_plain_vocabulary = !has(TOKENIZER) && (has(WORD_PIECES) || has(BYTE_PAIRS));
     match file {
-        MODULES => task == Task::Features,
-        GENERATION_CONFIG => task == Task::NextToken,
+        MODULES => matches!(head, Head::Features | Head::MaskedWord),
+        GENERATION_CONFIG => head == Head::NextToken,
         SENTENCE_CONFIG | EMBEDDER_CONFIG => has(MODULES),
         TOKENIZER_CONFIG => has(TOKENIZER) || has_plain_vocabulary,
         TOKENIZER | SPECIAL_TOKENS | ADDED_TOKENS => has_plain_vocabulary,

@@ -116,7 +116,7 @@ fn check_status(response: Response<Body>) -> Result<Response<Body>, Failure> {
         // The last answers a range that starts past the end, which the download sorts out.
         200 | 206 | 416 => Ok(response),
         status @ (401 | 403 | 404) => Err(Failure::lasting(format_args!(
-            "there is no such folder, and no such model unless it needs HF_TOKEN (status {status})"
+            "there is no such folder, and no such model or revision unless it needs HF_TOKEN (status {status})"
         ))),
         status @ (408 | 429 | 500..) => Err(Failure::passing(format_args!("status {status}"))),
         status => Err(Failure::lasting(format_args!("status {status}"))),

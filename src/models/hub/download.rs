@@ -10,7 +10,8 @@ use ureq::http::StatusCode;
 
 use super::client::{self, Client, Failure, Prospect};
 use crate::error::{Error, Result};
-use crate::models::files::folder::{self, WEIGHTS};
+use crate::io::published::open_tensors;
+use crate::models::files::folder;
 use crate::models::files::side_files::MAX_BYTES;
 
 const BLOCK_BYTES: usize = 1 << 16;
@@ -18,8 +19,8 @@ const WEB_PAGE: &str = "the answer is a web page, such as a proxy's or a login, 
 
 /// Refuses what is at `path`, unless it is a whole file of the kind that `name` says.
 pub(super) fn check_file(name: &str, path: &Path) -> Result<()> {
-    if name == WEIGHTS {
-        return folder::open_weights(path).map(drop);
+    if name.ends_with(".safetensors") {
+        return open_tensors(path).map(drop);
     }
     let text = folder::read_text(path, MAX_BYTES)?;
     if is_web_page(text.as_bytes()) {

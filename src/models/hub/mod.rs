@@ -15,16 +15,19 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::models::family::family_of;
 use crate::models::files::config::Config;
-use crate::models::files::folder::{self, CONFIG, WEIGHTS};
+use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
 use crate::models::files::side_files::{MAX_BYTES, SideFiles};
+use crate::models::registry::family_of;
 use cache::Cache;
 use client::{Client, Failure};
 use download::Download;
 
 /// Returns the folder of a model such as `timm/resnet18.a1_in1k`, after downloading what the cache
 /// lacks. It needs the feature `hf-hub`. A folder that exists is returned as it is.
+///
+/// The name stands for the branch `main`. `owner/model@revision` names another, as in
+/// [`fetch_revision`].
 ///
 /// A terminal shows a progress bar. A download that breaks off, or is silent for ten seconds, is tried
 /// again from where it stopped. If the Hub cannot be reached, a model that is whole in the cache is
@@ -44,12 +47,31 @@ pub fn fetch(name_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
     if given.is_dir() {
         return Ok(given.to_owned());
     }
-    let Some(name) = given.to_str().filter(|name| is_model_name(name)) else {
+    let text = given.to_string_lossy();
+    let (name, revision) = text.split_once('@').unwrap_or((&text, "main"));
+    if !is_model_name(name) {
         let problem = "it is neither a folder nor a name such as `timm/resnet18.a1_in1k`";
         return Err(Error::format(given.display(), problem));
-    };
-    let repository = Repository { name, cache: Cache::of(name)? };
+    }
+    fetch_revision(name, revision)
+}
+
+/// Does what [`fetch`] does for a branch, a tag or a commit of a model. A commit that is given in
+/// full and is whole in the cache needs no network. It needs the feature `hf-hub`.
+pub fn fetch_revision(name: &str, revision: &str) -> Result<PathBuf> {
+    if !is_model_name(name) {
+        let expected = "a name such as `timm/resnet18.a1_in1k`";
+        return Err(Error::setting("the model", expected, format_args!("{name:?}")));
+    }
+    if !revision.split('/').all(is_plain) {
+        let expected = "a branch, a tag or a commit";
+        return Err(Error::setting("the revision", expected, format_args!("{revision:?}")));
+    }
+    let repository = Repository { name, revision, cache: Cache::of(name, revision)? };
     let cached = repository.cache.whole_snapshot();
+    if cached.is_ok() && cache::is_pinned(revision) {
+        return cached;
+    }
     if environment::is_offline() {
         return cached
             .map_err(|gap| repository.failed(format_args!("{gap}, and HF_HUB_OFFLINE is set")));
@@ -57,27 +79,28 @@ pub fn fetch(name_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
     let client = Client::new(environment::listing_timeout());
     let latest = || repository.latest(&client);
     // Nobody should wait for further attempts while the cache has the model.
-    let revision = if cached.is_ok() { latest() } else { client::with_retries(latest) };
-    match revision {
-        Ok(revision) => repository.download(&revision),
+    let commit = if cached.is_ok() { latest() } else { client::with_retries(latest) };
+    match commit {
+        Ok(commit) => repository.download(&commit),
         Err(failure) => {
             cached.map_err(|gap| repository.failed(format_args!("{}; {gap}", failure.cause)))
         }
     }
 }
 
-/// A name becomes part of a URL and of a path, so it is held to the Hub's own rules.
 fn is_model_name(name: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    name.split('/').count() <= 2 && name.split('/').all(is_part)
+    name.split('/').count() <= 2 && name.split('/').all(is_plain)
+}
+
+/// A part of a name becomes part of a URL and of a path, so it is held to the Hub's own rules.
+fn is_plain(part: &str) -> bool {
+    part.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// A commit of a model, as the Hub describes it.
 #[derive(Deserialize)]
-struct Revision {
+struct Commit {
     sha: String,
     siblings: Vec<Sibling>,
 }
@@ -87,7 +110,7 @@ struct Sibling {
     rfilename: String,
 }
 
-impl Revision {
+impl Commit {
     fn has(&self, file: &str) -> bool {
         self.siblings.iter().any(|sibling| sibling.rfilename == file)
     }
@@ -95,38 +118,54 @@ impl Revision {
 
 struct Repository<'a> {
     name: &'a str,
+    revision: &'a str,
     cache: Cache,
 }
 
 impl Repository<'_> {
-    fn latest(&self, client: &Client) -> Result<Revision, Failure> {
-        let mut response = client.get(&format!("api/models/{}/revision/main", self.name), 0)?;
+    /// Asks which commit the revision stands for.
+    fn latest(&self, client: &Client) -> Result<Commit, Failure> {
+        let revision = self.revision.replace('/', "%2F");
+        let mut response =
+            client.get(&format!("api/models/{}/revision/{revision}", self.name), 0)?;
         let json = response.body_mut().read_to_vec().map_err(Failure::passing)?;
-        let revision = serde_json::from_slice::<Revision>(&json).ok();
-        revision
-            .filter(|revision| cache::is_commit(&revision.sha))
+        let commit = serde_json::from_slice::<Commit>(&json).ok();
+        commit
+            .filter(|commit| cache::is_commit(&commit.sha))
             .ok_or_else(|| Failure::lasting("the answer does not describe a model"))
     }
 
-    fn download(&self, revision: &Revision) -> Result<PathBuf> {
-        folder::check_form(Path::new(self.name), |file| revision.has(file))?;
-        if let Some(file) = [CONFIG, WEIGHTS].into_iter().find(|file| !revision.has(file)) {
-            return Err(self.failed(format_args!("it has no {file}")));
-        }
+    fn download(&self, commit: &Commit) -> Result<PathBuf> {
+        folder::check_form(Path::new(self.name), |file| commit.has(file))?;
+        let is_sharded = !commit.has(WEIGHTS) && commit.has(INDEX);
+        let weights = if is_sharded { INDEX } else { WEIGHTS };
+        self.check_listed(commit, &[CONFIG, weights])?;
         let client = Client::new(environment::download_timeout());
-        let commit = &revision.sha;
-        let snapshot = self.cache.snapshot(commit);
-        family_of(&Config::read(&self.file(&client, commit, CONFIG)?)?)?;
+        let download = |file: &str| self.file(&client, &commit.sha, file);
+        let snapshot = self.cache.snapshot(&commit.sha);
+        family_of(&Config::read(&download(CONFIG)?)?)?;
         SideFiles::gather(&snapshot, |file| {
-            if !revision.has(file) {
-                self.cache.mark_absent(commit, file);
+            if !commit.has(file) {
+                self.cache.mark_absent(&commit.sha, file);
                 return Ok(None);
             }
-            folder::read_text(&self.file(&client, commit, file)?, MAX_BYTES).map(Some)
+            folder::read_text(&download(file)?, MAX_BYTES).map(Some)
         })?;
-        self.file(&client, commit, WEIGHTS)?;
-        self.cache.set_latest(commit)?;
+        download(weights)?;
+        if is_sharded {
+            let shards = folder::shard_names(&snapshot)?;
+            self.check_listed(commit, &shards)?;
+            shards.iter().try_for_each(|shard| download(shard).map(drop))?;
+        }
+        self.cache.set_latest(&commit.sha)?;
         Ok(snapshot)
+    }
+
+    fn check_listed(&self, commit: &Commit, files: &[impl AsRef<str>]) -> Result<()> {
+        match files.iter().map(AsRef::as_ref).find(|file| !commit.has(file)) {
+            Some(file) => Err(self.failed(format_args!("it has no {file}"))),
+            None => Ok(()),
+        }
     }
 
     /// Returns the path of a file in the cache, after downloading it if it is absent or damaged.
@@ -145,6 +184,10 @@ impl Repository<'_> {
 
     fn failed(&self, cause: impl Display) -> Error {
         let cause = format!("cannot fetch it from {}: {cause}", environment::endpoint());
-        Error::io(Path::new(self.name), io::Error::other(cause))
+        let name = match self.revision {
+            "main" => self.name.to_owned(),
+            revision => format!("{}@{revision}", self.name),
+        };
+        Error::io(Path::new(&name), io::Error::other(cause))
     }
 }

@@ -77,7 +77,7 @@ pub(super) struct Backend {
 }
 
 impl Backend {
-    pub fn new(model: &Config, files: &SideFiles) -> Result<Self> {
+    pub fn new(model: &Config, files: &SideFiles, takes_types: bool) -> Result<Self> {
         let mut settings = read_settings(files)?;
         let class = Class::of(&settings, model)?;
         // A `tokenizer.json` knows better than the defaults of a class that nothing names.
@@ -110,7 +110,6 @@ impl Backend {
         }
 
         let inputs: Option<Vec<String>> = settings.get("model_input_names")?;
-        let takes_types = model.get::<String>("model_type")?.as_deref() != Some("gpt2");
         Ok(Self {
             tokenizer,
             cut_side: settings

@@ -9,13 +9,13 @@ use super::backend::Backend;
 use super::excerpt::Text;
 use super::tokens::{Row, Tokens};
 use crate::error::{Error, Result};
-use crate::models::family::family_of;
 use crate::models::family::transformers;
 use crate::models::files::config::{self, Config};
-use crate::models::files::folder::{CONFIG, Folder, WEIGHTS};
+use crate::models::files::folder::{CONFIG, Folder};
 use crate::models::files::replacement::Replacement;
 use crate::models::files::side_files::{EMBEDDER_CONFIG, SideFiles};
 use crate::models::length;
+use crate::models::registry::{self, family_of};
 use crate::network::Network;
 
 /// A published model's tokenizer, with its length and any default prompt. It needs the feature
@@ -75,9 +75,10 @@ impl Tokenizer {
     }
 
     pub(in crate::models) fn new(config: &Config, files: SideFiles) -> Result<Self> {
-        let max_tokens = length::read(&files, family_of(config)?.positions(config)?)?;
+        let family = family_of(config)?;
+        let max_tokens = length::read(&files, registry::max_tokens(&*family, config)?)?;
         Ok(Self {
-            backend: Backend::new(config, &files)?,
+            backend: Backend::new(config, &files, family.takes_token_types())?,
             prompt: default_prompt(&files.config(EMBEDDER_CONFIG)?)?,
             max_tokens,
             end_of_text: transformers::end_tokens(config, &files)?.first().copied(),
@@ -148,8 +149,7 @@ impl Tokenizer {
             return Ok(());
         }
         replacement.write_side_files(&files)?;
-        replacement.keep(CONFIG)?;
-        replacement.keep(WEIGHTS)?;
+        replacement.keep_network()?;
         replacement.commit()
     }
 

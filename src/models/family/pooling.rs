@@ -1,0 +1,33 @@
+//! From a vector for each token to one for the whole text.
+
+use super::{Assembly, Body};
+use crate::layer::{Mean, Slice};
+use crate::network::NodeId;
+
+pub(crate) const POOLING_LAYER: &str = "pooling";
+
+/// How one vector is made of a text's tokens or a picture's places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pooling {
+    /// The vector is the mean over a text's real tokens, or over all places of a picture.
+    Mean,
+    /// The vector is that of the first token, which in BERT is `[CLS]`.
+    FirstToken,
+}
+
+impl Pooling {
+    /// These are the names that configurations use.
+    pub(crate) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
+
+    /// Adds the layer that pools a body's vectors. A picture's one vector stays as it is.
+    pub fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
+        match (self, body.mask) {
+            (_, None) => body.states,
+            (Self::Mean, Some(mask)) => {
+                model.add(POOLING_LAYER, Mean::new(1), &[body.states, mask])
+            }
+            (Self::FirstToken, _) => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The built-in families, compiled in this crate and so from public items alone.
+
+#[path = "../../src/models/arch/mod.rs"]
+mod arch;
+
+use gemmnet::models::{self, Loader};
+use serde_json::json;
+use tempfile::tempdir;
+
+use crate::common::{assert_refused, assert_same_bits};
+use crate::expected::Expected;
+use crate::folders::{fixture, with_settings};
+
+pub fn register_all() {
+    models::register("outside-bert", arch::bert::Bert::new);
+    models::register("outside-gpt2", arch::gpt2::Gpt2::new);
+    models::register("outside-resnet", arch::resnet::ResNet::new);
+}
+
+#[test]
+fn a_family_from_another_crate_loads_and_saves_as_a_built_in_one() {
+    register_all();
+    for (model, model_type) in [
+        ("bert-classifier", "outside-bert"),
+        ("gpt2", "outside-gpt2"),
+        ("resnet-basic", "outside-resnet"),
+    ] {
+        let folder = with_settings(model, json!({"model_type": model_type}));
+        Expected::of(model).check_outputs(&models::load(&folder).unwrap(), 1e-5);
+
+        let with_new_head = |folder| Loader::new(folder).new_head_for(&["a", "b"]).load().unwrap();
+        let saved = tempdir().unwrap();
+        models::save(&with_new_head(folder.path().to_owned()), &saved).unwrap();
+        let reloaded = models::load(&saved).unwrap();
+        assert_same_bits(model, &reloaded, &with_new_head(fixture(model)));
+        assert_eq!(models::labels(&reloaded).unwrap(), ["a", "b"]);
+    }
+}
+
+#[test]
+fn a_family_that_is_not_registered_is_named_with_the_cure() {
+    let folder = with_settings("bert", json!({"model_type": "unheard-of"}));
+    assert_refused(models::load(&folder), &["unheard-of", "bert", "`models::register`"]);
+}
