@@ -42,7 +42,7 @@ mod memory;
 pub mod metrics;
 pub mod models;
 pub mod network;
-mod onnx;
+pub mod onnx;
 pub mod optim;
 mod param;
 mod random;

@@ -80,7 +80,7 @@ impl Shape {
 
     /// Returns the shape as a matrix: the last axis gives the columns, all others the rows.
     #[inline]
-    pub(crate) fn matrix(&self) -> (usize, usize) {
+    pub fn matrix(&self) -> (usize, usize) {
         match self.split_last() {
             Some((&columns, leading)) => (leading.iter().product(), columns),
             None => (1, 1),
@@ -89,16 +89,20 @@ impl Shape {
 
     /// Returns the shape as a matrix: the first axis gives the rows, all others the columns.
     #[inline]
-    pub(crate) fn examples(&self) -> (usize, usize) {
+    pub fn examples(&self) -> (usize, usize) {
         match self.split_first() {
             Some((&rows, trailing)) => (rows, trailing.iter().product()),
             None => (1, 1),
         }
     }
 
-    pub(crate) fn with_extent(&self, axis: usize, extent: usize) -> Result<Self> {
+    /// Returns the shape with another extent on one axis, or an error if it would be too large.
+    ///
+    /// # Panics
+    /// If the shape has no such axis.
+    pub fn with_extent(&self, axis: usize, extent: usize) -> Result<Self> {
         let mut extents = self.extents;
-        extents[axis] = extent;
+        extents[..self.axes][axis] = extent;
         Self::new(&extents[..self.axes])
     }
 }

@@ -3,8 +3,8 @@
 use cblas_sys::{CBLAS_LAYOUT::CblasRowMajor, CBLAS_TRANSPOSE, cblas_sgemm, cblas_sgemv};
 
 use super::guard::Seat;
-use super::matrix::{Matrix, MatrixMut, Transpose};
-use super::tiling::{Kernels, Tile};
+use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
+use super::tiling::Kernels;
 
 /// Past this, the AVX-512 small-matrix kernels overflow an offset and write the wrong rows.
 const MAX_LDC: usize = i32::MAX as usize / 16;

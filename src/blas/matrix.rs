@@ -8,7 +8,22 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use super::tiling::Tile;
+/// A rectangle of a matrix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tile {
+    /// The rows that it covers.
+    pub rows: Range<usize>,
+    /// The columns that it covers.
+    pub columns: Range<usize>,
+}
+
+impl Tile {
+    /// Returns the numbers of rows and columns.
+    #[inline]
+    pub fn dim(&self) -> (usize, usize) {
+        (self.rows.len(), self.columns.len())
+    }
+}
 
 /// Whether a product reads an operand as it is or transposed. Neither copies it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +51,7 @@ impl Transpose {
 
 /// A matrix to read, whose rows or columns are contiguous.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Matrix<'a> {
+pub struct Matrix<'a> {
     start: *const f32,
     dim: (usize, usize),
     /// The distance between rows or, under `Trans`, between columns.
@@ -50,6 +65,9 @@ unsafe impl Sync for Matrix<'_> {}
 
 impl<'a> Matrix<'a> {
     /// Views the start of a slice as a row-major matrix.
+    ///
+    /// # Panics
+    /// If the slice is too short.
     #[inline]
     pub fn new(values: &'a [f32], dim: (usize, usize)) -> Self {
         assert!(dim.0.checked_mul(dim.1).is_some_and(|len| len <= values.len()));
@@ -64,6 +82,7 @@ impl<'a> Matrix<'a> {
         Some(Self { start: view.as_ptr(), dim: view.dim(), leading, flag, borrow: PhantomData })
     }
 
+    /// Returns the numbers of rows and columns.
     #[inline]
     pub fn dim(&self) -> (usize, usize) {
         self.dim
@@ -89,6 +108,9 @@ impl<'a> Matrix<'a> {
     }
 
     /// Returns a rectangle of the matrix.
+    ///
+    /// # Panics
+    /// If the rectangle does not lie within it.
     #[inline]
     pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.dim.0 && columns.end <= self.dim.1);
@@ -114,7 +136,7 @@ impl<'a> Matrix<'a> {
 
 /// A matrix to write, whose rows are contiguous but may lie apart.
 #[derive(Debug)]
-pub(crate) struct MatrixMut<'a> {
+pub struct MatrixMut<'a> {
     start: *mut f32,
     dim: (usize, usize),
     leading: usize,
@@ -127,6 +149,9 @@ unsafe impl Sync for MatrixMut<'_> {}
 
 impl<'a> MatrixMut<'a> {
     /// Views the start of a slice as a row-major matrix.
+    ///
+    /// # Panics
+    /// If the slice is too short.
     #[inline]
     pub fn new(values: &'a mut [f32], dim: (usize, usize)) -> Self {
         assert!(dim.0.checked_mul(dim.1).is_some_and(|len| len <= values.len()));
@@ -140,6 +165,7 @@ impl<'a> MatrixMut<'a> {
         Some(Self { start: view.as_mut_ptr(), dim: view.dim(), leading, borrow: PhantomData })
     }
 
+    /// Views the same values as an array.
     #[inline]
     pub fn into_view(self) -> ArrayViewMut2<'a, f32> {
         let strides = if self.dim.0 * self.dim.1 == 0 { (0, 0) } else { (self.leading, 1) };
@@ -147,18 +173,20 @@ impl<'a> MatrixMut<'a> {
         unsafe { ArrayViewMut2::from_shape_ptr(self.dim.strides(strides), self.start) }
     }
 
+    /// Returns the numbers of rows and columns.
     #[inline]
     pub fn dim(&self) -> (usize, usize) {
         self.dim
     }
 
+    /// Lends the matrix, which can be used again afterwards.
     #[inline]
     pub fn reborrow(&mut self) -> MatrixMut<'_> {
         MatrixMut { borrow: PhantomData, ..*self }
     }
 
     #[inline]
-    pub fn tile(&mut self, tile: &Tile) -> MatrixMut<'_> {
+    pub(crate) fn tile(&mut self, tile: &Tile) -> MatrixMut<'_> {
         // SAFETY: the result keeps `self` borrowed exclusively.
         unsafe { self.tile_unchecked(tile) }
     }
@@ -174,6 +202,7 @@ impl<'a> MatrixMut<'a> {
         Self { start: self.start.wrapping_add(offset), dim: tile.dim(), ..*self }
     }
 
+    /// Iterates over the rows.
     #[inline(always)]
     pub fn rows(&mut self) -> impl Iterator<Item = &mut [f32]> {
         self.lines(self.dim)

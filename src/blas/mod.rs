@@ -1,4 +1,5 @@
-//! The only caller of OpenBLAS: a safe `sgemm` on ndarray views, and a report of the library in use.
+//! The only caller of OpenBLAS: a safe `sgemm` on ndarray views, the products that layers declare, and
+//! a report of the library in use.
 #![allow(unsafe_code)]
 
 // Links OpenBLAS into every crate that depends on this one.
@@ -22,13 +23,12 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 pub(crate) use bands::{Banding, Bands};
 pub(crate) use guard::Permit;
 pub(crate) use items::{Caller, Items};
-pub use matrix::Transpose;
-pub(crate) use matrix::{Matrix, MatrixMut};
+pub use matrix::{Matrix, MatrixMut, Tile, Transpose};
 pub(crate) use openblas::check_library;
 pub use openblas::{Info, Threading, info};
-pub(crate) use panels::{Factor, Panels};
-pub(crate) use product::{Product, UPDATE_WORK, sum_products};
-pub(crate) use tiling::Tile;
+pub use panels::{Factor, Panels};
+pub use product::{Product, ProductTile};
+pub(crate) use product::{UPDATE_WORK, sum_products};
 
 use crate::error::{Error, Result};
 use crate::memory::{as_matrix, collect};

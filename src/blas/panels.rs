@@ -14,16 +14,16 @@ use crate::memory::aligned;
 /// The outputs of one panel fill four AVX-512 vectors.
 pub(super) const PANEL_WIDTH: usize = 64;
 
-/// The values of an (out, in) weight.
+/// The values of an (out, in) weight, after [`Param::store_in_panels`](crate::layer::Param::store_in_panels).
 #[derive(Debug)]
-pub(crate) struct Panels {
+pub struct Panels {
     dim: (usize, usize),
     /// Each panel lies below the one before. The last is filled up with zeros.
     values: Array2<f32>,
 }
 
 impl Panels {
-    pub fn of(weight: ArrayView2<'_, f32>) -> Result<Self> {
+    pub(crate) fn of(weight: ArrayView2<'_, f32>) -> Result<Self> {
         let (outputs, inputs) = weight.dim();
         let mut values = aligned::zeros((outputs.div_ceil(PANEL_WIDTH) * inputs, PANEL_WIDTH))?;
         let panels = values.axis_chunks_iter_mut(Axis(0), inputs);
@@ -33,12 +33,12 @@ impl Panels {
         Ok(Self { dim: weight.dim(), values })
     }
 
-    pub fn dim(&self) -> (usize, usize) {
+    pub(crate) fn dim(&self) -> (usize, usize) {
         self.dim
     }
 
     /// Writes the weight to an (out, in) matrix.
-    pub fn copy_to(&self, mut weight: ArrayViewMut2<'_, f32>) {
+    pub(crate) fn copy_to(&self, mut weight: ArrayViewMut2<'_, f32>) {
         for (index, mut rows) in weight.axis_chunks_iter_mut(Axis(0), PANEL_WIDTH).enumerate() {
             let outputs = rows.nrows();
             rows.assign(&self.panel(index).slice(s![.., ..outputs]).t());
@@ -46,7 +46,7 @@ impl Panels {
     }
 
     /// Writes the weights of one output.
-    pub fn copy_row(&self, row: usize, to: &mut [f32]) {
+    pub(crate) fn copy_row(&self, row: usize, to: &mut [f32]) {
         let panel = self.panel(row / PANEL_WIDTH);
         to.iter_mut().zip(panel.column(row % PANEL_WIDTH)).for_each(|(to, &value)| *to = value);
     }
@@ -77,7 +77,9 @@ impl Clone for Panels {
 
 /// The right operand of a product, however it is stored.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Factor<'a> {
+#[non_exhaustive]
+pub enum Factor<'a> {
+    /// A plain matrix.
     Matrix(Matrix<'a>),
     /// The weight as it is, (out, in).
     Panels(&'a Panels),

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 
 use super::call::{multiply, scale};
 use super::items::{Caller, Item, Items, Tiled};
-use super::matrix::{Matrix, MatrixMut, Transpose};
+use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
 use super::panels::Factor;
-use super::tiling::{Kernels, Tile, Tiling};
-use crate::error::Result;
+use super::tiling::{Kernels, Tiling};
+use crate::error::{Error, Result};
 use crate::kernels::simd;
 use crate::memory::Buffer;
 use crate::threads::Threads;
@@ -17,9 +17,10 @@ const MEMORY_BOUND_ROWS: usize = 8;
 /// Updating one weight takes about as long as this many multiplications.
 pub(crate) const UPDATE_WORK: usize = 16;
 
-/// The product `op(A) · op(B)`, not yet computed.
+/// The product `op(A) · op(B)`, not yet computed. A layer runs it through its
+/// [`Parallel`](crate::layer::Parallel).
 #[derive(Clone, Copy)]
-pub(crate) struct Product<'a> {
+pub struct Product<'a> {
     kernels: Kernels,
     alpha: f32,
     a: Matrix<'a>,
@@ -49,6 +50,9 @@ impl<'a> Product<'a> {
     }
 
     /// Declares `(A·B)ᵀ` as `Bᵀ·Aᵀ`, where `B` is a plain matrix.
+    ///
+    /// # Panics
+    /// If `B` lies in panels.
     #[inline]
     pub fn transposed(self) -> Self {
         let b = self.b.whole().expect("panels are only ever a right operand");
@@ -61,8 +65,23 @@ impl<'a> Product<'a> {
         (self.a.dim().0, self.b.dim().1)
     }
 
+    /// Checks that the operands agree, and that the result has so many values.
+    #[inline]
+    pub(crate) fn check(&self, result_len: usize) -> Result<()> {
+        let [m, n, k] = self.sizes();
+        let fits = self.b.dim().0 == k && m.checked_mul(n) == Some(result_len);
+        if fits { Ok(()) } else { Err(self.misfit(result_len)) }
+    }
+
+    #[cold]
+    fn misfit(&self, result_len: usize) -> Error {
+        let found =
+            format!("op(A) {:?}, op(B) {:?}, {result_len} values", self.a.dim(), self.b.dim());
+        Error::shape("product", "op(A) (m, k), op(B) (k, n), m · n values", found)
+    }
+
     /// Computes `c = product + beta · c`, where `c` is row-major.
-    pub fn write(&self, threads: Threads, beta: f32, c: &mut [f32]) -> Result<()> {
+    pub(crate) fn write(&self, threads: Threads, beta: f32, c: &mut [f32]) -> Result<()> {
         self.write_strided(threads, beta, MatrixMut::new(c, self.dim()))
     }
 
@@ -78,7 +97,7 @@ impl<'a> Product<'a> {
     /// Calls `task` on each tile of the product, with that tile of `c` and of `second`. The task
     /// writes the tile, and whatever else it does then finds the tile in cache.
     #[inline]
-    pub fn for_tiles(
+    pub(crate) fn for_tiles(
         &self,
         threads: Threads,
         c: MatrixMut<'_>,
@@ -137,7 +156,7 @@ impl<'a> Product<'a> {
 
     /// Gives each tile of the product to `consume`, with the same tile of `first` and of `others`,
     /// and never stores the whole.
-    pub fn stream<const N: usize>(
+    pub(crate) fn stream<const N: usize>(
         &self,
         threads: Threads,
         (first, others): (&mut [f32], [Option<&mut [f32]>; N]),
@@ -159,7 +178,7 @@ impl<'a> Product<'a> {
 
     /// Computes `c = product + beta · c` on the calling thread, as part of an item.
     #[inline]
-    pub fn write_in_item(&self, caller: Caller<'_>, beta: f32, mut c: MatrixMut<'_>) {
+    pub(crate) fn write_in_item(&self, caller: Caller<'_>, beta: f32, mut c: MatrixMut<'_>) {
         if let Some(b) = self.b.whole().filter(|_| self.kernels.prefer_one_call(self.sizes())) {
             return multiply(caller.0, self.kernels, self.alpha, self.a, b, beta, c);
         }
@@ -194,8 +213,9 @@ impl<'a> Product<'a> {
 }
 
 /// One tile of a product, on the thread that is to write it.
-pub(crate) struct ProductTile<'a> {
+pub struct ProductTile<'a> {
     product: &'a Product<'a>,
+    /// Where the tile lies in the whole product.
     pub place: Tile,
     terms: Terms<'a>,
 }

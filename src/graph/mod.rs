@@ -19,28 +19,20 @@ pub(crate) use analysis::numbers::Numbers;
 pub(crate) use analysis::shapes::Cost;
 pub(crate) use analysis::steps::Route;
 pub use builder::{GraphBuilder, NodeId};
+pub(crate) use fusions::StreamedGradient;
 pub(crate) use plan::{Keep, MAX_CHUNK_ROWS, Plan, Request};
 pub(crate) use rewrites::include::Inclusion;
 pub use rewrites::rewrite::Rewriter;
-pub(crate) use run::backward::StreamedGradient;
 pub(crate) use run::executor::{Executor, Supply, Values};
 pub(crate) use run::packing::{ALL_STEPS, RealSteps};
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};
 
 use crate::error::{Error, Result};
-use crate::layer::{BuiltIn, Operand, Param, StoredLayer, View};
+use crate::layer::{Operand, Param, Properties, StoredLayer, View};
 
 pub(crate) struct NamedLayer {
     pub name: String,
     pub layer: Box<dyn StoredLayer>,
-}
-
-impl NamedLayer {
-    /// Returns the capabilities of the layer, unless it is a user's own.
-    #[inline]
-    pub fn built_in(&self) -> Option<&dyn BuiltIn> {
-        self.layer.as_built_in().map(|built_in| built_in.0)
-    }
 }
 
 impl Clone for NamedLayer {
@@ -73,24 +65,24 @@ impl Graph {
         node.layer.map(|layer| &self.layers[layer])
     }
 
-    /// Returns the capabilities of a node's layer, if it has a built-in one.
+    /// Returns what a node's layer promises. An input promises nothing.
     #[inline]
-    pub fn built_in(&self, node: usize) -> Option<&dyn BuiltIn> {
-        self.layer_of(&self.wiring.nodes[node])?.built_in()
+    pub fn properties(&self, node: usize) -> Properties<'_> {
+        let named = self.layer_of(&self.wiring.nodes[node]);
+        named.map_or(Properties::UNKNOWN, |named| named.layer.properties())
     }
 
     /// Tells where a node's values already lie, if its layer would only copy them.
     pub fn view(&self, node: usize, training: bool) -> Option<View> {
-        let layer = self.built_in(node)?;
+        let properties = self.properties(node);
         let gives_table =
-            layer.index_count().is_some() && self.wiring.nodes[node].inputs.is_empty();
-        if gives_table { Some(View::Weight) } else { layer.view(training) }
+            properties.table_rows.is_some() && self.wiring.nodes[node].inputs.is_empty();
+        if gives_table { Some(View::Weight) } else { properties.view_in(training) }
     }
 
     /// Tells, for each parameter, whether it is a table that nodes only look rows up in.
     fn find_tables(&self) -> Vec<bool> {
-        let looks_up =
-            |named: &NamedLayer| named.built_in().and_then(BuiltIn::index_count).is_some();
+        let looks_up = |named: &NamedLayer| named.layer.properties().table_rows.is_some();
         let mut layers: Vec<_> = self.layers.iter().map(looks_up).collect();
         for node in self.wiring.nodes.iter().filter(|node| node.inputs.is_empty()) {
             node.layer.into_iter().for_each(|layer| layers[layer] = false);
@@ -158,17 +150,19 @@ impl Graph {
 
     /// Returns the fewest rows that a training pass needs.
     pub fn min_training_rows(&self) -> usize {
-        let built_in = self.layers.iter().filter_map(NamedLayer::built_in);
-        built_in.map(BuiltIn::min_training_rows).max().unwrap_or(1)
+        self.layers
+            .iter()
+            .map(|named| named.layer.properties().min_training_rows)
+            .fold(1, usize::max)
     }
 
     /// Returns, for each node whose values some layer takes as indices, the number of choices.
     pub fn index_counts(&self) -> Vec<Option<usize>> {
         let mut counts = vec![None::<usize>; self.wiring.nodes.len()];
         for (index, node) in self.wiring.nodes.iter().enumerate().rev() {
-            let Some(layer) = self.built_in(index) else { continue };
-            let is_view = layer.view(true) == Some(View::Input);
-            let count = layer.index_count().or(counts[index].filter(|_| is_view));
+            let properties = self.properties(index);
+            let is_view = properties.view_in(true) == Some(View::Input);
+            let count = properties.table_rows.or(counts[index].filter(|_| is_view));
             if let Some((count, &source)) = count.zip(node.inputs.first()) {
                 let source = &mut counts[source];
                 *source = Some(source.map_or(count, |other| other.min(count)));

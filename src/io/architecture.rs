@@ -1,12 +1,13 @@
 //! A graph to and from its description in a file, within limits that keep a load quick.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 
 use super::reader::TensorFile;
 use super::schema::{Model, Node, Output};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, NamedLayer, NodeId};
-use crate::layer::{Extents, Record, StoredLayer, View};
+use crate::graph::{Graph, NodeId};
+use crate::layer::{Extents, LayerRecord, LearnedPositionsRecord, StoredLayer, View, construct};
 use crate::network::Network;
 
 /// This limit is on nodes, edges and outputs together.
@@ -17,11 +18,11 @@ const MAX_NAME_BYTES: usize = 255;
 const MAX_VALUES_FOR_TWO_ROWS: usize = 1 << 30;
 
 /// Returns the nodes and the outputs, to compare with another graph's as text.
-pub(crate) fn outline(graph: &Graph) -> (Vec<impl std::fmt::Debug>, impl std::fmt::Debug) {
+pub(crate) fn printable(graph: &Graph) -> Result<(Vec<impl Debug>, impl Debug)> {
     describe(graph)
 }
 
-pub(super) fn describe(graph: &Graph) -> (Vec<Node>, Vec<Output>) {
+pub(super) fn describe(graph: &Graph) -> Result<(Vec<Node>, Vec<Output>)> {
     let wiring = &graph.wiring;
     let inputs: HashMap<_, _> = wiring.inputs.iter().map(|input| (input.node, input)).collect();
     let mut first_uses = HashMap::new();
@@ -30,32 +31,27 @@ pub(super) fn describe(graph: &Graph) -> (Vec<Node>, Vec<Output>) {
         let Some(layer) = node.layer else {
             let input = inputs[&index];
             let extents = Extents::new(input.example.extents());
-            return match input.default.zip(input.like) {
+            return Ok(match input.default.zip(input.like) {
                 Some((default, like)) if like == wiring.inputs[0].node => {
                     Node::OptionalInput { name, default }
                 }
                 Some((default, like)) => Node::OptionalInputLike { name, default, like },
                 None if input.batched => Node::Input { name, example: extents },
                 None => Node::FixedInput { name, shape: extents },
-            };
+            });
         };
         let inputs = node.inputs.clone();
-        match *first_uses.entry(layer).or_insert(index) {
-            node if node < index => Node::Reuse { node, inputs },
-            _ => Node::Apply { name, layer: record_of(&graph.layers[layer]), inputs },
+        let first_use = *first_uses.entry(layer).or_insert(index);
+        if first_use < index {
+            return Ok(Node::Reuse { node: first_use, inputs });
         }
+        let named = &graph.layers[layer];
+        let layer = named.layer.record().map_err(|error| error.within(named))?;
+        Ok(Node::Apply { name, layer, inputs })
     });
     let outputs = wiring.outputs.iter();
     let outputs = outputs.map(|output| Output { name: output.name.clone(), node: output.node });
-    (nodes.collect(), outputs.collect())
-}
-
-fn record_of(named: &NamedLayer) -> Record {
-    let custom = || Record::Custom {
-        kind: named.layer.kind().to_owned(),
-        settings: named.layer.saved_settings(),
-    };
-    named.built_in().map_or_else(custom, |layer| layer.record())
+    Ok((nodes.collect::<Result<_>>()?, outputs.collect()))
 }
 
 /// Builds the network with the file's weights. It draws none, and allocates only what the file holds.
@@ -106,7 +102,7 @@ fn layers_with_weights(nodes: &[Node], file: &TensorFile<'_>) -> Result<Vec<Box<
     let (mut declared, mut names) = (Vec::new(), Vec::new());
     for node in nodes {
         if let Node::Apply { name, layer, .. } = node {
-            let layer = layer.clone().into_layer(name)?;
+            let layer = construct(layer, name)?;
             names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
             declared.push(layer);
         }
@@ -131,8 +127,7 @@ pub(super) fn check_description(nodes: &[Node], outputs: &[Output]) -> Result<()
 }
 
 pub(super) fn check_size(graph: &Graph) -> Result<()> {
-    let is_weight =
-        |node| graph.built_in(node).and_then(|layer| layer.view(false)) == Some(View::Weight);
+    let is_weight = |node| graph.properties(node).view_in(false) == Some(View::Weight);
     let computed = graph.wiring.nodes.iter().enumerate().filter(|&(index, _)| !is_weight(index));
     let values =
         computed.map(|(_, node)| node.pattern.sample.elements()).fold(0, usize::saturating_add);
@@ -147,19 +142,16 @@ fn at_most(what: &str, found: usize, limit: usize) -> Result<()> {
 }
 
 impl Node {
-    /// Returns the settings of a user's layer, if this node applies one.
-    pub(super) fn custom_settings(&mut self) -> Option<&mut String> {
-        match self {
-            Self::Apply { layer: Record::Custom { settings, .. }, .. } => Some(settings),
-            _ => None,
+    /// Leaves out of this node what it has gained since a checkpoint described it as `saved`.
+    pub(super) fn forget_additions_since(&mut self, saved: &Self) {
+        let Self::Apply { layer, inputs, .. } = self else { return };
+        let Self::Apply { layer: saved_layer, inputs: saved_inputs, .. } = saved else { return };
+        if saved_layer.is_earlier_form_of(layer) {
+            layer.clone_from(saved_layer);
         }
-    }
-
-    /// Returns the inputs of learned positions, if this node applies some.
-    pub(super) fn inputs_of_positions(&mut self) -> Option<&mut Vec<usize>> {
-        match self {
-            Self::Apply { layer: Record::LearnedPositions { .. }, inputs, .. } => Some(inputs),
-            _ => None,
+        // GPT-2's positions took no mask in the files of release 0.2.
+        if layer.name() == LearnedPositionsRecord::NAME {
+            inputs.truncate(saved_inputs.len());
         }
     }
 

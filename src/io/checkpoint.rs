@@ -169,22 +169,13 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub fn read(file: &TensorFile<'_>, network: &Network, optimizer: &State) -> Result<Self> {
         let records = Model::read(file)?.zip(file.record(OPTIMIZER_KEY)?);
-        let Some((mut model, schema::Optimizer { name, learning_rate, moments, steps })) = records
+        let Some((model, schema::Optimizer { name, learning_rate, moments, steps })) = records
         else {
             return Err(file.wrong("the checkpoint lacks its network or its optimizer"));
         };
-        let (mut nodes, outputs) = architecture::describe(&network.graph);
-        // A user's layer may have begun to save its settings since the file was written.
-        for (saved, own) in model.nodes.iter_mut().zip(&mut nodes) {
-            if let Some((saved, own)) = saved.custom_settings().zip(own.custom_settings())
-                && saved.is_empty()
-            {
-                own.clear();
-            }
-            // GPT-2's positions took no mask in the files of release 0.2.
-            if let Some((saved, own)) = saved.inputs_of_positions().zip(own.inputs_of_positions()) {
-                own.truncate(saved.len());
-            }
+        let (mut nodes, outputs) = architecture::describe(&network.graph)?;
+        for (own, saved) in nodes.iter_mut().zip(&model.nodes) {
+            own.forget_additions_since(saved);
         }
         if let Some(difference) = first_difference("node", &model.nodes, &nodes)
             .or_else(|| first_difference("output", &model.outputs, &outputs))

@@ -17,7 +17,7 @@ mod schema;
 mod state_dict;
 mod writer;
 
-pub(crate) use architecture::outline;
+pub(crate) use architecture::printable;
 pub use atomic::check_writable;
 pub(crate) use atomic::{write_atomically, write_target};
 pub(crate) use checkpoint::{MAX_COUNT, Snapshot};

@@ -59,7 +59,7 @@ impl Network {
 
 pub(super) fn writer(network: &Network) -> Result<TensorFileWriter<'_>> {
     network.graph.check_params()?;
-    let mut model = Model::of(network);
+    let mut model = Model::of(network)?;
     // What could not be loaded must not replace a file that can.
     architecture::check_description(&model.nodes, &model.outputs)?;
     architecture::check_size(&network.graph)?;
@@ -124,8 +124,8 @@ impl Model {
         })
     }
 
-    pub(super) fn of(network: &Network) -> Self {
-        let (nodes, outputs) = architecture::describe(&network.graph);
+    pub(super) fn of(network: &Network) -> Result<Self> {
+        let (nodes, outputs) = architecture::describe(&network.graph)?;
         let scaling = |name: &String, scaling: &Option<Scaling>| {
             let Scaling { mean, deviation } = scaling.clone()?;
             Some((name.clone(), schema::Scaling { mean, deviation, in_tensors: false }))
@@ -133,7 +133,7 @@ impl Model {
         let Wiring { inputs: ins, outputs: outs, .. } = &*network.graph.wiring;
         let tuning = network.params().map(|(name, param)| (name.to_owned(), Tuning::of(param)));
         let named = ins.iter().filter(|input| !input.axis_names.is_empty());
-        Self {
+        Ok(Self {
             nodes,
             outputs,
             axes: named.map(|input| (input.name.clone(), input.axis_names.clone())).collect(),
@@ -146,7 +146,7 @@ impl Model {
                 .iter()
                 .filter_map(|i| Some((i.name.clone(), i.bytes.as_ref()?.into())))
                 .collect(),
-        }
+        })
     }
 
     /// Returns the graph's wiring with this model's scaling and links, matched by name.

@@ -10,7 +10,7 @@ use crate::graph::{BatchUse, Graph};
 use crate::layer::Operand;
 use crate::memory::reserve;
 use crate::network::Network;
-use crate::onnx::{Element, OnnxOperands, Port, PortExtent, Program};
+use crate::onnx::{AxisExtent, Element, Endpoint, OnnxOperands, Program};
 use crate::param::Param;
 
 impl Network {
@@ -18,7 +18,8 @@ impl Network {
     /// in evaluation mode, in the user's units, and with logits left as logits. Inputs and outputs
     /// keep their names. An input that layers take only as indices or as a mask is int64. All others are
     /// f32, so pixels go in scaled, as they do in any array that is not `u8`. The batch and each free
-    /// axis are dynamic. A layer of your own is an error. The write is atomic and synced.
+    /// axis are dynamic. A layer without [`export`](crate::layer::Layer::export) is an error.
+    /// The write is atomic and synced.
     pub fn save_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         let bytes = self.to_onnx()?;
         write_atomically(path.as_ref(), |file| file.write_all(&bytes))
@@ -38,25 +39,25 @@ fn translate(graph: &Graph) -> Result<Program> {
     let shares_batch = wiring.keeps_rows_apart(wiring.outputs.iter().map(|output| output.node));
     let mut is_integer = vec![false; wiring.nodes.len()];
     wiring.inputs.iter().for_each(|input| is_integer[input.node] = input.holds_whole_numbers());
-    let port = |name: &String, node: usize| {
+    let endpoint = |name: &String, node: usize| {
         let element = if is_integer[node] { Element::Int64 } else { Element::Float };
         let axis_name = |axis| wiring.axis_name(node, axis).map(str::to_owned);
         let node = &wiring.nodes[node];
         let has_batch = shares_batch && node.batch_use == BatchUse::RowsApart;
         let extent = |(axis, &extent): (usize, &usize)| match node.pattern.is_free(axis) {
-            false => PortExtent::Fixed(extent),
-            true if axis == 0 && has_batch => PortExtent::Free("batch".to_owned()),
-            true => PortExtent::Free(axis_name(axis).unwrap_or_else(|| format!("{name}_{axis}"))),
+            false => AxisExtent::Fixed(extent),
+            true if axis == 0 && has_batch => AxisExtent::Free("batch".to_owned()),
+            true => AxisExtent::Free(axis_name(axis).unwrap_or_else(|| format!("{name}_{axis}"))),
         };
-        Port {
+        Endpoint {
             name: name.clone(),
             element,
             extents: node.pattern.sample.iter().enumerate().map(extent).collect(),
         }
     };
     let mut program = Program::new(
-        wiring.inputs.iter().map(|input| port(&input.name, input.node)).collect(),
-        wiring.outputs.iter().map(|output| port(&output.name, output.node)).collect(),
+        wiring.inputs.iter().map(|input| endpoint(&input.name, input.node)).collect(),
+        wiring.outputs.iter().map(|output| endpoint(&output.name, output.node)).collect(),
     )?;
 
     let params = graph.params().zip(&*wiring.param_names);
@@ -75,9 +76,6 @@ fn translate(graph: &Graph) -> Result<Program> {
     for (index, node) in wiring.nodes.iter().enumerate() {
         let Some(layer) = node.layer else { continue };
         let named = &graph.layers[layer];
-        let Some(built_in) = named.built_in() else {
-            return Err(Error::invalid(format!("{named} is not built in, so it has no operators")));
-        };
         program.enter(&node.name);
         is_integer[index] = graph.only_moves_values(index)
             && graph
@@ -101,7 +99,8 @@ fn translate(graph: &Graph) -> Result<Program> {
                 .collect(),
             params: params[wiring.params_of[layer].clone()].iter().map(String::as_str).collect(),
         };
-        values[index] = built_in.export(&mut program, &operands);
+        values[index] =
+            named.layer.export(&mut program, &operands).map_err(|error| error.within(named))?;
     }
     for output in &wiring.outputs {
         program.enter(&output.name);
@@ -130,9 +129,10 @@ fn add_param(program: &mut Program, name: &str, param: &Param) -> Result<String>
 fn standardize(
     program: &mut Program,
     x: &str,
-    Scaling { mean, deviation }: &Scaling,
+    scaling: &Scaling,
     example: &[usize],
 ) -> Result<String> {
+    let Scaling { mean, deviation } = scaling;
     let rounded = columns(program, example, mean.iter().copied())?;
     let rest = columns(program, example, mean.iter().map(|&mean| mean - f64::from(mean as f32)))?;
     let deviation = columns(program, example, deviation.iter().copied())?;

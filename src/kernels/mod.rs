@@ -18,10 +18,11 @@ pub(crate) use reduce::{
 pub(crate) use softmax::{SOFTMAX_WORK, shifted_exp, softmax};
 
 /// Runs `work` with the widest vectors that the CPU has. Only what is inlined into `work` gains,
-/// so the closure and the functions that it calls must be `#[inline(always)]`. `multiversion` takes
-/// AVX-512 only from Ice Lake and Zen 4 on.
+/// so the closure and the functions that it calls must be `#[inline(always)]`. The result has the
+/// same bits on every CPU.
+// `multiversion` takes AVX-512 only from Ice Lake and Zen 4 on.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-pub(crate) fn vectorized<R, F: FnOnce() -> R>(work: F) -> R {
+pub fn vectorized<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
 

@@ -9,8 +9,10 @@ use super::{Buffer, lengthen};
 use crate::error::Result;
 
 /// Values to overwrite or to add to.
-pub(crate) struct Sink<'a> {
+pub struct Sink<'a> {
+    /// The values, which are stale unless they are to be added to.
     pub values: &'a mut [f32],
+    /// Whether to add to them.
     pub accumulate: bool,
 }
 

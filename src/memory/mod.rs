@@ -8,13 +8,14 @@ use std::fmt::Display;
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD};
 
 use crate::error::{Error, Result};
-pub(crate) use gradient::{NodeGradients, Sink};
+pub(crate) use gradient::NodeGradients;
+pub use gradient::Sink;
 
 const FITS: &str = "a slice holds as many values as its shape";
 
 /// Values that start on a cache line. The memory grows and never shrinks.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Buffer {
+pub struct Buffer {
     storage: Vec<f32>,
     start: usize,
     len: usize,
@@ -39,11 +40,13 @@ impl Buffer {
         Ok(())
     }
 
+    /// Returns as many values as the last `resize` made room for.
     #[inline]
     pub fn values(&self) -> &[f32] {
         &self.storage[self.start..][..self.len]
     }
 
+    /// Borrows those values, to change them.
     #[inline]
     pub fn values_mut(&mut self) -> &mut [f32] {
         &mut self.storage[self.start..][..self.len]

@@ -273,7 +273,7 @@ impl Network {
         executor.plan(graph, request)?.fit_shapes(graph, |_| Ok(shape))?;
         executor.forward(graph, last, &mode)?;
         let values = executor.values(&graph.layers, last);
-        let chunk = Chunk { values, first_row: 0, all_rows: None, allows_infinity: false };
+        let chunk = Chunk { values, first_row: 0, all_rows: None };
         self.append_checked(results, &chunk, None)
     }
 }

@@ -19,8 +19,6 @@ pub(super) struct Chunk<'a> {
     pub first_row: usize,
     /// The number of rows of all chunks together, unless this is the only one.
     pub all_rows: Option<usize>,
-    /// A user's layer may mean an infinity, as a mask does. A built-in one never does.
-    pub allows_infinity: bool,
 }
 
 impl Network {
@@ -47,8 +45,9 @@ impl Network {
         results.append(&self.graph.wiring, chunk.values, all_rows)?;
         for (result, &node) in results.results.iter().zip(&results.nodes) {
             let values = result.last_chunk();
-            let is_fault =
-                |value: &f32| value.is_nan() || value.is_infinite() && !chunk.allows_infinity;
+            let is_fault = |value: &f32| {
+                value.is_nan() || value.is_infinite() && !chunk.values.allows_infinity()
+            };
             if let Some(at) =
                 first_non_finite(values).and_then(|_| values.iter().position(is_fault))
             {
@@ -109,7 +108,9 @@ impl Network {
                 }
             }
             let supply = feeds.supply(arrays);
-            let work = executor.current_plan().built_in_work();
+            let work = executor.current_plan().work();
+            let is_brief =
+                work < MAX_WORK_UNDER_ONE_PERMIT && executor.current_plan().only_computes();
             let real_steps = |node: usize, row: usize| {
                 let place = feeds.nodes.iter().position(|&supplied| supplied == node);
                 let Some(place) = place else { return 0 };
@@ -118,23 +119,16 @@ impl Network {
             };
             let mut forward =
                 |mode: &Mode| executor.forward_packed(graph, &supply, mode, &real_steps);
-            let outcome = match work {
-                // Asking for a permit for each product would be a noticeable part of so little work.
-                Some(..MAX_WORK_UNDER_ONE_PERMIT) => Permit::hold(|| forward(&mode)),
-                Some(work) => {
-                    chooser.run(mode.threads, work, |threads| forward(&Mode { threads, ..mode }))
-                }
-                None => forward(&mode),
+            // Asking for a permit for each product would be a noticeable part of so little work.
+            let outcome = if is_brief {
+                Permit::hold(|| forward(&mode))
+            } else {
+                chooser.run(mode.threads, work, |threads| forward(&Mode { threads, ..mode }))
             };
             outcome.map_err(|error| error.map_row(|row| first_row + row))?;
             visit(
                 results,
-                Chunk {
-                    values: executor.values(&graph.layers, &supply),
-                    first_row,
-                    all_rows,
-                    allows_infinity: work.is_none(),
-                },
+                Chunk { values: executor.values(&graph.layers, &supply), first_row, all_rows },
             )?;
             match span {
                 Some(span) if Some(span.end) != all_rows => first_row = span.end,

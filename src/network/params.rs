@@ -78,9 +78,7 @@ impl Network {
     /// prediction until the weight changes. It also computes a BatchNorm, a sum and an activation
     /// that follow it, as it does in every prediction.
     pub fn optimize_for_serving(&mut self) -> Result<()> {
-        let mut built_in =
-            self.graph.layers.iter_mut().filter_map(|own| own.layer.as_built_in_mut());
-        built_in.try_for_each(|layer| layer.0.prepare_for_serving())
+        self.graph.layers.iter_mut().try_for_each(|named| named.layer.prepare_for_serving())
     }
 
     fn take_units_from(&mut self, source: &Self, replaces: bool) -> Result<()> {

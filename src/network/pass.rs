@@ -184,7 +184,7 @@ impl Pass<'_> {
                     )));
                 }
             }
-            if graph.built_in(index).is_none_or(|layer| layer.passes_gradient()) {
+            if graph.properties(index).passes_gradient {
                 node.inputs.iter().for_each(|&input| reached[input] = true);
             }
         }

@@ -56,8 +56,7 @@ impl Network {
         let (graph, mut lines) = (&self.graph, Vec::new());
         let shapes = graph.trial_shapes(batch_size)?;
         let costs = graph.costs(&shapes);
-        let is_dense =
-            |node| graph.built_in(node).is_some_and(|layer| layer.weight_gradient().is_some());
+        let is_dense = |node| graph.properties(node).weight_gradient.is_some();
         for (index, node) in graph.wiring.nodes.iter().enumerate() {
             let shape = shapes[index];
             let Some(named) = graph.layer_of(node) else {
@@ -70,7 +69,7 @@ impl Network {
             {
                 lines.push(Line::of_param(named, param)?);
             }
-            let has_weight = named.built_in().is_some_and(|layer| !layer.params().is_empty());
+            let has_weight = !named.layer.params().is_empty();
             let symbol =
                 if is_dense(index) || has_weight && costs[index].forward > 0 { "Z" } else { "A" };
             let line = Line::new(&node.name, named.layer.kind(), symbol, shape);

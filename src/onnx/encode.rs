@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use prost::Message;
 
-use super::{Constant, Operator, Port, PortExtent, Program, Setting};
+use super::{AxisExtent, Constant, Endpoint, Operator, Program, Setting};
 use crate::error::{Error, Result};
 
 /// This is the first opset that has LayerNormalization, and `IR_VERSION` came with it.
@@ -15,7 +15,7 @@ const MAX_BYTES: usize = i32::MAX as usize;
 
 impl Program {
     /// Returns the bytes of an ONNX file that holds this program.
-    pub fn encode(self) -> Result<Vec<u8>> {
+    pub(crate) fn encode(self) -> Result<Vec<u8>> {
         // No operator reads BatchNorm's counter, and runtimes warn of a constant that none reads.
         let read: HashSet<_> = self.operators.iter().flat_map(|op| &op.inputs).collect();
         let constants = self.constants.into_iter().filter(|constant| read.contains(&constant.name));
@@ -39,27 +39,29 @@ impl Program {
     }
 }
 
-fn value_info(Port { name, element, extents }: Port) -> proto::ValueInfo {
+fn value_info(endpoint: Endpoint) -> proto::ValueInfo {
+    let Endpoint { name, element, extents } = endpoint;
     let dimensions = extents.into_iter().map(|extent| match extent {
-        PortExtent::Fixed(extent) => proto::Dimension { value: Some(extent as i64), param: None },
-        PortExtent::Free(name) => proto::Dimension { value: None, param: Some(name) },
+        AxisExtent::Fixed(extent) => proto::Dimension { value: Some(extent as i64), param: None },
+        AxisExtent::Free(name) => proto::Dimension { value: None, param: Some(name) },
     });
     let shape = proto::TensorShape { dim: dimensions.collect() };
     let tensor_type = proto::TensorType { elem_type: element as i32, shape };
     proto::ValueInfo { name, r#type: proto::Type { tensor_type } }
 }
 
-fn node(Operator { kind, inputs, outputs, settings }: Operator) -> proto::Node {
+fn node(operator: Operator) -> proto::Node {
+    let Operator { kind, inputs, outputs, settings } = operator;
     proto::Node {
         input: inputs,
         name: outputs[0].clone(),
         output: outputs,
         op_type: kind.to_owned(),
-        attribute: settings.into_iter().map(attribute).collect(),
+        attribute: settings.into_iter().map(|(name, setting)| attribute(name, setting)).collect(),
     }
 }
 
-fn attribute((name, setting): (&str, Setting)) -> proto::Attribute {
+fn attribute(name: &str, setting: Setting) -> proto::Attribute {
     let named = proto::Attribute { name: name.to_owned(), ..Default::default() };
     match setting {
         Setting::Float(f) => proto::Attribute { r#type: proto::FLOAT, f: Some(f), ..named },
@@ -69,7 +71,8 @@ fn attribute((name, setting): (&str, Setting)) -> proto::Attribute {
     }
 }
 
-fn tensor(Constant { name, shape, element, bytes }: Constant) -> proto::Tensor {
+fn tensor(constant: Constant) -> proto::Tensor {
+    let Constant { name, shape, element, bytes } = constant;
     let dims = shape.into_iter().map(|extent| extent as i64).collect();
     proto::Tensor { dims, data_type: element as i32, name, raw_data: bytes }
 }
@@ -208,7 +211,7 @@ mod tests {
     #[test]
     fn an_attribute_of_zero_is_written() {
         // Between the name and the type stand field 3 as a varint, or field 2 as four bytes.
-        let bytes = |setting| attribute(("a", setting)).encode_to_vec();
+        let bytes = |setting| attribute("a", setting).encode_to_vec();
         assert_eq!(bytes(Setting::Int(0)), b"\x0a\x01a\x18\0\xa0\x01\x02");
         assert_eq!(bytes(Setting::Float(0.0)), b"\x0a\x01a\x15\0\0\0\0\xa0\x01\x01");
     }

@@ -1,4 +1,8 @@
-//! A list of ONNX operators with their constants, to which each layer appends its own.
+//! A list of ONNX operators with their constants, to which each layer appends its own in
+//! [`Layer::export`](crate::layer::Layer::export).
+//!
+//! Values go by name. The operators are those of opset 17, and any axis may have any extent that the
+//! network allows.
 #![cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "layers always know their operators"))]
 
 #[cfg(feature = "onnx")]
@@ -9,10 +13,10 @@ use std::collections::HashSet;
 
 use crate::error::{Error, Result};
 
-#[derive(Default)]
-pub(crate) struct Program {
-    inputs: Vec<Port>,
-    outputs: Vec<Port>,
+/// The ONNX model that is being written.
+pub struct Program {
+    inputs: Vec<Endpoint>,
+    outputs: Vec<Endpoint>,
     operators: Vec<Operator>,
     constants: Vec<Constant>,
     /// Inputs, outputs, constants and results share one set of names.
@@ -23,39 +27,56 @@ pub(crate) struct Program {
     scope: String,
 }
 
-pub(crate) struct Port {
+/// An input or an output of the model.
+pub(crate) struct Endpoint {
     pub name: String,
     pub element: Element,
-    pub extents: Vec<PortExtent>,
+    pub extents: Vec<AxisExtent>,
 }
 
-pub(crate) enum PortExtent {
+pub(crate) enum AxisExtent {
     Fixed(usize),
     Free(String),
 }
 
-pub(crate) enum Setting {
+/// The value of an operator's attribute.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Setting {
+    /// A real number.
     Float(f32),
+    /// A whole number.
     Int(i64),
+    /// A list of whole numbers.
     Ints(Vec<i64>),
+    /// A string.
     Text(&'static str),
 }
 
 /// The type of a tensor's values. The numbers are ONNX's.
-#[derive(Clone, Copy)]
-pub(crate) enum Element {
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Element {
+    /// `f32`
     Float = 1,
+    /// `i32`
     Int32 = 6,
+    /// `i64`
     Int64 = 7,
+    /// `bool`
     Bool = 9,
+    /// `f64`
     Double = 11,
 }
 
 /// The names of the values that one node reads.
-pub(crate) struct OnnxOperands<'a> {
+#[non_exhaustive]
+pub struct OnnxOperands<'a> {
+    /// The inputs, which hold `f32`s unless the layer takes them as indices or only moves them.
     pub inputs: Vec<&'a str>,
     /// How many axes each input has.
     pub ranks: Vec<usize>,
+    /// The parameters, each in its [`shape`](crate::layer::Param::shape).
     pub params: Vec<&'a str>,
 }
 
@@ -86,26 +107,36 @@ struct Constant {
 }
 
 impl Program {
-    pub fn new(inputs: Vec<Port>, outputs: Vec<Port>) -> Result<Self> {
+    pub(crate) fn new(inputs: Vec<Endpoint>, outputs: Vec<Endpoint>) -> Result<Self> {
         let mut names = HashSet::new();
         let varying = inputs.iter().map(|port| port.name.clone()).collect();
         match inputs.iter().chain(&outputs).find(|port| !names.insert(port.name.clone())) {
-            Some(Port { name, .. }) => Err(Error::invalid(format!(
+            Some(Endpoint { name, .. }) => Err(Error::invalid(format!(
                 "an input and an output are both named `{name}`: rename one"
             ))),
-            None => Ok(Self { inputs, outputs, names, varying, ..Self::default() }),
+            None => Ok(Self {
+                inputs,
+                outputs,
+                names,
+                varying,
+                operators: Vec::new(),
+                constants: Vec::new(),
+                scope: String::new(),
+            }),
         }
     }
 
     /// Names what follows after this node.
-    pub fn enter(&mut self, node: &str) {
+    pub(crate) fn enter(&mut self, node: &str) {
         node.clone_into(&mut self.scope);
     }
 
+    /// Appends an operator such as `"Add"`, and names its result.
     pub fn op(&mut self, kind: &'static str, inputs: &[&str]) -> String {
         self.op_with(kind, inputs, [])
     }
 
+    /// Appends an operator with attributes, and names its result.
     pub fn op_with(
         &mut self,
         kind: &'static str,
@@ -116,6 +147,7 @@ impl Program {
         output
     }
 
+    /// Appends an operator with several results, and names them.
     pub fn op_with_outputs<const N: usize>(
         &mut self,
         kind: &'static str,
@@ -141,12 +173,13 @@ impl Program {
         self.varying.contains(value)
     }
 
+    /// Appends an operator whose second input is a constant number.
     pub fn with_scalar(&mut self, kind: &'static str, x: &str, scalar: f32) -> String {
         let scalar = self.floats(&[], &[scalar]);
         self.op(kind, &[x, &scalar])
     }
 
-    pub fn yield_output(&mut self, output: &str, value: &str) {
+    pub(crate) fn yield_output(&mut self, output: &str, value: &str) {
         let (inputs, outputs) = (vec![value.to_owned()], vec![output.to_owned()]);
         self.operators.push(Operator { kind: "Identity", inputs, outputs, settings: Vec::new() });
     }
@@ -158,6 +191,7 @@ impl Program {
         self.permuted(x, &axes)
     }
 
+    /// Adds a constant of this shape, with its values in row-major order.
     pub fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
         let bytes = values.iter().flat_map(|value| value.to_le_bytes()).collect();
         self.constant(format!("{}/floats", self.scope), shape, Element::Float, bytes)
@@ -170,22 +204,25 @@ impl Program {
         self.op("Reshape", &[vector, &shape])
     }
 
+    /// Adds a constant `f64` scalar.
     pub fn double(&mut self, value: f64) -> String {
         let bytes = value.to_le_bytes().to_vec();
         self.constant(format!("{}/double", self.scope), &[], Element::Double, bytes)
     }
 
+    /// Adds a constant `i64` scalar.
     pub fn integer(&mut self, value: i64) -> String {
         let bytes = value.to_le_bytes().to_vec();
         self.constant(format!("{}/integer", self.scope), &[], Element::Int64, bytes)
     }
 
+    /// Adds a constant vector of `i64`s.
     pub fn integers(&mut self, values: &[i64]) -> String {
         let bytes = values.iter().flat_map(|value| value.to_le_bytes()).collect();
         self.constant(format!("{}/integers", self.scope), &[values.len()], Element::Int64, bytes)
     }
 
-    pub fn constant(
+    pub(crate) fn constant(
         &mut self,
         name: String,
         shape: &[usize],

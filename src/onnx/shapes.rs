@@ -28,6 +28,7 @@ impl Program {
         self.along("Reshape", x, extents, [])
     }
 
+    /// Puts the axes of a value into this order.
     pub fn permuted(&mut self, x: &str, axes: &[i64]) -> String {
         self.op_with("Transpose", &[x], [("perm", Ints(axes.to_vec()))])
     }
@@ -39,10 +40,12 @@ impl Program {
         self.op("Slice", &[x, &start, &end, &axis])
     }
 
+    /// Concatenates values along an axis.
     pub fn joined(&mut self, parts: &[&str], axis: i64) -> String {
         self.op_with("Concat", parts, [("axis", Int(axis))])
     }
 
+    /// Converts a value to another type.
     pub fn cast(&mut self, x: &str, element: Element) -> String {
         self.op_with("Cast", &[x], [("to", Int(element as i64))])
     }

@@ -175,16 +175,19 @@ impl Param {
         self.value.dim()
     }
 
-    /// Returns the values row by row. A weight that is stored by columns has no such slice.
+    /// Returns the values row by row.
+    ///
+    /// # Panics
+    /// If its layer has called [`store_column_major`](Self::store_column_major).
     #[inline]
-    pub(crate) fn values(&self) -> &[f32] {
+    pub fn values(&self) -> &[f32] {
         let values = self.value.array().as_slice();
         values.expect("only a weight that products read is ever column-major")
     }
 
     /// Returns the values as the right operand of a product, however they are stored.
     #[inline]
-    pub(crate) fn factor(&self) -> Factor<'_> {
+    pub fn factor(&self) -> Factor<'_> {
         self.value.factor()
     }
 
@@ -238,8 +241,9 @@ impl Param {
         Ok(())
     }
 
-    /// Stores an array column by column, which flips the flag of every product that reads it.
-    pub(crate) fn store_column_major(&mut self) -> Result<()> {
+    /// Stores an array column by column, which flips the flag of every product that reads it. Only a
+    /// weight that is read as a [`factor`](Self::factor) can take this, and training undoes it.
+    pub fn store_column_major(&mut self) -> Result<()> {
         if let Stored::Array(array) = &self.value {
             self.value = Stored::by_columns(array.view())?;
         }

@@ -10,14 +10,20 @@ use crate::memory::{Sink, as_matrix_mut};
 
 /// Where each of some consecutive groups of rows starts and ends.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Borders<'a> {
-    /// There are `groups` groups, each of `rows` rows.
-    Even { groups: usize, rows: usize },
+pub enum Borders<'a> {
+    /// All groups are equally long.
+    Even {
+        /// The number of groups.
+        groups: usize,
+        /// The number of rows in each.
+        rows: usize,
+    },
     /// These are the first row of each group, and then the number of all rows.
     Listed(&'a [usize]),
 }
 
 impl Borders<'_> {
+    /// Returns the number of groups.
     #[inline]
     pub fn groups(self) -> usize {
         match self {
@@ -26,6 +32,7 @@ impl Borders<'_> {
         }
     }
 
+    /// Returns the rows of one group.
     #[inline]
     pub fn rows(self, group: usize) -> Range<usize> {
         match self {
@@ -34,6 +41,7 @@ impl Borders<'_> {
         }
     }
 
+    /// Returns the number of rows in all groups together.
     #[inline]
     pub fn all_rows(self) -> usize {
         match self {

@@ -11,7 +11,8 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result, require};
-pub(crate) use borders::{Blocks, Borders};
+pub(crate) use borders::Blocks;
+pub use borders::Borders;
 pub(crate) use chooser::ThreadChooser;
 pub(crate) use divide::Divide;
 use pool::MAX_THREADS;

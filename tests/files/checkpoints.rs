@@ -127,7 +127,7 @@ fn a_checkpoint_of_another_run_is_refused_and_kept() {
     };
     let adam = configured(Trainer::new(CrossEntropy::new(), Adam::new(0.2)));
     refused(adam, classifier(1), ROWS, "AdamW with 2 moments, not Adam");
-    refused(trainer(), Network::mlp(&[6, 9, 3]).build().unwrap(), ROWS, "outputs: 9");
+    refused(trainer(), Network::mlp(&[6, 9, 3]).build().unwrap(), ROWS, r#""outputs":9"#);
     refused(trainer().seed(4), classifier(1), ROWS, "seed is 3, not 4");
     refused(trainer().batch_size(8), classifier(1), ROWS, "batch size is 16, not 8");
     refused(trainer().accumulate(2), classifier(1), ROWS, "accumulate is 1, not 2");

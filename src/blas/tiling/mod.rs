@@ -7,9 +7,9 @@ mod packing;
 mod panels;
 mod small_matrix;
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::matrix::Tile;
 use super::matrix::Transpose::{self, NoTrans, Trans};
 use super::openblas::info;
 use super::panels::Factor;
@@ -64,20 +64,6 @@ impl Kernels {
     #[inline]
     pub fn suit_sgemv(self, matrix: Transpose, k: usize, n: usize) -> bool {
         self == Self::Packing || !small_matrix::takes_row(matrix, k, n)
-    }
-}
-
-/// A rectangle of a matrix.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Tile {
-    pub rows: Range<usize>,
-    pub columns: Range<usize>,
-}
-
-impl Tile {
-    #[inline]
-    pub fn dim(&self) -> (usize, usize) {
-        (self.rows.len(), self.columns.len())
     }
 }
 

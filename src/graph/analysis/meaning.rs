@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Node, Output, Wiring};
-use crate::layer::{AxisEffect, Operand, Record, ValueEffect, ValueRange};
+use crate::layer::{AxisEffect, Operand, ValueEffect, ValueRange};
 use crate::loss::Link;
 
 /// What is known of a node's values before any is computed.
@@ -37,10 +37,9 @@ impl Graph {
     /// Gives each node its meaning. The nodes must have their shapes.
     pub(crate) fn infer_meanings(&mut self) {
         for index in 0..self.wiring.nodes.len() {
-            let record = self.built_in(index).map(|layer| layer.record());
             let meaning = Meaning {
-                channel_axis: self.channel_axis(index, record.as_ref()),
-                squashing: record.and_then(|record| self.squashing(index, &record)),
+                channel_axis: self.channel_axis(index),
+                squashing: self.squashing(index),
             };
             Arc::make_mut(&mut self.wiring).nodes[index].meaning = meaning;
         }
@@ -52,9 +51,8 @@ impl Graph {
         real.map(|(input, _)| &self.wiring.nodes[input])
     }
 
-    fn channel_axis(&self, node: usize, record: Option<&Record>) -> Option<usize> {
-        // A user's layer declares nothing, so it keeps the channels only if it keeps their extents.
-        let effect = record.map_or(AxisEffect::Reshapes, Record::axis_effect);
+    fn channel_axis(&self, node: usize) -> Option<usize> {
+        let effect = self.properties(node).axis_effect;
         if let AxisEffect::MakesChannels = effect {
             return Some(1);
         }
@@ -80,12 +78,13 @@ impl Graph {
         found.filter(|axis| (1..shape.len()).contains(axis))
     }
 
-    fn squashing(&self, index: usize, record: &Record) -> Option<Squashing> {
-        match record.value_effect() {
+    fn squashing(&self, index: usize) -> Option<Squashing> {
+        match self.properties(index).value_effect {
             ValueEffect::Squashes(range) => {
-                Some(Squashing { range, node: index, kind: self.built_in(index)?.kind() })
+                let kind = self.layer_of(&self.wiring.nodes[index])?.layer.kind();
+                Some(Squashing { range, node: index, kind })
             }
-            ValueEffect::Keeps => {
+            ValueEffect::Moves | ValueEffect::Keeps => {
                 let mut meanings = self.real_operands(index).map(|input| input.meaning);
                 let first = meanings.next()?;
                 first.squashing.filter(|_| meanings.all(|other| other.range() == first.range()))

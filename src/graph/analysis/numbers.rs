@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::array::indices::FIRST_LONG;
 use crate::graph::Graph;
-use crate::layer::{BuiltIn, Operand};
+use crate::layer::{Operand, ValueEffect};
 
 /// What the values of an input are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +22,8 @@ struct Readers {
     take_real: bool,
     take_whole: bool,
     include_long_table: bool,
-    /// A user's layer would not understand the codes of long indices.
-    include_users_layer: bool,
+    /// Only a table's lookup understands the codes of long indices.
+    include_other_indexing: bool,
 }
 
 impl Readers {
@@ -31,13 +31,13 @@ impl Readers {
         self.take_real |= other.take_real;
         self.take_whole |= other.take_whole;
         self.include_long_table |= other.include_long_table;
-        self.include_users_layer |= other.include_users_layer;
+        self.include_other_indexing |= other.include_other_indexing;
     }
 
     fn numbers(self) -> Numbers {
         if self.take_real || !self.take_whole {
             Numbers::Real
-        } else if self.include_long_table && !self.include_users_layer {
+        } else if self.include_long_table && !self.include_other_indexing {
             Numbers::LongIndices
         } else {
             Numbers::Whole
@@ -48,7 +48,7 @@ impl Readers {
 impl Graph {
     /// Tells whether a node's layer only copies values of its operands, whatever they stand for.
     pub fn only_moves_values(&self, node: usize) -> bool {
-        self.built_in(node).is_some_and(|layer| layer.record().only_moves_values())
+        self.properties(node).value_effect == ValueEffect::Moves
     }
 
     /// Gives each input its kind of numbers.
@@ -56,7 +56,7 @@ impl Graph {
         let mut readers = vec![Readers::default(); self.wiring.nodes.len()];
         self.wiring.outputs.iter().for_each(|output| readers[output.node].take_real = true);
         for node in (0..readers.len()).rev() {
-            let layer = self.built_in(node);
+            let table_rows = self.properties(node).table_rows;
             let only_moves_values = self.only_moves_values(node);
             for (input, operand) in self.operands(node) {
                 let reader = match operand {
@@ -66,8 +66,9 @@ impl Graph {
                     Operand::Index(_) | Operand::Mask(_) => Readers {
                         take_real: false,
                         take_whole: true,
-                        include_long_table: layer.and_then(BuiltIn::index_count) > Some(FIRST_LONG),
-                        include_users_layer: layer.is_none(),
+                        include_long_table: table_rows > Some(FIRST_LONG),
+                        include_other_indexing: matches!(operand, Operand::Index(_))
+                            && table_rows.is_none(),
                     },
                 };
                 readers[input].merge(reader);

@@ -83,7 +83,7 @@ impl Graph {
         self.layer_of(node).is_some_and(|named| {
             named.layer.params().iter().any(Param::is_trainable)
                 || node.inputs.iter().any(|&input| wanted(input))
-                    && named.built_in().is_none_or(|layer| layer.passes_gradient())
+                    && named.layer.properties().passes_gradient
         })
     }
 }

@@ -29,7 +29,7 @@ impl Graph {
         let node = &nodes[index];
         let reads_steps = node.batch_use == BatchUse::RowsApart
             && node.inputs.iter().any(|&input| self.has_steps(input));
-        let Some(layer) = self.built_in(index).filter(|_| reads_steps) else {
+        let Some(named) = self.layer_of(node).filter(|_| reads_steps) else {
             return Stepping::Mixed;
         };
         let shapes: Vec<_> = node.inputs.iter().map(|&input| nodes[input].pattern.sample).collect();
@@ -38,7 +38,7 @@ impl Graph {
             let is_shared = nodes[input].batch_use == BatchUse::Unbatched;
             self.has_steps(input) || is_shared && !nodes[input].pattern.has_free_axes()
         };
-        let stepping = layer.stepping(&shapes);
+        let stepping = named.layer.stepping(&shapes);
         let is_borne_out = match stepping {
             Stepping::Alone => {
                 self.has_steps(index)
@@ -95,7 +95,7 @@ impl Graph {
                     "{named} is not known to look only at earlier steps, so no cache can stand in for them"
                 )));
             }
-            let limit = named.built_in().and_then(|layer| layer.max_steps());
+            let limit = named.layer.properties().max_steps;
             route.max_steps = route.max_steps.min(limit.unwrap_or(usize::MAX));
             node.inputs.iter().for_each(|&input| needed[input] = true);
             let mut sources = node.inputs.iter().filter(|&&input| advances[input]);

@@ -16,9 +16,9 @@ impl Plan {
         let (mut images, mut standard) = (Vec::new(), [&self.supplied[..], &self.wanted].concat());
         for node in self.steps.iter().map(|step| step.node) {
             let inputs = &nodes[node].inputs;
-            match graph.built_in(node).map(|layer| layer.layouts()) {
-                Some(Layouts::PrefersChannelsLast) => images.push(node),
-                Some(Layouts::Shared) if inputs.iter().all(|&input| rank(input) == rank(node)) => {
+            match graph.properties(node).layouts {
+                Layouts::PrefersChannelsLast => images.push(node),
+                Layouts::Shared if inputs.iter().all(|&input| rank(input) == rank(node)) => {
                     inputs.iter().for_each(|&input| regions.join(node, input));
                 }
                 _ => standard.extend(inputs.iter().chain([&node])),

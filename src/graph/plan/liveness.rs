@@ -46,10 +46,10 @@ fn needs_of_training(graph: &Graph) -> Vec<Needs> {
     for (index, node) in graph.wiring.nodes.iter().enumerate() {
         let has_backward = graph.wants_gradient(node, |input| wants_gradient[input]);
         wants_gradient.push(has_backward);
-        let reads = match graph.built_in(index) {
-            _ if !has_backward => BackwardReads::Nothing,
-            Some(layer) => layer.backward_reads(),
-            None => BackwardReads::Both,
+        let reads = if has_backward {
+            graph.properties(index).backward_reads
+        } else {
+            BackwardReads::Nothing
         };
         let params = graph.layer_of(node).map(|named| named.layer.params()).unwrap_or_default();
         let own_memory = has_backward || !params.iter().all(Param::is_frozen);

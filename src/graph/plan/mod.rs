@@ -3,20 +3,21 @@
 //! The steps and slots depend on the request alone. The shapes are fitted afterwards, in place, so a
 //! batch of a new size costs a walk over the steps and no allocation.
 
+mod actions;
 mod layouts;
 mod liveness;
 mod packable;
 mod regions;
 mod slots;
 
-pub(super) use super::fusions::FoldedNodes;
 use liveness::Needs;
 
+use super::fusions::FoldedNodes;
 use super::wiring::GraphId;
 use super::{BatchUse, Graph};
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::{Layout, Layouts, View};
+use crate::layer::{Layout, Layouts};
 
 /// So many rows give sgemm its full speed.
 pub(crate) const MAX_CHUNK_ROWS: usize = 256;
@@ -87,7 +88,7 @@ pub(super) enum Action {
 pub(crate) struct Plan {
     graph: GraphId,
     pub(super) keep: Keep,
-    pub(super) training: bool,
+    training: bool,
     pub(super) supplied: Vec<usize>,
     pub(super) wanted: Vec<usize>,
 
@@ -101,16 +102,18 @@ pub(crate) struct Plan {
     /// The nodes of each region that can run without its padding.
     pub(super) packable: Vec<Vec<usize>>,
     /// The sums that cannot be folded into a step, because they have been seen to broadcast.
-    pub(super) broadcasting_sums: Vec<usize>,
+    broadcasting_sums: Vec<usize>,
     pub(super) buffers: usize,
     /// Which buffer holds each node's gradient, if there will be a backward sweep.
     pub(super) gradient_buffers: Vec<usize>,
-    /// A user's layer is promised a call of `output_shape` before every pass.
-    has_users_layer: bool,
+    /// Whether every layer has promised that it never waits for anything.
+    only_computes: bool,
+    /// Whether some layer may mean an infinity.
+    allows_infinity: bool,
     /// The most values that one step of a chunk may read and write.
     chunk_values: usize,
 
-    pub(super) shapes: Vec<Shape>,
+    shapes: Vec<Shape>,
     shapes_are_valid: bool,
     operand_shapes: Vec<Shape>,
     /// The most values with a batch axis that one step reads and writes.
@@ -137,7 +140,8 @@ impl Plan {
             training,
             supplied: request.supplied.to_vec(),
             wanted: request.wanted.to_vec(),
-            has_users_layer: steps.iter().any(|step| graph.built_in(step.node).is_none()),
+            only_computes: steps.iter().all(|step| graph.properties(step.node).only_computes),
+            allows_infinity: steps.iter().any(|step| graph.properties(step.node).allows_infinity),
             chunk_values: chunk_bytes(graph, &steps) / size_of::<f32>(),
             steps,
             slots,
@@ -162,11 +166,6 @@ impl Plan {
         plan.choose_layouts(graph);
         plan.find_packable(graph);
         plan.choose_actions(graph, &readers);
-        for step in plan.steps.iter_mut().filter(|_| keep != Keep::Everything) {
-            if graph.view(step.node, training) == Some(View::Weight) {
-                step.action = Action::View;
-            }
-        }
         plan.find_needs(graph);
         plan.assign_slots(graph, &readers);
         Ok(plan)
@@ -193,11 +192,7 @@ impl Plan {
                 (self.shapes[node], self.shapes_are_valid) = (shape, false);
             }
         }
-        if self.shapes_are_valid && !self.has_users_layer {
-            Ok(())
-        } else {
-            self.infer_shapes(graph)
-        }
+        if self.shapes_are_valid { Ok(()) } else { self.infer_shapes(graph) }
     }
 
     fn infer_shapes(&mut self, graph: &Graph) -> Result<()> {
@@ -237,10 +232,21 @@ impl Plan {
         &self.shapes[node]
     }
 
-    /// Returns the multiplications of a forward sweep, unless that would run a user's code.
+    /// Returns the work of a forward sweep, counted in multiplications.
     #[inline]
-    pub fn built_in_work(&self) -> Option<u64> {
-        (!self.has_users_layer).then_some(self.work)
+    pub fn work(&self) -> u64 {
+        self.work
+    }
+
+    /// Tells whether a sweep may hold a permit throughout, because no layer waits for anything.
+    #[inline]
+    pub fn only_computes(&self) -> bool {
+        self.only_computes
+    }
+
+    #[inline]
+    pub fn allows_infinity(&self) -> bool {
+        self.allows_infinity
     }
 
     #[inline]
@@ -260,8 +266,9 @@ impl Plan {
 }
 
 fn chunk_bytes(graph: &Graph, steps: &[Step]) -> usize {
-    let layers = steps.iter().filter_map(|step| graph.built_in(step.node));
-    let image_layers = layers.filter(|layer| layer.layouts() == Layouts::PrefersChannelsLast);
+    let layers = steps.iter().map(|step| &graph.layers[step.layer].layer);
+    let image_layers =
+        layers.filter(|layer| layer.properties().layouts == Layouts::PrefersChannelsLast);
     let filters = image_layers.flat_map(|layer| layer.params()).map(|param| param.value().len());
     let bytes = filters.sum::<usize>().saturating_mul(2 * size_of::<f32>());
     bytes.clamp(MAX_CHUNK_BYTES, MAX_IMAGE_CHUNK_BYTES)

@@ -97,7 +97,7 @@ impl Plan {
     }
 
     fn may_overwrite_input(&self, graph: &Graph, epilogue: usize) -> bool {
-        let function = graph.built_in(epilogue).and_then(|layer| layer.as_epilogue());
+        let function = graph.properties(epilogue).elementwise;
         match self.keep {
             Keep::Wanted => true,
             Keep::ForBackward { .. } => function.is_some_and(|own| !own.gradient_reads_input()),
@@ -133,8 +133,7 @@ impl Plan {
             for &input in &nodes[node].inputs {
                 buffers[input].get_or_insert_with(|| pool.take(trial_size(graph, input), 1));
             }
-            let is_streamed =
-                graph.built_in(node).is_some_and(|own| own.weight_gradient().is_some());
+            let is_streamed = graph.properties(node).weight_gradient.is_some();
             if !(streams && is_streamed) {
                 pool.release(own);
             }

@@ -6,22 +6,11 @@ use super::executor::{Executor, Stopwatch, Supply, Values};
 use crate::blas::{Matrix, Product};
 use crate::error::Result;
 use crate::graph::plan::{Action, Keep, Slot, Step};
-use crate::graph::{Cost, Graph};
+use crate::graph::{Cost, Graph, StreamedGradient};
 use crate::kernels::first_non_finite;
-use crate::layer::{BIAS, Backward, Mode, Operands, Sinks, View, WEIGHT, WeightGradient};
+use crate::layer::{Backward, Mode, Operands, Sinks};
 use crate::memory::Sink;
 use crate::param::{Gradients, ParamGradient, Storage};
-
-/// A weight gradient that is one product, and is never stored. It can wait until the sweep has
-/// ended, because its operands stay in the executor.
-#[derive(Clone, Copy)]
-pub(crate) struct StreamedGradient {
-    pub node: usize,
-    input: usize,
-    /// The place of the layer's bias among all parameters.
-    bias: Option<usize>,
-    product: WeightGradient,
-}
 
 impl Graph {
     /// Makes `gradients` an empty set for this graph's parameters, with room for each that
@@ -47,34 +36,6 @@ impl Graph {
             gradient.reset_for(&names[index], param, storage)?;
         }
         Ok(())
-    }
-
-    /// Returns, for each parameter, how its gradient can be streamed, if it can.
-    pub fn streamable_gradients(&self) -> Vec<Option<StreamedGradient>> {
-        let (nodes, mut uses) = (&self.wiring.nodes, vec![0; self.layers.len()]);
-        nodes.iter().filter_map(|node| node.layer).for_each(|layer| uses[layer] += 1);
-        // An operand that is a view of a weight would change while the optimizer runs.
-        let mut views_weight = vec![false; nodes.len()];
-        let mut streamed = vec![None; self.wiring.param_names.len()];
-        for (index, node) in nodes.iter().enumerate() {
-            let (Some(layer), Some(built_in)) = (node.layer, self.built_in(index)) else {
-                continue;
-            };
-            views_weight[index] = self.view(index, true).is_some_and(|view| match view {
-                View::Weight => true,
-                View::Input => views_weight[node.inputs[0]],
-            });
-            if let Some(product) = built_in.weight_gradient()
-                && uses[layer] == 1
-                && !views_weight[node.inputs[0]]
-            {
-                let mut params = self.wiring.params_of[layer].clone();
-                let weight = params.start + WEIGHT;
-                let (input, bias) = (node.inputs[0], params.nth(BIAS));
-                streamed[weight] = Some(StreamedGradient { node: index, input, bias, product });
-            }
-        }
-        streamed
     }
 }
 
@@ -124,8 +85,8 @@ impl Executor {
             }
             if self.gradients.written(index).is_none() {
                 let observes = mode.training && plan.saved_place(index) > 0;
-                if let Some(layer) = named.built_in().filter(|_| observes) {
-                    layer.observe(output.shape, saved, params);
+                if observes && let Some(statistics) = named.layer.properties().statistics {
+                    statistics.observe(output.shape, saved, params);
                 }
                 continue;
             }

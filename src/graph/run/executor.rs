@@ -92,6 +92,11 @@ pub(crate) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
+    /// Tells whether some layer may mean an infinity, which then is no overflow.
+    pub fn allows_infinity(&self) -> bool {
+        self.plan.allows_infinity()
+    }
+
     /// Returns the values of a wanted node, with their padding.
     #[inline]
     pub fn of(&self, node: usize) -> Blob<'a> {

@@ -3,7 +3,8 @@
 use super::executor::{Executor, Stopwatch, Supply, Values};
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::graph::plan::{Action, FoldedNodes, Keep, Slot, Step};
+use crate::graph::fusions::FoldedNodes;
+use crate::graph::plan::{Action, Keep, Slot, Step};
 use crate::layer::{Cache, Caches, Folds, Forward, Mode, Operands};
 use crate::memory::{Buffer, lengthen};
 
@@ -101,11 +102,10 @@ impl Executor {
             scratch: &mut self.scratch,
             caches,
             folds: Folds {
-                normalization: normalization
-                    .and_then(|node| graph.built_in(node)?.as_normalization()),
+                normalization: normalization.and_then(|node| graph.properties(node).normalization),
                 residual: residual.map(|node| blobs.stored(node).values),
             },
-            epilogue: epilogue.and_then(|next| graph.built_in(next)?.as_epilogue()),
+            epilogue: epilogue.and_then(|next| graph.properties(next).elementwise),
             epilogue_output,
         };
         let outcome =

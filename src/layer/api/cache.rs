@@ -50,14 +50,17 @@ impl Cache {
     }
 }
 
-/// One node's part of the cache of each sequence in a pass.
-pub(crate) struct Caches<'a> {
+/// What a layer remembers of the earlier steps of each sequence, in generation.
+///
+/// It keeps either lists or a state, and adds to them for every step, so that a sequence can be
+/// truncated to any length.
+pub struct Caches<'a> {
     caches: &'a mut [Cache],
     node: usize,
 }
 
 impl<'a> Caches<'a> {
-    pub fn new(caches: &'a mut [Cache], node: usize) -> Self {
+    pub(crate) fn new(caches: &'a mut [Cache], node: usize) -> Self {
         caches.iter_mut().for_each(|cache| lengthen(&mut cache.lists, node + 1));
         Self { caches, node }
     }
@@ -68,7 +71,7 @@ impl<'a> Caches<'a> {
     }
 
     /// Returns how long a sequence can grow, once it has so many steps, before its lists must.
-    pub fn room_for(&self, sequence: usize, steps: usize) -> usize {
+    pub(crate) fn room_for(&self, sequence: usize, steps: usize) -> usize {
         self.caches[sequence].room_for(steps)
     }
 
@@ -77,7 +80,8 @@ impl<'a> Caches<'a> {
         self.caches[sequence].lists[self.node].get(list).map_or(&[], |list| &list.values)
     }
 
-    /// Appends the values of one step to one of a sequence's lists.
+    /// Appends the values of one step to one of a sequence's lists. Each step of a list has equally
+    /// many, and at least one.
     pub fn append(&mut self, sequence: usize, list: usize, step: &[f32]) -> Result<()> {
         let room = self.room_for(sequence, self.list(sequence, list).len() / step.len() + 1);
         let lists = &mut self.caches[sequence].lists[self.node];

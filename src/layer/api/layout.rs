@@ -7,8 +7,8 @@ use crate::threads::Threads;
 
 /// The order of a node's values, and of their gradient. The node's shape is (B, C, …) in both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Layout {
-    /// They are row-major, as everything outside the built-in layers sees them.
+pub enum Layout {
+    /// They are row-major, as a layer sees them unless it declares other [`Layouts`].
     #[default]
     Standard,
     /// They lie as (B, …, C), so that each pixel is a row of a matrix.
@@ -17,10 +17,10 @@ pub(crate) enum Layout {
 
 /// The layouts that a layer can work in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layouts {
+pub enum Layouts {
     /// Its inputs and its output must be standard.
     Standard,
-    /// Either will do, if its inputs and its output share it.
+    /// Either will do, if its inputs and its output share it, as for a function of each value.
     Shared,
     /// It works channels-last, and itself reorders an input or an output that is not.
     PrefersChannelsLast,
@@ -29,7 +29,7 @@ pub(crate) enum Layouts {
 impl Layout {
     /// Returns the extents in the order in which they lie in memory.
     #[inline]
-    pub fn stored(self, shape: &Shape) -> Shape {
+    pub(crate) fn stored(self, shape: &Shape) -> Shape {
         match self {
             Self::Standard => *shape,
             Self::ChannelsLast => channels_moved_last(shape),
@@ -37,7 +37,7 @@ impl Layout {
     }
 
     /// Returns where one of `rank` axes stands among the [`stored`](Self::stored) ones.
-    pub fn stored_axis(self, axis: usize, rank: usize) -> usize {
+    pub(crate) fn stored_axis(self, axis: usize, rank: usize) -> usize {
         match (self, axis) {
             (Self::Standard, _) | (_, 0) => axis,
             (Self::ChannelsLast, 1) => rank - 1,
@@ -47,12 +47,12 @@ impl Layout {
 
     /// Tells whether images of this shape lie channels-last. With one channel or one pixel they do
     /// in either layout.
-    pub fn is_channels_last(self, shape: &Shape) -> bool {
+    pub(crate) fn is_channels_last(self, shape: &Shape) -> bool {
         self == Self::ChannelsLast || shape[1] == 1 || pixels(shape) == 1
     }
 
     /// Copies images that have this layout into the other one.
-    pub fn reorder(self, threads: Threads, shape: &Shape, from: &[f32], to: Sink<'_>) {
+    pub(crate) fn reorder(self, threads: Threads, shape: &Shape, from: &[f32], to: Sink<'_>) {
         let (images, len) = shape.examples();
         let rows = if self == Self::Standard { shape[1] } else { pixels(shape) };
         if len == 0 {

@@ -1,115 +1,155 @@
-//! The list of built-in layers: how a model file describes each, and how it is made again.
+//! How a model file describes a layer.
 //!
-//! **Frozen.** Every later release must open what this wrote, so no name, type or meaning may
-//! change. A new field needs a default, and is left out when it has that value. A layer can only
-//! describe itself through a line of this list, so one that saves also loads.
+//! **The records of the crate's layers are frozen.** Every later release must open what they wrote,
+//! so no name, type or meaning may change. A new field needs a default, and is left out when it has
+//! that value.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
 
-use crate::layer::image::average_pool::AvgPool;
-use crate::layer::image::conv::Convolution;
-use crate::layer::image::max_pool::MaxPool;
-use crate::layer::image::pad::Border;
-use crate::layer::image::window::{Slide, Window};
-use crate::layer::sequence::attention::BiasKind;
-use crate::layer::sequence::recurrent::{Cell, Recurrent};
-use crate::layer::shape::extent::Expression;
-use crate::layer::*;
-use crate::param::Init;
+use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-/// Makes a variant of `Record` from the left of each line, and its way back from the right.
-macro_rules! records {
-    ($($name:ident $({ $($(#[$meta:meta])* $field:ident: $type:ty),* })? => $layer:expr,)*) => {
-        /// A layer as a model file describes it.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields, rename_all = "snake_case")]
-        pub(crate) enum Record {
-            $($name $({ $($(#[$meta])* $field: $type),* })?,)*
-            Custom {
-                kind: String,
-                #[serde(default, skip_serializing_if = "String::is_empty")]
-                settings: String,
-            },
-        }
+use crate::array::Shape;
+use crate::error::{Error, Result};
+use crate::layer::Layer;
 
-        impl Record {
-            /// Makes the layer, with its parameters declared but not allocated, whatever sizes the
-            /// record claims.
-            pub fn into_layer(self, name: &str) -> Result<Box<dyn StoredLayer>> {
-                match self {
-                    $(Self::$name $({ $($field),* })? => Ok(Box::new($layer)),)*
-                    Self::Custom { kind, settings } => super::registry::construct(&kind, &settings)
-                        .map_err(|error| error.within(format_args!("layer `{name}` ({kind})"))),
-                }
-            }
-        }
-    };
+/// The settings of a layer as a serde type, from which a model file makes the layer again.
+///
+/// [`Layer::record`] gives one to [`Record::new`], and
+/// [`register_record`](crate::layer::register_record) lets files be loaded with it.
+pub trait LayerRecord: Serialize + DeserializeOwned {
+    /// The name in model files. Start it with your crate's, as in `"my_crate.gain"`, so that no
+    /// later release of gemmnet takes it.
+    const NAME: &'static str;
+
+    /// Makes the layer. The file then fills its parameters, once their shapes have been checked.
+    /// The settings come from that file, so allocate nothing by their sizes.
+    fn into_layer(self) -> Result<impl Layer + Clone>;
 }
 
-records! {
-    Linear { inputs: usize, outputs: usize, bias: bool, #[serde(default, skip_serializing_if = "is_default")] prefix: String } => Linear::new(inputs, outputs).with_bias(bias).prefixed(&prefix),
-    Matmul { transpose_left: bool, transpose_right: bool } => MatMul::transposing(transpose_left, transpose_right),
-    Embedding { entries: usize, width: usize, #[serde(default, skip_serializing_if = "is_default")] padding_index: Option<usize> } => Embedding::new(entries, width).with_padding(padding_index),
-    Constant { shape: Vec<usize> } => Constant::new(&shape, Init::Constant(0.0)),
-    BatchNorm { channels: usize, epsilon: f32, momentum: f32 } => BatchNorm::new(channels).epsilon(epsilon).momentum(momentum),
-    LayerNorm { features: usize, epsilon: f32, #[serde(default, skip_serializing_if = "is_default")] no_bias: bool } => LayerNorm::new(features).epsilon(epsilon).with_bias(!no_bias),
-    L2Normalize => L2Normalize,
-    Dropout { probability: f32 } => Dropout::new(probability),
-    Relu => Activation::Relu,
-    LeakyRelu { slope: f32 } => Activation::LeakyRelu(slope),
-    Elu { alpha: f32 } => Activation::Elu(alpha),
-    Sigmoid => Activation::Sigmoid,
-    Tanh => Activation::Tanh,
-    Gelu => Activation::Gelu,
-    GeluTanh => Activation::GeluTanh,
-    Silu => Activation::Silu,
-    Softplus => Activation::Softplus,
-    Softmax => Softmax,
-    LogSoftmax => LogSoftmax,
-    Add => Add,
-    Mul => Mul,
-    Scale { factor: f32, #[serde(default, skip_serializing_if = "is_default")] offset: f32 } => Scale::new(factor).offset(offset),
-    Concat { axis: usize } => Concat::new(axis),
-    Mean { axis: usize } => Mean::new(axis),
-    Reshape { example: Extents } => Reshape::new(&example.to_vec()),
-    StopGradient => StopGradient,
-    Conv1d { inputs: usize, outputs: usize, groups: usize, bias: bool, window: Slide } => Convolution::new([inputs, outputs, groups], Window::line(window), None, bias),
-    Conv2d { inputs: usize, outputs: usize, groups: usize, bias: bool, window: [Slide; 2] } => Convolution::new([inputs, outputs, groups], Window::plane(window), None, bias),
-    ConvTranspose2d { inputs: usize, outputs: usize, groups: usize, bias: bool, window: [Slide; 2], output_padding: [usize; 2] } => Convolution::new([inputs, outputs, groups], Window::plane(window), Some(output_padding), bias),
-    MaxPool1d { window: Slide, ceil_mode: bool } => MaxPool { window: Window::line(window), ceil_mode },
-    MaxPool2d { window: [Slide; 2], ceil_mode: bool } => MaxPool { window: Window::plane(window), ceil_mode },
-    AvgPool1d { window: Slide, ceil_mode: bool, counts_padding: bool } => AvgPool { window: Window::line(window), ceil_mode, counts_padding },
-    AvgPool2d { window: [Slide; 2], ceil_mode: bool, counts_padding: bool } => AvgPool { window: Window::plane(window), ceil_mode, counts_padding },
-    AdaptiveAvgPool2d { size: [usize; 2] } => AdaptiveAvgPool2d::new(size),
-    Upsample { factor: [usize; 2], bilinear: bool } => Upsample { factor, bilinear },
-    Pad { amounts: Vec<usize>, border: Border } => Pad { amounts, border },
-    Flatten => Flatten,
-    GroupNorm { groups: usize, channels: usize, epsilon: f32 } => GroupNorm::new(groups, channels).epsilon(epsilon),
-    Dropout2d { probability: f32 } => Dropout2d::new(probability),
-    Prelu { channels: usize } => PRelu::new(channels),
-    Relu6 => Activation::Relu6,
-    Hardswish => Activation::Hardswish,
-    Attention { heads: usize, key_heads: usize, causal: bool, dropout: f32, rotary: Option<f32>, #[serde(default, skip_serializing_if = "is_default")] scale: Option<f32>, #[serde(default, skip_serializing_if = "is_default")] bias: Option<BiasKind> } => Attention { heads, key_heads, causal, dropout, rotary, scale, bias },
-    LearnedPositions { length: usize, width: usize } => Positions::learned(length, width),
-    SinusoidalPositions => Positions::sinusoidal(),
-    RmsNorm { features: usize, epsilon: f32 } => RmsNorm::new(features).epsilon(epsilon),
-    Lstm { inputs: usize, hidden: usize, bidirectional: bool, appends_state: bool } => Recurrent::new(Cell::Lstm, inputs, hidden, bidirectional).appending_state(appends_state),
-    Gru { inputs: usize, hidden: usize, bidirectional: bool, appends_state: bool } => Recurrent::new(Cell::Gru, inputs, hidden, bidirectional).appending_state(appends_state),
-    Permute { axes: Vec<usize> } => Permute::new(&axes),
-    Slice { axis: usize, start: usize, end: Option<usize>, from_end: bool, drops_axis: bool } => Slice { axis, start, end, from_end, drops_axis },
-    DynamicReshape { shape: Vec<Expression> } => DynamicReshape { shape },
-    DynamicSlice { axis: usize, start: Expression, end: Expression } => DynamicSlice { axis, start, end },
-    Expand { shape: Vec<Expression> } => Expand { shape },
-    Sub => Sub,
-    Div => Div,
-    Exp => Exp,
-    Log => Log,
-    Sum { axis: usize } => Sum::new(axis),
-    Max { axis: usize } => Max::new(axis),
-    GaussianNoise { deviation: f32 } => GaussianNoise::new(deviation),
+/// A layer as a model file describes it: the JSON `{name: settings}`, or the name alone.
+#[derive(Clone)]
+pub struct Record {
+    name: String,
+    /// The text keeps the order of the fields and the digits of each `f32`.
+    settings: Box<RawValue>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+impl Record {
+    /// Makes the record of these settings. It fails if JSON cannot hold them.
+    pub fn new<R: LayerRecord>(settings: &R) -> Result<Self> {
+        Self::named(R::NAME, settings)
+    }
+
+    pub(crate) fn named(name: &str, settings: &impl Serialize) -> Result<Self> {
+        let settings = serde_json::value::to_raw_value(settings).map_err(Error::other)?;
+        Ok(Self { name: name.to_owned(), settings })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.settings.get()).map_err(|cause| {
+            let name = &self.name;
+            Error::invalid(format!(
+                "its record `{name}` is damaged, or from a newer gemmnet: {cause}"
+            ))
+        })
+    }
+
+    /// Tells whether a checkpoint with this record belongs to a layer that has the record `own`. A
+    /// layer may have begun to save its settings since the checkpoint was written.
+    pub(crate) fn is_earlier_form_of(&self, own: &Self) -> bool {
+        let both = TextRecord::of(self).zip(TextRecord::of(own));
+        both.is_some_and(|(saved, own)| saved.kind == own.kind && saved.settings.is_empty())
+    }
+
+    fn has_settings(&self) -> bool {
+        self.settings.get() != RawValue::NULL.get()
+    }
+}
+
+/// A tool that edits a file may reorder the fields, and write numbers otherwise.
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        let values = || self.read::<Value>().ok().zip(other.read::<Value>().ok());
+        self.name == other.name
+            && (self.settings.get() == other.settings.get()
+                || values().is_some_and(|(own, other)| own == other))
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if self.has_settings() { write!(f, " {}", self.settings) } else { Ok(()) }
+    }
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.has_settings() {
+            return serializer.serialize_str(&self.name);
+        }
+        let mut map = serializer.serialize_map(Some(1))?;
+        map.serialize_entry(&self.name, &self.settings)?;
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RecordVisitor)
+    }
+}
+
+struct RecordVisitor;
+
+impl<'de> Visitor<'de> for RecordVisitor {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a layer's name, or an object with that name as its one key")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Record, E> {
+        Ok(Record { name: name.to_owned(), settings: RawValue::NULL.to_owned() })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
+        let Some((name, settings)) = map.next_entry()? else {
+            return Err(de::Error::invalid_length(0, &self));
+        };
+        match map.next_key::<de::IgnoredAny>()? {
+            None => Ok(Record { name, settings }),
+            Some(_) => Err(de::Error::invalid_length(2, &self)),
+        }
+    }
+}
+
+/// The record of a layer that has no [`LayerRecord`]: its kind and its `saved_settings`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TextRecord {
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: String,
+}
+
+impl TextRecord {
+    pub const NAME: &'static str = "custom";
+
+    pub fn of(record: &Record) -> Option<Self> {
+        if record.name == Self::NAME { record.read().ok() } else { None }
+    }
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -2,14 +2,14 @@
 //! without their padding, and whether they can arrive a few steps at a time.
 
 use crate::array::Shape;
-use crate::layer::Layer;
 
 /// Which steps of its inputs a layer's output depends on.
 ///
 /// A packed input has the shape (N, 1, …), for the N real steps of all sequences. A layer that is
 /// neither `Alone` nor `Mixed` must find its sequences through [`Operands`](crate::layer::Operands).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stepping {
+#[non_exhaustive]
+pub enum Stepping {
     /// Each step of the output depends on that step of the inputs alone.
     Alone,
     /// A step also depends on those before it, which the layer keeps in its [`Caches`](crate::layer::Caches).
@@ -33,8 +33,8 @@ impl Stepping {
 
     /// Describes a layer that gives the same values a new shape. Each step keeps its own values
     /// only if there are as many steps as before.
-    pub fn of_reshaping(layer: &impl Layer, inputs: &[Shape]) -> Self {
-        let keeps_steps = layer.output_shape(inputs).is_ok_and(|y| y.get(1) == inputs[0].get(1));
+    pub fn of_reshaping(input: &Shape, output: Option<Shape>) -> Self {
+        let keeps_steps = output.is_some_and(|output| output.get(1) == input.get(1));
         if keeps_steps { Self::Alone } else { Self::Mixed }
     }
 

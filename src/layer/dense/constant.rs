@@ -4,7 +4,7 @@ use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::each;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Param, Record, View, WEIGHT, built_in, exactly,
+    Backward, Forward, Layer, Param, Properties, Record, View, WEIGHT, basics, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
@@ -24,7 +24,7 @@ impl Constant {
 }
 
 impl Layer for Constant {
-    built_in!("Constant", params);
+    basics!("Constant", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [] = exactly(inputs)?;
@@ -43,18 +43,22 @@ impl Layer for Constant {
         }
         Ok(())
     }
+
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().view(View::Weight)
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&ConstantRecord { shape: self.params[WEIGHT].shape().to_vec() })
+    }
+
+    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(node.params[WEIGHT].to_owned())
+    }
 }
 
-impl BuiltIn for Constant {
-    fn record(&self) -> Record {
-        Record::Constant { shape: self.params[WEIGHT].shape().to_vec() }
-    }
-
-    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> String {
-        node.params[WEIGHT].to_owned()
-    }
-
-    fn view(&self, _training: bool) -> Option<View> {
-        Some(View::Weight)
-    }
+record! {
+    ConstantRecord("constant") {
+        shape: Vec<usize>,
+    } => Constant::new(&shape, Init::Constant(0.0))
 }

@@ -4,7 +4,8 @@ use crate::array::{Shape, indices};
 use crate::error::{Error, Result};
 use crate::kernels::each;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in,
+    AxisEffect, Backward, Forward, Layer, Operand, Param, Properties, Record, Stepping, WEIGHT,
+    basics, is_default, record,
 };
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
@@ -53,7 +54,7 @@ impl Embedding {
 }
 
 impl Layer for Embedding {
-    built_in!("Embedding", params);
+    basics!("Embedding", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         if self.entries > MAX_ENTRIES {
@@ -101,30 +102,41 @@ impl Layer for Embedding {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Embedding {
-    fn record(&self) -> Record {
-        Record::Embedding { entries: self.entries, width: self.width, padding_index: self.padding }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let Some(indices) = node.inputs.first() else { return node.params[WEIGHT].to_owned() };
-        let indices = onnx.cast(indices, Element::Int64);
-        onnx.op("Gather", &[node.params[WEIGHT], &indices])
-    }
-
-    fn finish_drawing(&mut self) {
-        if let Some(index) = self.padding.filter(|&index| index < self.entries) {
-            self.params[WEIGHT].value_mut().row_mut(index).fill(0.0);
-        }
-    }
-
-    fn index_count(&self) -> Option<usize> {
-        Some(self.entries)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::MakesFeatures).table(self.entries)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&EmbeddingRecord {
+            entries: self.entries,
+            width: self.width,
+            padding_index: self.padding,
+        })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let Some(indices) = node.inputs.first() else { return Ok(node.params[WEIGHT].to_owned()) };
+        let indices = onnx.cast(indices, Element::Int64);
+        Ok(onnx.op("Gather", &[node.params[WEIGHT], &indices]))
+    }
+
+    fn finish_init(&mut self) {
+        if let Some(index) = self.padding.filter(|&index| index < self.entries) {
+            self.params[WEIGHT].value_mut().row_mut(index).fill(0.0);
+        }
+    }
+}
+
+record! {
+    EmbeddingRecord("embedding") {
+        entries: usize,
+        width: usize,
+        #[serde(default, skip_serializing_if = "is_default")]
+        padding_index: Option<usize>,
+    } => Embedding::new(entries, width).with_padding(padding_index)
 }

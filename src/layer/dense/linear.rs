@@ -2,12 +2,11 @@
 
 use crate::array::Shape;
 use crate::blas::Transpose::{NoTrans, Trans};
-use crate::blas::{Factor, Matrix, MatrixMut, Product};
+use crate::blas::{Factor, Matrix, Product};
 use crate::error::Result;
-use crate::kernels::add_rows;
 use crate::layer::{
-    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Param, Record, Sinks, Stepping, WEIGHT,
-    WeightGradient, built_in, rows_of_features,
+    AxisEffect, BIAS, Backward, BackwardReads, Forward, Layer, Param, Properties, Record, Sinks,
+    Stepping, WEIGHT, basics, is_default, record, rows_of_features,
 };
 use crate::memory::Sink;
 use crate::onnx::Setting::Int;
@@ -61,17 +60,9 @@ impl Linear {
         bias: Option<&[f32]>,
     ) -> Result<()> {
         let product = Self::output(pass.node.input(0).matrix(), w);
-        let (threads, epilogue) = (pass.threads(), pass.epilogue);
-        let z = MatrixMut::new(pass.output, product.dim());
-        let next = pass.epilogue_output.as_mut().map(|next| MatrixMut::new(next, product.dim()));
-        product.for_tiles(threads, z, next, |tile, mut z, next| {
-            match bias {
-                Some(bias) => tile.write_with_bias(bias, z.reborrow()),
-                None => tile.write(0.0, z.reborrow()),
-            }
-            if let Some(epilogue) = epilogue {
-                epilogue.finish(z, next);
-            }
+        pass.write_tiles(product, |tile, z| match bias {
+            Some(bias) => tile.write_with_bias(bias, z),
+            None => tile.write(0.0, z),
         })
     }
 
@@ -83,20 +74,20 @@ impl Linear {
         weight_sink: impl for<'s> FnOnce(&'s mut Sinks<'_>) -> Option<Sink<'s>>,
     ) -> Result<()> {
         let dz = Matrix::new(pass.output_gradient, pass.output.shape.matrix());
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         if let Some(dw) = weight_sink(&mut pass.sinks) {
             let a = pass.node.input(0).matrix();
-            Self::weight_gradient(dz, a).write(threads, dw.beta(), dw.values)?;
+            parallel.multiply(Self::weight_gradient(dz, a), dw)?;
         }
         if let Some(da) = pass.sinks.input(0) {
-            Self::input_gradient(dz, w).write(threads, da.beta(), da.values)?;
+            parallel.multiply(Self::input_gradient(dz, w), da)?;
         }
         Ok(())
     }
 }
 
 impl Layer for Linear {
-    built_in!("Linear", params);
+    basics!("Linear", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let a = rows_of_features(inputs, Some(self.inputs))?;
@@ -109,9 +100,9 @@ impl Layer for Linear {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         if let Some(db) = pass.sinks.param(BIAS) {
-            add_rows(threads, db.into_sum(), pass.output_gradient);
+            parallel.add_rows(db.into_sum(), pass.output_gradient);
         }
         Self::backward_with(pass, self.params[WEIGHT].factor(), |sinks| sinks.param(WEIGHT))
     }
@@ -120,11 +111,21 @@ impl Layer for Linear {
         let values = inputs.first().map_or(0, Shape::elements);
         (values as u64).saturating_mul(self.outputs as u64)
     }
-}
 
-impl BuiltIn for Linear {
-    fn record(&self) -> Record {
-        Record::Linear {
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesFeatures)
+            .backward_reads(BackwardReads::of_product(&self.params[WEIGHT]))
+            .takes_epilogue()
+            .weight_gradient(Self::weight_gradient)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Alone
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&LinearRecord {
             inputs: self.inputs,
             outputs: self.outputs,
             bias: self.params.len() > BIAS,
@@ -133,40 +134,24 @@ impl BuiltIn for Linear {
                 .strip_suffix("weight")
                 .unwrap_or_default()
                 .to_owned(),
-        }
+        })
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         if node.ranks[0] == 2 {
             let inputs = node.input_and_params(node.params.len());
-            return onnx.op_with("Gemm", &inputs, [("transB", Int(1))]);
+            return Ok(onnx.op_with("Gemm", &inputs, [("transB", Int(1))]));
         }
         let weight = onnx.transposed(node.params[WEIGHT], 2);
         let product = onnx.op("MatMul", &[node.inputs[0], &weight]);
-        match node.params.get(BIAS) {
+        Ok(match node.params.get(BIAS) {
             Some(bias) => onnx.op("Add", &[&product, bias]),
             None => product,
-        }
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::of_product(&self.params[WEIGHT])
-    }
-
-    fn takes_epilogue(&self) -> bool {
-        true
-    }
-
-    fn weight_gradient(&self) -> Option<WeightGradient> {
-        Some(Self::weight_gradient)
+        })
     }
 
     fn prepare_for_serving(&mut self) -> Result<()> {
         self.params[WEIGHT].store_column_major()
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::Alone
     }
 }
 
@@ -205,4 +190,14 @@ impl Linear {
     pub(crate) fn with_bias(self, has_bias: bool) -> Self {
         if has_bias { self } else { self.no_bias() }
     }
+}
+
+record! {
+    LinearRecord("linear") {
+        inputs: usize,
+        outputs: usize,
+        bias: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        prefix: String,
+    } => Linear::new(inputs, outputs).with_bias(bias).prefixed(&prefix)
 }

@@ -2,11 +2,12 @@
 
 use crate::array::Shape;
 use crate::blas::Transpose::{self, NoTrans, Trans};
-use crate::blas::{Factor, Matrix, Product, sum_products};
+use crate::blas::{Factor, Matrix, Product};
 use crate::error::{Error, Result};
 use crate::layer::shape::broadcast::{Spread, common_shape};
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Linear, Operands, Record, Stepping, built_in, exactly,
+    AxisEffect, Backward, Forward, Layer, Linear, Operands, Properties, Record, Stepping,
+    ValueEffect, basics, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -81,7 +82,7 @@ impl Default for MatMul {
 }
 
 impl Layer for MatMul {
-    built_in!("MatMul");
+    basics!("MatMul");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x, y] = exactly(inputs)?;
@@ -110,7 +111,7 @@ impl Layer for MatMul {
         let (x, y, z_shape) = (pass.node.input(0), pass.node.input(1), pass.shape);
         let [x, y, z] = self.stacks([(x.shape, x.values), (y.shape, y.values), (z_shape, &[])]);
         // Z = X·Y
-        sum_products(pass.threads(), 0.0, &mut *pass.output, 1, |item, _| {
+        pass.parallel().multiply_stack(&mut *pass.output, 1, |item, _| {
             Product::new(self.left, self.right, x.read_by(&z, item), y.read_by(&z, item))
         })
     }
@@ -119,7 +120,9 @@ impl Layer for MatMul {
         if let Some(weight) = self.linear_weight(pass.node) {
             return Linear::backward_with(pass, weight, |sinks| sinks.input(1));
         }
-        let (x, y, threads) = (pass.node.input(0), pass.node.input(1), pass.threads());
+        let x = pass.node.input(0);
+        let y = pass.node.input(1);
+        let parallel = pass.parallel();
         let dz = (pass.output.shape, pass.output_gradient);
         let [x, y, dz] = self.stacks([(x.shape, x.values), (y.shape, y.values), dz]);
         // dX = dZ·Yᵀ
@@ -133,7 +136,7 @@ impl Layer for MatMul {
             let Some(sink) = pass.sinks.input(index) else { continue };
             // A broadcast operand's gradient is the sum over the items that shared it.
             let spread = operand.spread_over(&dz);
-            sum_products(threads, sink.beta(), sink.values, spread.readers(), |own, nth| {
+            parallel.multiply_stack(sink, spread.readers(), |own, nth| {
                 let item = spread.reader(own, nth);
                 let gradient = if index == 0 { dx(item) } else { dy(item) };
                 if flag == Trans { gradient.transposed() } else { gradient }
@@ -148,24 +151,29 @@ impl Layer for MatMul {
             (z.elements() as u64).saturating_mul(k as u64)
         })
     }
-}
 
-impl BuiltIn for MatMul {
-    fn record(&self) -> Record {
-        Record::Matmul { transpose_left: self.left == Trans, transpose_right: self.right == Trans }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let [left, right] = [(0, self.left), (1, self.right)].map(|(index, flag)| match flag {
-            Trans => onnx.transposed(node.inputs[index], node.ranks[index]),
-            NoTrans => node.inputs[index].to_owned(),
-        });
-        onnx.op("MatMul", &[&left, &right])
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::MakesFeatures).values(ValueEffect::MultipliesMatrices)
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
         let is_linear = self.left == NoTrans && inputs[0].len() > 2 && inputs[1].len() == 2;
         if is_linear { Stepping::Alone } else { Stepping::Mixed }
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&MatmulRecord {
+            transpose_left: self.left == Trans,
+            transpose_right: self.right == Trans,
+        })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let [left, right] = [(0, self.left), (1, self.right)].map(|(index, flag)| match flag {
+            Trans => onnx.transposed(node.inputs[index], node.ranks[index]),
+            NoTrans => node.inputs[index].to_owned(),
+        });
+        Ok(onnx.op("MatMul", &[&left, &right]))
     }
 }
 
@@ -196,4 +204,11 @@ impl<'a> Stack<'a> {
     fn read_by(&self, result: &Self, item: usize) -> Matrix<'a> {
         self.item(self.spread_over(result).source(item))
     }
+}
+
+record! {
+    MatmulRecord("matmul") {
+        transpose_left: bool,
+        transpose_right: bool,
+    } => MatMul::transposing(transpose_left, transpose_right)
 }

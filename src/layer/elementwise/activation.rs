@@ -7,8 +7,8 @@ use crate::error::{Result, require};
 use crate::kernels::math::{exp, exp_m1, normal_cdf, normal_pdf, sigmoid, softplus, tanh};
 use crate::kernels::{ELEMENT_WORK, each, map_in_place};
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Elementwise, Forward, Layer, Layouts, Record, Stepping,
-    built_in, exactly,
+    Backward, BackwardReads, Elementwise, Forward, Layer, Layouts, Properties, Record, Stepping,
+    ValueEffect, ValueRange, basics, exactly, record,
 };
 use crate::memory::Sink;
 use crate::onnx::Setting::Float;
@@ -119,7 +119,7 @@ impl Activation {
 }
 
 impl Layer for Activation {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         match self {
@@ -148,7 +148,7 @@ impl Layer for Activation {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let x = pass.node.input(0).values;
-        pass.threads().for_rows(x.len(), ELEMENT_WORK, &mut *pass.output, |span, y| {
+        pass.parallel().for_rows(x.len(), ELEMENT_WORK, &mut *pass.output, |span, y| {
             self.evaluate(y, Some(&x[span]));
         });
         Ok(())
@@ -157,40 +157,57 @@ impl Layer for Activation {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let read = if self.gradient_reads_input() { pass.node.input(0) } else { pass.output };
         let dy = pass.output_gradient;
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         if let Some(dx) = pass.sinks.input(0) {
-            threads.for_rows(dy.len(), ELEMENT_WORK, dx, |span, dx| {
+            parallel.for_rows(dy.len(), ELEMENT_WORK, dx, |span, dx| {
                 self.differentiate(dx, &dy[span.clone()], &read.values[span]);
             });
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Activation {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        let values = match self {
+            Self::Sigmoid => ValueEffect::Squashes(ValueRange::Probabilities),
+            Self::Softplus => ValueEffect::Squashes(ValueRange::Positive),
+            _ => ValueEffect::Transforms,
+        };
+        let reads =
+            if self.gradient_reads_input() { BackwardReads::Inputs } else { BackwardReads::Output };
+        Properties::new()
+            .values(values)
+            .backward_reads(reads)
+            .layouts(Layouts::Shared)
+            .elementwise(self)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Alone
+    }
+
+    fn record(&self) -> Result<Record> {
         match *self {
-            Self::Relu => Record::Relu,
-            Self::LeakyRelu(slope) => Record::LeakyRelu { slope },
-            Self::Elu(alpha) => Record::Elu { alpha },
-            Self::Sigmoid => Record::Sigmoid,
-            Self::Tanh => Record::Tanh,
-            Self::Gelu => Record::Gelu,
-            Self::GeluTanh => Record::GeluTanh,
-            Self::Silu => Record::Silu,
-            Self::Softplus => Record::Softplus,
-            Self::Relu6 => Record::Relu6,
-            Self::Hardswish => Record::Hardswish,
+            Self::Relu => Record::new(&ReluRecord),
+            Self::LeakyRelu(slope) => Record::new(&LeakyReluRecord { slope }),
+            Self::Elu(alpha) => Record::new(&EluRecord { alpha }),
+            Self::Sigmoid => Record::new(&SigmoidRecord),
+            Self::Tanh => Record::new(&TanhRecord),
+            Self::Gelu => Record::new(&GeluRecord),
+            Self::GeluTanh => Record::new(&GeluTanhRecord),
+            Self::Silu => Record::new(&SiluRecord),
+            Self::Softplus => Record::new(&SoftplusRecord),
+            Self::Relu6 => Record::new(&Relu6Record),
+            Self::Hardswish => Record::new(&HardswishRecord),
         }
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let x = node.inputs[0];
         let gated = |onnx: &mut Program, logit: &str| {
             let gate = onnx.op("Sigmoid", &[logit]);
             onnx.op("Mul", &[x, &gate])
         };
-        match *self {
+        Ok(match *self {
             Self::Relu => onnx.op("Relu", &[x]),
             Self::LeakyRelu(slope) => onnx.op_with("LeakyRelu", &[x], [("alpha", Float(slope))]),
             Self::Elu(alpha) => onnx.op_with("Elu", &[x], [("alpha", Float(alpha))]),
@@ -219,22 +236,18 @@ impl BuiltIn for Activation {
                 onnx.op("Clip", &[x, &least, &most])
             }
             Self::Hardswish => onnx.op("HardSwish", &[x]),
-        }
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        if self.gradient_reads_input() { BackwardReads::Inputs } else { BackwardReads::Output }
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
-    }
-
-    fn as_epilogue(&self) -> Option<&dyn Elementwise> {
-        Some(self)
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::Alone
+        })
     }
 }
+
+record!(ReluRecord("relu") => Activation::Relu);
+record!(LeakyReluRecord("leaky_relu") { slope: f32 } => Activation::LeakyRelu(slope));
+record!(EluRecord("elu") { alpha: f32 } => Activation::Elu(alpha));
+record!(SigmoidRecord("sigmoid") => Activation::Sigmoid);
+record!(TanhRecord("tanh") => Activation::Tanh);
+record!(GeluRecord("gelu") => Activation::Gelu);
+record!(GeluTanhRecord("gelu_tanh") => Activation::GeluTanh);
+record!(SiluRecord("silu") => Activation::Silu);
+record!(SoftplusRecord("softplus") => Activation::Softplus);
+record!(Relu6Record("relu6") => Activation::Relu6);
+record!(HardswishRecord("hardswish") => Activation::Hardswish);

@@ -5,14 +5,15 @@ use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::each;
 use crate::layer::{
-    Backward, BackwardReads, Blob, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in,
+    Backward, BackwardReads, Blob, Forward, Layer, Layouts, Properties, Record, Stepping,
+    ValueEffect, basics, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
-/// Defines a layer from its formula, its backward pass and what that reads. Its kind is also its ONNX
-/// operator.
+/// Defines a layer from its record, its formula, its `backward` and its properties. Its kind is also
+/// its ONNX operator.
 macro_rules! operation {
-    ($(#[$doc:meta])* $name:ident, $kind:literal, $formula:expr, $backward:expr, $reads:ident) => {
+    ($(#[$doc:meta])* $name:ident, $kind:literal, $record:ident, $formula:expr, $backward:expr, $properties:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         #[non_exhaustive]
@@ -26,7 +27,7 @@ macro_rules! operation {
         }
 
         impl Layer for $name {
-            built_in!($kind);
+            basics!($kind);
 
             fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
                 broadcast_shape(inputs)
@@ -40,31 +41,21 @@ macro_rules! operation {
             fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
                 $backward(pass)
             }
-        }
 
-        impl BuiltIn for $name {
-            fn record(&self) -> Record {
-                Record::$name
-            }
-
-            fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-                onnx.op($kind, &node.inputs)
-            }
-
-            fn backward_reads(&self) -> BackwardReads {
-                BackwardReads::$reads
-            }
-
-            fn layouts(&self) -> Layouts {
-                Layouts::Shared
-            }
-
-            fn is_sum(&self) -> bool {
-                self.record() == Record::Add
+            fn properties(&self) -> Properties<'_> {
+                $properties.layouts(Layouts::Shared)
             }
 
             fn stepping(&self, _inputs: &[Shape]) -> Stepping {
                 Stepping::Alone
+            }
+
+            fn record(&self) -> Result<Record> {
+                Record::new(&$record)
+            }
+
+            fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+                Ok(onnx.op($kind, &node.inputs))
             }
         }
     };
@@ -72,22 +63,34 @@ macro_rules! operation {
 
 operation! {
     /// `a + b`, broadcast as in NumPy: a residual connection, or a learned constant added to each example.
-    Add, "Add", |a, b| a + b, |pass| to_terms(pass, |dy, _| dy), Nothing
+    Add, "Add", AddRecord,
+    |a, b| a + b,
+    |pass| to_terms(pass, |dy, _| dy),
+    Properties::new().sum().backward_reads(BackwardReads::Nothing)
 }
 
 operation! {
     /// `a − b` for each value, broadcast as in NumPy.
-    Sub, "Sub", |a, b| a - b, |pass| to_terms(pass, |dy: f32, _| -dy), Nothing
+    Sub, "Sub", SubRecord,
+    |a, b| a - b,
+    |pass| to_terms(pass, |dy: f32, _| -dy),
+    Properties::new().values(ValueEffect::Adds).backward_reads(BackwardReads::Nothing)
 }
 
 operation! {
     /// `a · b` for each value, broadcast as in NumPy.
-    Mul, "Mul", |a, b| a * b, to_factors, Inputs
+    Mul, "Mul", MulRecord,
+    |a, b| a * b,
+    to_factors,
+    Properties::new().values(ValueEffect::Multiplies).backward_reads(BackwardReads::Inputs)
 }
 
 operation! {
     /// `a / b` for each value, broadcast as in NumPy.
-    Div, "Div", |a, b| a / b, to_dividend_and_divisor, Both
+    Div, "Div", DivRecord,
+    |a, b| a / b,
+    to_dividend_and_divisor,
+    Properties::new().values(ValueEffect::Divides)
 }
 
 /// Gives the first input the output's gradient, and the second a formula of that gradient alone.
@@ -119,3 +122,8 @@ fn to_dividend_and_divisor(pass: &mut Backward<'_>) -> Result<()> {
     }
     Ok(())
 }
+
+record!(AddRecord("add") => Add);
+record!(SubRecord("sub") => Sub);
+record!(MulRecord("mul") => Mul);
+record!(DivRecord("div") => Div);

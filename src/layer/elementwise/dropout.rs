@@ -4,10 +4,9 @@ use crate::array::Shape;
 use crate::error::{Error, Result, require};
 use crate::kernels::{ELEMENT_WORK, each, simd};
 use crate::layer::api::layout::pixels;
-use crate::layer::image::delegate_layer;
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Forward, Layer, Layout, Layouts, Operands, Record, Stepping,
-    View, built_in, exactly,
+    Backward, BackwardReads, Forward, Layer, Layout, Layouts, Operands, Properties, Record,
+    Stepping, ValueEffect, View, basics, delegate_layer, exactly, record,
 };
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
@@ -44,7 +43,7 @@ impl Dropout {
     }
 
     fn mask(&self, node: &Operands<'_>, to: Sink<'_>, from: &[f32]) {
-        if self.view(node.mode.training).is_some() {
+        if !node.mode.training || self.probability == 0.0 {
             return each!(to, [from] => from);
         }
         let dropping = Dropping::new(self.probability);
@@ -58,7 +57,7 @@ impl Dropout {
             Layout::ChannelsLast => (Some(shape[1]), false),
             Layout::Standard => (Some(pixels(shape)), true),
         };
-        node.mode.threads.for_groups(examples, width * ELEMENT_WORK, to, |example, to| {
+        node.parallel().for_groups(examples, width * ELEMENT_WORK, to, |example, to| {
             let key = node.row_key(example);
             let from = &from[examples.rows(example).start * width..];
             let run_len = run_len.unwrap_or(to.values.len());
@@ -99,7 +98,7 @@ impl Dropping {
 }
 
 impl Layer for Dropout {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         if self.drops_channels { "Dropout2d" } else { "Dropout" }
@@ -125,33 +124,36 @@ impl Layer for Dropout {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Dropout {
-    fn record(&self) -> Record {
-        match *self {
-            Self { probability, drops_channels: true } => Record::Dropout2d { probability },
-            Self { probability, .. } => Record::Dropout { probability },
+    fn properties(&self) -> Properties<'_> {
+        let properties = Properties::new()
+            .values(ValueEffect::Keeps)
+            .backward_reads(BackwardReads::Nothing)
+            .layouts(Layouts::Shared);
+        if self.probability == 0.0 {
+            properties.view(View::Input)
+        } else {
+            properties.view_in_evaluation()
         }
-    }
-
-    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> String {
-        node.inputs[0].to_owned()
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Nothing
-    }
-
-    fn view(&self, training: bool) -> Option<View> {
-        (!training || self.probability == 0.0).then_some(View::Input)
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        match *self {
+            Self { probability, drops_channels: true } => {
+                Record::new(&Dropout2dRecord { probability })
+            }
+            Self { probability, .. } => Record::new(&DropoutRecord { probability }),
+        }
+    }
+
+    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(node.inputs[0].to_owned())
+    }
 }
+
+record!(DropoutRecord("dropout") { probability: f32 } => Dropout::new(probability));
+record!(Dropout2dRecord("dropout2d") { probability: f32 } => Dropout2d::new(probability));

@@ -5,13 +5,15 @@ use crate::error::Result;
 use crate::kernels::math::exp;
 use crate::kernels::{SOFTMAX_WORK, each};
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+    Backward, Forward, Layer, Layouts, Properties, Record, Stepping, ValueEffect, ValueRange,
+    basics, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
-/// Defines a layer from its function of `x`, and from its gradient given `dy`, `x` and `y`.
+/// Defines a layer from its record, its function of `x`, its gradient given `dy`, `x` and `y`, and
+/// its effect on values.
 macro_rules! function {
-    ($(#[$doc:meta])* $name:ident, $kind:literal, $function:expr, $gradient:expr) => {
+    ($(#[$doc:meta])* $name:ident, $kind:literal, $record:ident, $function:expr, $gradient:expr, $values:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         #[non_exhaustive]
@@ -25,7 +27,7 @@ macro_rules! function {
         }
 
         impl Layer for $name {
-            built_in!($kind);
+            basics!($kind);
 
             fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
                 exactly(inputs).map(|[x]| x)
@@ -33,7 +35,7 @@ macro_rules! function {
 
             fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
                 let x = pass.node.input(0).values;
-                pass.threads().for_rows(x.len(), SOFTMAX_WORK, &mut *pass.output, |span, y| {
+                pass.parallel().for_rows(x.len(), SOFTMAX_WORK, &mut *pass.output, |span, y| {
                     let x = &x[span];
                     each!(y, [x] => $function(x));
                 });
@@ -47,23 +49,21 @@ macro_rules! function {
                 }
                 Ok(())
             }
-        }
 
-        impl BuiltIn for $name {
-            fn record(&self) -> Record {
-                Record::$name
-            }
-
-            fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-                onnx.op($kind, &node.inputs)
-            }
-
-            fn layouts(&self) -> Layouts {
-                Layouts::Shared
+            fn properties(&self) -> Properties<'_> {
+                Properties::new().values($values).layouts(Layouts::Shared)
             }
 
             fn stepping(&self, _inputs: &[Shape]) -> Stepping {
                 Stepping::Alone
+            }
+
+            fn record(&self) -> Result<Record> {
+                Record::new(&$record)
+            }
+
+            fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+                Ok(onnx.op($kind, &node.inputs))
             }
         }
     };
@@ -71,10 +71,19 @@ macro_rules! function {
 
 function! {
     /// `eˣ` for each value.
-    Exp, "Exp", exp, |dy: f32, _, y: f32| dy * y
+    Exp, "Exp", ExpRecord,
+    exp,
+    |dy: f32, _, y: f32| dy * y,
+    ValueEffect::Squashes(ValueRange::Positive)
 }
 
 function! {
     /// `ln x` for each value. As in PyTorch, 0 gives −∞ and a negative value gives NaN.
-    Log, "Log", f32::ln, |dy: f32, x: f32, _| dy / x
+    Log, "Log", LogRecord,
+    f32::ln,
+    |dy: f32, x: f32, _| dy / x,
+    ValueEffect::Transforms
 }
+
+record!(ExpRecord("exp") => Exp);
+record!(LogRecord("log") => Log);

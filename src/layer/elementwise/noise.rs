@@ -6,7 +6,9 @@ use rand::Rng;
 use crate::array::Shape;
 use crate::error::{Error, Result, require};
 use crate::kernels::{ELEMENT_WORK, each};
-use crate::layer::{Backward, BuiltIn, Forward, Layer, Operands, Record, Stepping, View, built_in};
+use crate::layer::{
+    Backward, Forward, Layer, Operands, Properties, Record, Stepping, basics, record,
+};
 use crate::onnx::{OnnxOperands, Program};
 
 /// Drawing one value takes about as long as this many multiplications.
@@ -35,7 +37,7 @@ impl GaussianNoise {
         }
         let width = node.input(0).shape.examples().1;
         let examples = node.examples(0);
-        node.mode.threads.for_groups(examples, width * DRAW_WORK, sums.into(), |example, sums| {
+        node.parallel().for_groups(examples, width * DRAW_WORK, sums.into(), |example, sums| {
             let mut generator = node.row_key(example).generator();
             for (at, sum) in (examples.rows(example).start * width..).zip(sums.values) {
                 let noise = self.deviation * generator.sample::<f32, _>(StandardNormal);
@@ -46,7 +48,7 @@ impl GaussianNoise {
 }
 
 impl Layer for GaussianNoise {
-    built_in!("GaussianNoise");
+    basics!("GaussianNoise");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         require::non_negative("the deviation of the noise", self.deviation)?;
@@ -74,22 +76,22 @@ impl Layer for GaussianNoise {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for GaussianNoise {
-    fn record(&self) -> Record {
-        Record::GaussianNoise { deviation: self.deviation }
-    }
-
-    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> String {
-        node.inputs[0].to_owned()
-    }
-
-    fn view(&self, training: bool) -> Option<View> {
-        (!training).then_some(View::Input)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().view_in_evaluation()
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&GaussianNoiseRecord { deviation: self.deviation })
+    }
+
+    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(node.inputs[0].to_owned())
+    }
 }
+
+record!(GaussianNoiseRecord("gaussian_noise") { deviation: f32 } => GaussianNoise::new(deviation));

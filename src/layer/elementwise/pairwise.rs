@@ -2,12 +2,11 @@
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::kernels::{ELEMENT_WORK, each, sum_by, sum_columns};
+use crate::kernels::{ELEMENT_WORK, each, sum_by};
 use crate::layer::shape::broadcast::RunValues::{Each, Repeated};
 use crate::layer::shape::broadcast::{Piece, Runs, common_shape};
-use crate::layer::{Blob, Forward, Operands, Sinks, exactly};
+use crate::layer::{Blob, Forward, Operands, Parallel, Sinks, exactly};
 use crate::memory::Sink;
-use crate::threads::Threads;
 
 pub(super) fn broadcast_shape(inputs: &[Shape]) -> Result<Shape> {
     let [a, b] = exactly(inputs)?;
@@ -24,19 +23,19 @@ pub(super) fn combine_inputs(pass: &mut Forward<'_>, formula: impl Formula) {
     let (layout, a, b) = (pass.node.output_layout(), pass.node.input(0), pass.node.input(1));
     let [shape, a_shape, b_shape] = &[pass.shape, a.shape, b.shape].map(|own| layout.stored(own));
     let operands = [Blob { shape: a_shape, ..a }, Blob { shape: b_shape, ..b }];
-    combine(pass.threads(), (&mut *pass.output).into(), shape, operands, formula);
+    combine(pass.parallel(), (&mut *pass.output).into(), shape, operands, formula);
 }
 
 /// Writes `formula(a, b)` for each value of a result of this shape.
 fn combine(
-    threads: Threads,
+    parallel: Parallel<'_>,
     to: Sink<'_>,
     shape: &Shape,
     [a, b]: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
     let runs = Runs::new(shape, [a.shape, b.shape]);
-    threads.for_rows(to.values.len(), ELEMENT_WORK, to, |span, to| {
+    parallel.for_rows(to.values.len(), ELEMENT_WORK, to, |span, to| {
         for Piece { run, start, in_span } in runs.pieces(span) {
             let to = Sink { values: &mut to.values[in_span], accumulate: to.accumulate };
             match (runs.read(0, a.values, run, start), runs.read(1, b.values, run, start)) {
@@ -58,23 +57,23 @@ pub(super) fn distribute(
     operands: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
-    let (threads, layout) = (node.mode.threads, node.output_layout());
+    let (parallel, layout) = (node.parallel(), node.output_layout());
     let [dy, other] = operands;
     let [shape, own_shape, other_shape] =
         &[dy, node.input(own), other].map(|blob| layout.stored(blob.shape));
     let operands = [Blob { shape, ..dy }, Blob { shape: other_shape, ..other }];
     match sinks.input(own) {
         Some(dx) if dx.values.len() == dy.values.len() => {
-            combine(threads, dx, shape, operands, formula)
+            combine(parallel, dx, shape, operands, formula)
         }
-        Some(dx) => collect(threads, dx.into_sum(), own_shape, operands, formula),
+        Some(dx) => collect(parallel, dx.into_sum(), own_shape, operands, formula),
         None => {}
     }
 }
 
 /// Adds `formula(dy, other)` to each value of a broadcast operand's gradient, for all its readers.
 fn collect(
-    threads: Threads,
+    parallel: Parallel<'_>,
     dx: &mut [f32],
     shape: &Shape,
     [dy, other]: [Blob<'_>; 2],
@@ -90,7 +89,7 @@ fn collect(
             (dy, Each(other)) => sum_by([dy, &other[..len]], move |[dy, other]| formula(dy, other)),
             (dy, Repeated(other)) => sum_by([dy], move |[dy]| formula(dy, other)),
         };
-        return threads.for_rows(
+        return parallel.for_rows(
             dx.len(),
             spread.readers() * len * ELEMENT_WORK,
             dx,
@@ -102,7 +101,7 @@ fn collect(
             },
         );
     }
-    sum_columns(threads, spread.readers(), dx, |readers, span, dx| {
+    parallel.sum_columns(spread.readers(), dx, |readers, span, dx| {
         for Piece { run, start, in_span } in runs.pieces(span) {
             for nth in readers.clone() {
                 let dx = Sink::adding_to(&mut dx[in_span.clone()]);

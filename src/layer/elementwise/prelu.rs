@@ -2,15 +2,15 @@
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::kernels::{ELEMENT_WORK, add_rows, each, sum_by};
+use crate::kernels::{ELEMENT_WORK, each, sum_by};
 use crate::layer::api::layout::pixels;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT, built_in, exactly,
+    Backward, Forward, Layer, Parallel, Param, Properties, Record, Stepping, WEIGHT, basics,
+    exactly, record,
 };
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
-use crate::threads::Threads;
 
 /// `x` above 0, else `weight · x`, with a learned slope for each channel of (B, C, …), as `nn.PReLU`.
 #[derive(Clone, Debug)]
@@ -31,10 +31,16 @@ impl PRelu {
     }
 
     /// Writes `values` where `x` is above 0, and else `values` times the slope.
-    fn scale(&self, threads: Threads, to: Sink<'_>, (shape, x): (&Shape, &[f32]), values: &[f32]) {
+    fn scale(
+        &self,
+        parallel: Parallel<'_>,
+        to: Sink<'_>,
+        (shape, x): (&Shape, &[f32]),
+        values: &[f32],
+    ) {
         let ((rows, width), len) = (shape.examples(), self.run_len(shape));
         let slopes = self.params[WEIGHT].values();
-        threads.for_rows(rows, width * ELEMENT_WORK, to, |rows, to| {
+        parallel.for_rows(rows, width * ELEMENT_WORK, to, |rows, to| {
             for (row, to) in rows.zip(to.rows(width)) {
                 let [x, values] = [x, values].map(|all| &all[row * width..]);
                 if len == 1 {
@@ -51,7 +57,7 @@ impl PRelu {
 }
 
 impl Layer for PRelu {
-    built_in!("PReLU", params);
+    basics!("PReLU", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         match exactly(inputs)? {
@@ -62,41 +68,45 @@ impl Layer for PRelu {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let x = pass.node.input(0);
-        self.scale(pass.threads(), (&mut *pass.output).into(), (x.shape, x.values), x.values);
+        self.scale(pass.parallel(), (&mut *pass.output).into(), (x.shape, x.values), x.values);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, x, dy) = (pass.threads(), pass.node.input(0), pass.output_gradient);
+        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0), pass.output_gradient);
         if let Some(dw) = pass.sinks.param(WEIGHT) {
             let len = self.run_len(x.shape);
             let sums = pass.scratch.work[0].resize(dy.len() / len, "the slopes' gradient")?;
-            threads.for_rows(sums.len(), len * ELEMENT_WORK, &mut *sums, |runs, sums| {
+            parallel.for_rows(sums.len(), len * ELEMENT_WORK, &mut *sums, |runs, sums| {
                 for (run, sum) in runs.zip(sums) {
                     let operands = [x.values, dy].map(|all| &all[run * len..][..len]);
                     *sum = sum_by(operands, |[x, dy]| if x > 0.0 { 0.0 } else { x * dy });
                 }
             });
-            add_rows(threads, dw.into_sum(), sums);
+            parallel.add_rows(dw.into_sum(), sums);
         }
         if let Some(dx) = pass.sinks.input(0) {
-            self.scale(threads, dx, (x.shape, x.values), dy);
+            self.scale(parallel, dx, (x.shape, x.values), dy);
         }
         Ok(())
     }
-}
 
-impl BuiltIn for PRelu {
-    fn record(&self) -> Record {
-        Record::Prelu { channels: self.channels }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let slopes = onnx.per_channel(node.params[WEIGHT], node.ranks[0]);
-        onnx.op("PRelu", &[node.inputs[0], &slopes])
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&PreluRecord { channels: self.channels })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let slopes = onnx.per_channel(node.params[WEIGHT], node.ranks[0]);
+        Ok(onnx.op("PRelu", &[node.inputs[0], &slopes]))
+    }
 }
+
+record!(PreluRecord("prelu") { channels: usize } => PRelu::new(channels));

@@ -4,11 +4,11 @@ use crate::array::Shape;
 use crate::error::{Result, require};
 use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+    Backward, BackwardReads, Forward, Layer, Layouts, Parallel, Properties, Record, Stepping,
+    ValueEffect, basics, exactly, is_default, record,
 };
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
-use crate::threads::Threads;
 
 /// `factor · x + offset`, for fixed numbers. For a learned factor, use [`Mul`](crate::layer::Mul) with a
 /// [`Constant`](crate::layer::Constant).
@@ -29,8 +29,8 @@ impl Scale {
         Self { offset, ..self }
     }
 
-    fn write(self, threads: Threads, to: Sink<'_>, from: &[f32]) {
-        threads.for_rows(from.len(), ELEMENT_WORK, to, |span, to| {
+    fn write(self, parallel: Parallel<'_>, to: Sink<'_>, from: &[f32]) {
+        parallel.for_rows(from.len(), ELEMENT_WORK, to, |span, to| {
             let from = &from[span];
             each!(to, [from] => self.factor * from + self.offset);
         });
@@ -38,7 +38,7 @@ impl Scale {
 }
 
 impl Layer for Scale {
-    built_in!("Scale");
+    basics!("Scale");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         require::finite("factor", self.factor)?;
@@ -47,38 +47,47 @@ impl Layer for Scale {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        self.write(pass.threads(), (&mut *pass.output).into(), pass.node.input(0).values);
+        self.write(pass.parallel(), (&mut *pass.output).into(), pass.node.input(0).values);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, dy) = (pass.threads(), pass.output_gradient);
+        let (parallel, dy) = (pass.parallel(), pass.output_gradient);
         if let Some(dx) = pass.sinks.input(0) {
-            Self::new(self.factor).write(threads, dx, dy);
+            Self::new(self.factor).write(parallel, dx, dy);
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Scale {
-    fn record(&self) -> Record {
-        Record::Scale { factor: self.factor, offset: self.offset }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let product = onnx.with_scalar("Mul", node.inputs[0], self.factor);
-        if self.offset == 0.0 { product } else { onnx.with_scalar("Add", &product, self.offset) }
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Nothing
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .values(ValueEffect::Rescales)
+            .backward_reads(BackwardReads::Nothing)
+            .layouts(Layouts::Shared)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&ScaleRecord { factor: self.factor, offset: self.offset })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let product = onnx.with_scalar("Mul", node.inputs[0], self.factor);
+        Ok(if self.offset == 0.0 {
+            product
+        } else {
+            onnx.with_scalar("Add", &product, self.offset)
+        })
+    }
+}
+
+record! {
+    ScaleRecord("scale") {
+        factor: f32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        offset: f32,
+    } => Scale::new(factor).offset(offset)
 }

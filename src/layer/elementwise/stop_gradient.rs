@@ -3,7 +3,8 @@
 use crate::array::Shape;
 use crate::error::Result;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Layouts, Record, Stepping, View, built_in, exactly,
+    Backward, Forward, Layer, Layouts, Properties, Record, Stepping, ValueEffect, View, basics,
+    exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -20,7 +21,7 @@ impl StopGradient {
 }
 
 impl Layer for StopGradient {
-    built_in!("StopGradient");
+    basics!("StopGradient");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         exactly(inputs).map(|[x]| x)
@@ -34,30 +35,26 @@ impl Layer for StopGradient {
     fn backward(&self, _pass: &mut Backward<'_>) -> Result<()> {
         Ok(())
     }
-}
 
-impl BuiltIn for StopGradient {
-    fn record(&self) -> Record {
-        Record::StopGradient
-    }
-
-    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> String {
-        node.inputs[0].to_owned()
-    }
-
-    fn view(&self, _training: bool) -> Option<View> {
-        Some(View::Input)
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
-    }
-
-    fn passes_gradient(&self) -> bool {
-        false
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .values(ValueEffect::Moves)
+            .view(View::Input)
+            .layouts(Layouts::Shared)
+            .stops_gradient()
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Alone
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&StopGradientRecord)
+    }
+
+    fn export(&self, _: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(node.inputs[0].to_owned())
+    }
 }
+
+record!(StopGradientRecord("stop_gradient") => StopGradient);

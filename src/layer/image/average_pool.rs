@@ -1,12 +1,15 @@
 //! The mean of each window.
 
-use super::max_pool::{pool_settings, pooled_shape};
+use super::Images;
+use super::max_pool::{pool_properties, pool_settings, pooled_shape};
 use super::resample::{self, Blend, Resample};
 use super::window::{Size2d, Slide, Window, check_setting};
-use super::{Images, delegate_layer};
 use crate::array::Shape;
 use crate::error::Result;
-use crate::layer::{BuiltIn, Layer, Layouts, Pad, Record, Stepping, built_in, exactly};
+use crate::layer::{
+    AxisEffect, Layer, Layouts, Pad, Properties, Record, Stepping, ValueEffect, basics,
+    delegate_layer, exactly, record,
+};
 use crate::onnx::Setting::Int;
 use crate::onnx::{Element, OnnxOperands, Program};
 
@@ -72,7 +75,7 @@ impl Resample for AvgPool {
 }
 
 impl Layer for AvgPool {
-    built_in!();
+    basics!();
     resample::passes!();
 
     fn kind(&self) -> &'static str {
@@ -82,18 +85,24 @@ impl Layer for AvgPool {
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         pooled_shape(&self.window, self.ceil_mode, inputs)
     }
-}
 
-impl BuiltIn for AvgPool {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        pool_properties(&self.window)
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
+    }
+
+    fn record(&self) -> Result<Record> {
         let Self { window: Window { axes, slides: window }, ceil_mode, counts_padding } = *self;
         match axes {
-            1 => Record::AvgPool1d { window: window[1], ceil_mode, counts_padding },
-            _ => Record::AvgPool2d { window, ceil_mode, counts_padding },
+            1 => Record::new(&AvgPool1dRecord { window: window[1], ceil_mode, counts_padding }),
+            _ => Record::new(&AvgPool2dRecord { window, ceil_mode, counts_padding }),
         }
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let Self { window, ceil_mode, counts_padding } = *self;
         let mut x = node.inputs[0].to_owned();
         let mut settings = match (ceil_mode, counts_padding) {
@@ -102,22 +111,14 @@ impl BuiltIn for AvgPool {
             // The padding counts and the overhang does not, so the padding becomes real zeros.
             (true, true) => {
                 let amounts = window.own_slides().iter().rev().flat_map(|own| [own.before(); 2]);
-                x = Pad::zeros(&amounts.collect::<Vec<_>>()).export(onnx, node);
+                x = Pad::zeros(&amounts.collect::<Vec<_>>()).export(onnx, node)?;
                 window.onnx_settings([|_| 0, |own| own.after_when_rounding_up() - own.after()])
             }
         };
         // This opset's AveragePool has no dilations.
         settings.pop();
         settings.push(("count_include_pad", Int((counts_padding && !ceil_mode).into())));
-        onnx.op_with("AveragePool", &[&x], settings)
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::WITHIN_CHANNELS
+        Ok(onnx.op_with("AveragePool", &[&x], settings))
     }
 }
 
@@ -163,7 +164,7 @@ impl Resample for AdaptiveAvgPool2d {
 }
 
 impl Layer for AdaptiveAvgPool2d {
-    built_in!("AdaptiveAvgPool2d");
+    basics!("AdaptiveAvgPool2d");
     resample::passes!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
@@ -171,29 +172,52 @@ impl Layer for AdaptiveAvgPool2d {
         self.size.iter().try_for_each(|&size| check_setting("size", size, 1))?;
         Images::checked(&x, 2)?.with_sides(self.size).shape(2)
     }
-}
 
-impl BuiltIn for AdaptiveAvgPool2d {
-    fn record(&self) -> Record {
-        Record::AdaptiveAvgPool2d { size: self.size }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let x = node.inputs[0];
-        if self.size == [1, 1] {
-            return onnx.op("GlobalAveragePool", &[x]);
-        }
-        let [down, across] = [0, 1].map(|axis| self.export_weights(onnx, x, axis));
-        let across = onnx.transposed(&across, 2);
-        let narrowed = onnx.op("MatMul", &[x, &across]);
-        onnx.op("MatMul", &[&down, &narrowed])
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesChannels)
+            .values(ValueEffect::Keeps)
+            .layouts(Layouts::PrefersChannelsLast)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::WITHIN_CHANNELS
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&AdaptiveAvgPool2dRecord { size: self.size })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let x = node.inputs[0];
+        if self.size == [1, 1] {
+            return Ok(onnx.op("GlobalAveragePool", &[x]));
+        }
+        let [down, across] = [0, 1].map(|axis| self.export_weights(onnx, x, axis));
+        let across = onnx.transposed(&across, 2);
+        let narrowed = onnx.op("MatMul", &[x, &across]);
+        Ok(onnx.op("MatMul", &[&down, &narrowed]))
+    }
+}
+
+record! {
+    AvgPool1dRecord("avg_pool1d") {
+        window: Slide,
+        ceil_mode: bool,
+        counts_padding: bool,
+    } => AvgPool { window: Window::line(window), ceil_mode, counts_padding }
+}
+
+record! {
+    AvgPool2dRecord("avg_pool2d") {
+        window: [Slide; 2],
+        ceil_mode: bool,
+        counts_padding: bool,
+    } => AvgPool { window: Window::plane(window), ceil_mode, counts_padding }
+}
+
+record! {
+    AdaptiveAvgPool2dRecord("adaptive_avg_pool2d") {
+        size: [usize; 2],
+    } => AdaptiveAvgPool2d::new(size)
 }

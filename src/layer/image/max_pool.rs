@@ -5,9 +5,10 @@ use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::lanes::{LANES, chunk_starts, load};
 use crate::kernels::{ELEMENT_WORK, simd};
-use crate::layer::image::{self, ImageBackward, ImageForward, Images, delegate_layer};
+use crate::layer::image::{self, ImageBackward, ImageForward, Images};
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Record, Stepping, built_in, exactly,
+    AxisEffect, Backward, BackwardReads, Forward, Layer, Layouts, Properties, Record, Stepping,
+    ValueEffect, basics, delegate_layer, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -84,6 +85,13 @@ pub(crate) fn pooled_shape(window: &Window, ceil_mode: bool, inputs: &[Shape]) -
     input
         .with_sides(window.places(input.sides(), ceil_mode).ok_or_else(too_small)?)
         .shape(window.axes)
+}
+
+/// Returns the properties that all layers with a pooling window have.
+pub(super) fn pool_properties(window: &Window) -> Properties<'static> {
+    // Along sequences the axis before the pooled one need not hold channels.
+    let axes = if window.axes == 1 { AxisEffect::Keeps } else { AxisEffect::MakesChannels };
+    Properties::new().axes(axes).values(ValueEffect::Keeps).layouts(Layouts::PrefersChannelsLast)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -208,7 +216,7 @@ fn scatter(channels: usize, [dy, winners]: [&[f32]; 2], dx: &mut [f32]) {
 }
 
 impl Layer for MaxPool {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         if self.window.axes == 1 { "MaxPool1d" } else { "MaxPool2d" }
@@ -229,31 +237,39 @@ impl Layer for MaxPool {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         image::backward(pass, false, &|pass| self.backward_images(pass))
     }
-}
 
-impl BuiltIn for MaxPool {
-    fn record(&self) -> Record {
-        let Self { window: Window { axes, slides: window }, ceil_mode } = *self;
-        match axes {
-            1 => Record::MaxPool1d { window: window[1], ceil_mode },
-            _ => Record::MaxPool2d { window, ceil_mode },
-        }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let after = if self.ceil_mode { Slide::after_when_rounding_up } else { Slide::after };
-        onnx.op_with("MaxPool", &node.inputs, self.window.onnx_settings([Slide::before, after]))
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Nothing
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
+    fn properties(&self) -> Properties<'_> {
+        pool_properties(&self.window).backward_reads(BackwardReads::Nothing)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::WITHIN_CHANNELS
     }
+
+    fn record(&self) -> Result<Record> {
+        let Self { window: Window { axes, slides: window }, ceil_mode } = *self;
+        match axes {
+            1 => Record::new(&MaxPool1dRecord { window: window[1], ceil_mode }),
+            _ => Record::new(&MaxPool2dRecord { window, ceil_mode }),
+        }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let after = if self.ceil_mode { Slide::after_when_rounding_up } else { Slide::after };
+        Ok(onnx.op_with("MaxPool", &node.inputs, self.window.onnx_settings([Slide::before, after])))
+    }
+}
+
+record! {
+    MaxPool1dRecord("max_pool1d") {
+        window: Slide,
+        ceil_mode: bool,
+    } => MaxPool { window: Window::line(window), ceil_mode }
+}
+
+record! {
+    MaxPool2dRecord("max_pool2d") {
+        window: [Slide; 2],
+        ceil_mode: bool,
+    } => MaxPool { window: Window::plane(window), ceil_mode }
 }

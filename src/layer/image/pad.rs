@@ -7,7 +7,9 @@ use super::resample::{self, Blend, Resample};
 use super::window::check_setting;
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
-use crate::layer::{BuiltIn, Layer, Layouts, Record, Stepping, built_in, exactly};
+use crate::layer::{
+    Layer, Layouts, Properties, Record, Stepping, ValueEffect, basics, exactly, record,
+};
 use crate::onnx::Setting::Text;
 use crate::onnx::{OnnxOperands, Program};
 
@@ -65,7 +67,7 @@ impl Resample for Pad {
 }
 
 impl Layer for Pad {
-    built_in!("Pad");
+    basics!("Pad");
     resample::passes!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
@@ -87,14 +89,20 @@ impl Layer for Pad {
         }
         input.with_sides(sides).shape(axes)
     }
-}
 
-impl BuiltIn for Pad {
-    fn record(&self) -> Record {
-        Record::Pad { amounts: self.amounts.clone(), border: self.border }
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().values(ValueEffect::Keeps).layouts(Layouts::PrefersChannelsLast)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::WITHIN_CHANNELS
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&PadRecord { amounts: self.amounts.clone(), border: self.border })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let own_axes =
             |end: usize| (4 - node.ranks[0]..2).map(move |axis| self.ends(axis)[end] as i64);
         let amounts: Vec<_> =
@@ -105,14 +113,8 @@ impl BuiltIn for Pad {
             Border::Replicate => "edge",
         };
         let amounts = onnx.integers(&amounts);
-        onnx.op_with("Pad", &[node.inputs[0], &amounts], [("mode", Text(mode))])
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::WITHIN_CHANNELS
+        Ok(onnx.op_with("Pad", &[node.inputs[0], &amounts], [("mode", Text(mode))]))
     }
 }
+
+record!(PadRecord("pad") { amounts: Vec<usize>, border: Border } => Pad { amounts, border });

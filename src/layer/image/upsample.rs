@@ -5,7 +5,9 @@ use super::resample::{self, Blend, Resample};
 use super::window::{Size2d, check_setting};
 use crate::array::Shape;
 use crate::error::Result;
-use crate::layer::{BuiltIn, Layer, Layouts, Record, Stepping, built_in, exactly};
+use crate::layer::{
+    AxisEffect, Layer, Layouts, Properties, Record, Stepping, ValueEffect, basics, exactly, record,
+};
 use crate::onnx::Setting::Text;
 use crate::onnx::{OnnxOperands, Program};
 
@@ -46,7 +48,7 @@ impl Resample for Upsample {
 }
 
 impl Layer for Upsample {
-    built_in!("Upsample");
+    basics!("Upsample");
     resample::passes!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
@@ -56,25 +58,33 @@ impl Layer for Upsample {
         let sides = [0, 1].map(|axis| input.sides()[axis].saturating_mul(self.factor[axis]));
         input.with_sides(sides).shape(2)
     }
-}
 
-impl BuiltIn for Upsample {
-    fn record(&self) -> Record {
-        Record::Upsample { factor: self.factor, bilinear: self.bilinear }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let scales = onnx.floats(&[4], &[1.0, 1.0, self.factor[0] as f32, self.factor[1] as f32]);
-        // Resize measures from the centres of pixels by default, and its second input is optional.
-        let mode = Text(if self.bilinear { "linear" } else { "nearest" });
-        onnx.op_with("Resize", &[node.inputs[0], "", &scales], [("mode", mode)])
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesChannels)
+            .values(ValueEffect::Keeps)
+            .layouts(Layouts::PrefersChannelsLast)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::WITHIN_CHANNELS
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&UpsampleRecord { factor: self.factor, bilinear: self.bilinear })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let scales = onnx.floats(&[4], &[1.0, 1.0, self.factor[0] as f32, self.factor[1] as f32]);
+        // Resize measures from the centres of pixels by default, and its second input is optional.
+        let mode = Text(if self.bilinear { "linear" } else { "nearest" });
+        Ok(onnx.op_with("Resize", &[node.inputs[0], "", &scales], [("mode", mode)]))
+    }
+}
+
+record! {
+    UpsampleRecord("upsample") {
+        factor: [usize; 2],
+        bilinear: bool,
+    } => Upsample { factor, bilinear }
 }

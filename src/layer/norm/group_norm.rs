@@ -2,10 +2,10 @@
 
 use crate::array::Shape;
 use crate::error::{Error, Result, require};
-use crate::kernels::{ELEMENT_WORK, add_rows, dot, each, sum, sum_by};
+use crate::kernels::{ELEMENT_WORK, dot, each, sum, sum_by};
 use crate::layer::api::layout::pixels;
 use crate::layer::{
-    BIAS, Backward, BuiltIn, Forward, Layer, Param, Record, WEIGHT, built_in, exactly,
+    BIAS, Backward, Forward, Layer, Param, Properties, Record, WEIGHT, basics, exactly, record,
 };
 use crate::onnx::Setting::Float;
 use crate::onnx::{OnnxOperands, Program};
@@ -48,7 +48,7 @@ impl GroupNorm {
 }
 
 impl Layer for GroupNorm {
-    built_in!("GroupNorm", params);
+    basics!("GroupNorm", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let (Self { groups, channels, .. }, [x]) = (self, exactly(inputs)?);
@@ -67,12 +67,12 @@ impl Layer for GroupNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (threads, x) = (pass.threads(), pass.node.input(0));
+        let (parallel, x) = (pass.parallel(), pass.node.input(0));
         let (groups, pixels) = (x.shape[0] * self.groups, pixels(x.shape));
         let len = x.values.len() / groups;
         // Each group keeps its mean and its 1 / √(variance + ε).
         let outputs = (&mut *pass.output, pass.saved.resize(2 * groups, "the statistics")?);
-        threads.for_rows(groups, 3 * len * ELEMENT_WORK, outputs, |groups, (y, saved)| {
+        parallel.for_rows(groups, 3 * len * ELEMENT_WORK, outputs, |groups, (y, saved)| {
             for ((group, y), saved) in
                 groups.zip(y.chunks_exact_mut(len)).zip(saved.as_chunks_mut().0)
             {
@@ -93,7 +93,7 @@ impl Layer for GroupNorm {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, x, dy) = (pass.threads(), pass.node.input(0), pass.output_gradient);
+        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0), pass.output_gradient);
         let (groups, pixels) = (x.shape[0] * self.groups, pixels(x.shape));
         let (len, per_group) = (dy.len() / groups, self.channels / self.groups);
         let statistics = pass.saved.values().as_chunks::<2>().0;
@@ -102,7 +102,7 @@ impl Layer for GroupNorm {
         let count = groups * per_group;
         let sums =
             [dw.resize(count, "the weight's gradient")?, db.resize(count, "the bias's gradient")?];
-        threads.for_rows(
+        parallel.for_rows(
             groups,
             3 * len * ELEMENT_WORK,
             (sums, pass.sinks.input(0)),
@@ -129,21 +129,23 @@ impl Layer for GroupNorm {
         );
         for (index, sums) in [(WEIGHT, dw), (BIAS, db)] {
             if let Some(gradient) = pass.sinks.param(index) {
-                add_rows(threads, gradient.into_sum(), sums.values());
+                parallel.add_rows(gradient.into_sum(), sums.values());
             }
         }
         Ok(())
     }
-}
 
-impl BuiltIn for GroupNorm {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+    }
+
+    fn record(&self) -> Result<Record> {
         let Self { groups, channels, epsilon, .. } = *self;
-        Record::GroupNorm { groups, channels, epsilon }
+        Record::new(&GroupNormRecord { groups, channels, epsilon })
     }
 
     // This opset has no GroupNormalization, so each group becomes one channel of an instance.
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let (x, grouped) = (node.inputs[0], onnx.integers(&[0, self.groups as i64, -1]));
         let (groups, shape) = (onnx.op("Reshape", &[x, &grouped]), onnx.op("Shape", &[x]));
         let [ones, zeros] =
@@ -154,6 +156,14 @@ impl BuiltIn for GroupNorm {
         let [weight, bias] =
             [WEIGHT, BIAS].map(|param| onnx.per_channel(node.params[param], node.ranks[0]));
         let scaled = onnx.op("Mul", &[&normal, &weight]);
-        onnx.op("Add", &[&scaled, &bias])
+        Ok(onnx.op("Add", &[&scaled, &bias]))
     }
+}
+
+record! {
+    GroupNormRecord("group_norm") {
+        groups: usize,
+        channels: usize,
+        epsilon: f32,
+    } => GroupNorm::new(groups, channels).epsilon(epsilon)
 }

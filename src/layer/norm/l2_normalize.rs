@@ -4,7 +4,7 @@ use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::{ELEMENT_WORK, dot, each, sum_of_squares};
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, rows_of_features,
+    Backward, Forward, Layer, Properties, Record, Stepping, basics, record, rows_of_features,
 };
 use crate::onnx::Setting::Ints;
 use crate::onnx::{OnnxOperands, Program};
@@ -28,7 +28,7 @@ fn norm(row: &[f32]) -> f32 {
 }
 
 impl Layer for L2Normalize {
-    built_in!("L2Normalize");
+    basics!("L2Normalize");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         rows_of_features(inputs, None)
@@ -51,20 +51,24 @@ impl Layer for L2Normalize {
         });
         Ok(())
     }
-}
 
-impl BuiltIn for L2Normalize {
-    fn record(&self) -> Record {
-        Record::L2Normalize
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let norm = onnx.op_with("ReduceL2", &node.inputs, [("axes", Ints(vec![node.last_axis()]))]);
-        let norm = onnx.with_scalar("Max", &norm, Self::MIN_NORM);
-        onnx.op("Div", &[node.inputs[0], &norm])
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
         Stepping::along_last_axis(inputs)
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&L2NormalizeRecord)
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let norm = onnx.op_with("ReduceL2", &node.inputs, [("axes", Ints(vec![node.last_axis()]))]);
+        let norm = onnx.with_scalar("Max", &norm, Self::MIN_NORM);
+        Ok(onnx.op("Div", &[node.inputs[0], &norm]))
+    }
 }
+
+record!(L2NormalizeRecord("l2_normalize") => L2Normalize);

@@ -2,11 +2,10 @@
 
 use crate::array::Shape;
 use crate::error::{Result, require};
-use crate::kernels::{ELEMENT_WORK, add_rows, simd, sum_columns, sum_inline};
-use crate::layer::image::delegate_layer;
+use crate::kernels::{ELEMENT_WORK, simd, sum_inline};
 use crate::layer::{
-    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Param, Record, Stepping, WEIGHT,
-    built_in, rows_of_features,
+    BIAS, Backward, BackwardReads, Forward, Layer, Param, Properties, Record, Stepping, WEIGHT,
+    basics, delegate_layer, is_default, record, rows_of_features,
 };
 use crate::memory::Sink;
 use crate::onnx::Setting::{Float, Ints};
@@ -94,7 +93,7 @@ impl LayerNorm {
 }
 
 impl Layer for LayerNorm {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         if self.subtracts_mean { "LayerNorm" } else { "RMSNorm" }
@@ -114,13 +113,13 @@ impl Layer for LayerNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (threads, x, (rows, width)) =
-            (pass.threads(), pass.node.input(0).values, pass.shape.matrix());
+        let (parallel, x, (rows, width)) =
+            (pass.parallel(), pass.node.input(0).values, pass.shape.matrix());
         let (weight, bias) =
             (self.params[WEIGHT].values(), self.params.get(BIAS).map(Param::values));
         let (statistics, _) = pass.saved.resize(2 * rows, "the statistics")?.as_chunks_mut();
         let outputs = (&mut *pass.output, statistics);
-        threads.for_rows(rows, width * 3 * ELEMENT_WORK, outputs, |rows, (y, statistics)| {
+        parallel.for_rows(rows, width * 3 * ELEMENT_WORK, outputs, |rows, (y, statistics)| {
             let rows = y.chunks_exact_mut(width).zip(x[rows.start * width..].chunks_exact(width));
             simd!(for ((y, x), statistics) in rows.zip(statistics) {
                 let [mean, scale] = self.statistics(x);
@@ -138,11 +137,11 @@ impl Layer for LayerNorm {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, x, dy) = (pass.threads(), pass.node.input(0).values, pass.output_gradient);
+        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0).values, pass.output_gradient);
         let ((rows, width), weight) = (pass.output.shape.matrix(), self.params[WEIGHT].values());
         let (statistics, _) = pass.saved.values().as_chunks();
         if let Some(dx) = pass.sinks.input(0) {
-            threads.for_rows(rows, width * 4 * ELEMENT_WORK, dx, |rows, dx| {
+            parallel.for_rows(rows, width * 4 * ELEMENT_WORK, dx, |rows, dx| {
                 simd!(for (row, dx) in rows.zip(dx.rows(width)) {
                     let (x, dy) = (&x[row * width..][..width], &dy[row * width..][..width]);
                     self.differentiate(dx, [x, dy, weight], statistics[row]);
@@ -150,7 +149,7 @@ impl Layer for LayerNorm {
             });
         }
         if let Some(dw) = pass.sinks.param(WEIGHT) {
-            sum_columns(threads, rows, dw.into_sum(), |rows, columns, dw| {
+            parallel.sum_columns(rows, dw.into_sum(), |rows, columns, dw| {
                 simd!(for row in rows {
                     let ([mean, scale], start) = (statistics[row], row * width + columns.start);
                     for ((dw, x), dy) in dw.iter_mut().zip(&x[start..]).zip(&dy[start..]) {
@@ -160,22 +159,32 @@ impl Layer for LayerNorm {
             });
         }
         if let Some(db) = pass.sinks.param(BIAS) {
-            add_rows(threads, db.into_sum(), dy);
+            parallel.add_rows(db.into_sum(), dy);
         }
         Ok(())
     }
-}
 
-impl BuiltIn for LayerNorm {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().backward_reads(BackwardReads::Inputs)
+    }
+
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::along_last_axis(inputs)
+    }
+
+    fn record(&self) -> Result<Record> {
         let Self { features, epsilon, .. } = *self;
         match self.subtracts_mean {
-            true => Record::LayerNorm { features, epsilon, no_bias: self.params.len() == BIAS },
-            false => Record::RmsNorm { features, epsilon },
+            true => Record::new(&LayerNormRecord {
+                features,
+                epsilon,
+                no_bias: self.params.len() == BIAS,
+            }),
+            false => Record::new(&RmsNormRecord { features, epsilon }),
         }
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let x = node.inputs[0];
         let mean_of = |onnx: &mut Program, x: &str| {
             onnx.op_with("ReduceMean", &[x], [("axes", Ints(vec![node.last_axis()]))])
@@ -186,20 +195,28 @@ impl BuiltIn for LayerNorm {
             let mean = onnx.with_scalar("Add", &mean, self.epsilon);
             let root = onnx.op("Sqrt", &[&mean]);
             let unit = onnx.op("Div", &[x, &root]);
-            return onnx.op("Mul", &[&unit, node.params[WEIGHT]]);
+            return Ok(onnx.op("Mul", &[&unit, node.params[WEIGHT]]));
         }
         // ONNX Runtime takes the variance as E[x²] − E[x]², which a large mean would ruin.
         let mean = mean_of(onnx, x);
         let centred = onnx.op("Sub", &[x, &mean]);
         let inputs = [&[&*centred], &node.params[..]].concat();
-        onnx.op_with("LayerNormalization", &inputs, [("epsilon", Float(self.epsilon))])
+        Ok(onnx.op_with("LayerNormalization", &inputs, [("epsilon", Float(self.epsilon))]))
     }
+}
 
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Inputs
-    }
+record! {
+    LayerNormRecord("layer_norm") {
+        features: usize,
+        epsilon: f32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        no_bias: bool,
+    } => LayerNorm::new(features).epsilon(epsilon).with_bias(!no_bias)
+}
 
-    fn stepping(&self, inputs: &[Shape]) -> Stepping {
-        Stepping::along_last_axis(inputs)
-    }
+record! {
+    RmsNormRecord("rms_norm") {
+        features: usize,
+        epsilon: f32,
+    } => RmsNorm::new(features).epsilon(epsilon)
 }

@@ -5,7 +5,8 @@ use crate::error::Result;
 use crate::kernels::math::exp;
 use crate::kernels::{ELEMENT_WORK, SOFTMAX_WORK, dot, each, max, shifted_exp, softmax, sum};
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, rows_of_features,
+    AxisEffect, Backward, Forward, Layer, Properties, Record, Stepping, ValueEffect, ValueRange,
+    basics, record, rows_of_features,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -35,7 +36,7 @@ impl LogSoftmax {
 }
 
 impl Layer for Softmax {
-    built_in!("Softmax");
+    basics!("Softmax");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         rows_of_features(inputs, None)
@@ -43,7 +44,7 @@ impl Layer for Softmax {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let (x, (rows, width)) = (pass.node.input(0).values, pass.shape.matrix());
-        pass.threads().for_rows(rows, width * SOFTMAX_WORK, &mut *pass.output, |rows, y| {
+        pass.parallel().for_rows(rows, width * SOFTMAX_WORK, &mut *pass.output, |rows, y| {
             softmax(y, &x[rows.start * width..rows.end * width], width);
         });
         Ok(())
@@ -56,10 +57,28 @@ impl Layer for Softmax {
         });
         Ok(())
     }
+
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesFeatures)
+            .values(ValueEffect::Squashes(ValueRange::Distribution))
+    }
+
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::along_last_axis(inputs)
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&SoftmaxRecord)
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(onnx.op("Softmax", &node.inputs))
+    }
 }
 
 impl Layer for LogSoftmax {
-    built_in!("LogSoftmax");
+    basics!("LogSoftmax");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         rows_of_features(inputs, None)
@@ -81,32 +100,25 @@ impl Layer for LogSoftmax {
         });
         Ok(())
     }
-}
 
-impl BuiltIn for Softmax {
-    fn record(&self) -> Record {
-        Record::Softmax
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        onnx.op("Softmax", &node.inputs)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesFeatures)
+            .values(ValueEffect::Squashes(ValueRange::LogDistribution))
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
         Stepping::along_last_axis(inputs)
     }
-}
 
-impl BuiltIn for LogSoftmax {
-    fn record(&self) -> Record {
-        Record::LogSoftmax
+    fn record(&self) -> Result<Record> {
+        Record::new(&LogSoftmaxRecord)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        onnx.op("LogSoftmax", &node.inputs)
-    }
-
-    fn stepping(&self, inputs: &[Shape]) -> Stepping {
-        Stepping::along_last_axis(inputs)
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(onnx.op("LogSoftmax", &node.inputs))
     }
 }
+
+record!(SoftmaxRecord("softmax") => Softmax);
+record!(LogSoftmaxRecord("log_softmax") => LogSoftmax);

@@ -4,7 +4,10 @@ use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::ELEMENT_WORK;
 use crate::layer::sequence::mask::{self, Reduction};
-use crate::layer::{Backward, BuiltIn, Forward, Layer, Operand, Record, Stepping, built_in};
+use crate::layer::{
+    AxisEffect, Backward, Forward, Layer, Operand, Properties, Record, Stepping, ValueEffect,
+    basics, record,
+};
 use crate::onnx::Setting::{Int, Ints};
 use crate::onnx::{Element, OnnxOperands, Program};
 
@@ -32,7 +35,7 @@ fn kept_steps<'a>(all: &Reduction<'a>, group: usize) -> impl Iterator<Item = (us
 }
 
 impl Layer for Max {
-    built_in!("Max");
+    basics!("Max");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         mask::reduced_shape(inputs, self.axis)
@@ -45,7 +48,7 @@ impl Layer for Max {
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let all = Reduction::of(&pass.node, self.axis)?;
         let work = all.group_len() * ELEMENT_WORK;
-        pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
+        pass.parallel().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
             for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
                 let mut steps = kept_steps(&all, group);
                 match steps.next() {
@@ -64,11 +67,11 @@ impl Layer for Max {
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let all = Reduction::of(&pass.node, self.axis)?;
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         let y = pass.output.values;
         let dy = pass.output_gradient;
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
-        threads.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
+        parallel.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
             let dx = dx.into_sum();
             for (column, at) in (group * all.width..(group + 1) * all.width).enumerate() {
                 let is_largest = |x: &[f32]| x[column] == y[at] || x[column].is_nan();
@@ -79,28 +82,32 @@ impl Layer for Max {
         });
         Ok(())
     }
-}
 
-impl BuiltIn for Max {
-    fn record(&self) -> Record {
-        Record::Max { axis: self.axis }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let (x, axis) = (node.inputs[0], self.axis as i64);
-        let largest = |onnx: &mut Program, x: &str| {
-            onnx.op_with("ReduceMax", &[x], [("axes", Ints(vec![axis])), ("keepdims", Int(0))])
-        };
-        let Some(mask) = node.inputs.get(1) else { return largest(onnx, x) };
-        let mask = onnx.unsqueezed(mask, &Vec::from_iter(axis + 1..=node.last_axis()));
-        let has_steps = largest(onnx, &mask);
-        let [kept, has_steps] = [mask, has_steps].map(|flags| onnx.cast(&flags, Element::Bool));
-        let x = onnx.keep_where(&kept, x, f32::MIN);
-        let y = largest(onnx, &x);
-        onnx.keep_where(&has_steps, &y, 0.0)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::Drops { axis: self.axis }).values(ValueEffect::Keeps)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::reducing(self.axis)
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&MaxRecord { axis: self.axis })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let (x, axis) = (node.inputs[0], self.axis as i64);
+        let largest = |onnx: &mut Program, x: &str| {
+            onnx.op_with("ReduceMax", &[x], [("axes", Ints(vec![axis])), ("keepdims", Int(0))])
+        };
+        let Some(mask) = node.inputs.get(1) else { return Ok(largest(onnx, x)) };
+        let mask = onnx.unsqueezed(mask, &Vec::from_iter(axis + 1..=node.last_axis()));
+        let has_steps = largest(onnx, &mask);
+        let [kept, has_steps] = [mask, has_steps].map(|flags| onnx.cast(&flags, Element::Bool));
+        let x = onnx.keep_where(&kept, x, f32::MIN);
+        let y = largest(onnx, &x);
+        Ok(onnx.keep_where(&has_steps, &y, 0.0))
+    }
 }
+
+record!(MaxRecord("max") { axis: usize } => Max::new(axis));

@@ -3,9 +3,11 @@
 use crate::array::Shape;
 use crate::error::Result;
 use crate::kernels::{ELEMENT_WORK, add_rows, each, map_in_place, sum, sum_columns};
-use crate::layer::image::delegate_layer;
 use crate::layer::sequence::mask::{self, Reduction};
-use crate::layer::{Backward, BuiltIn, Forward, Layer, Operand, Record, Stepping, built_in};
+use crate::layer::{
+    AxisEffect, Backward, Forward, Layer, Operand, Properties, Record, Stepping, ValueEffect,
+    basics, delegate_layer, record,
+};
 use crate::memory::Sink;
 use crate::onnx::Setting::{Int, Ints};
 use crate::onnx::{OnnxOperands, Program};
@@ -72,7 +74,7 @@ fn add_up(y: &mut [f32], x: &[f32], mask: Option<&[f32]>) {
 }
 
 impl Layer for Mean {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         if self.divides { "Mean" } else { "Sum" }
@@ -89,7 +91,7 @@ impl Layer for Mean {
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let all = Reduction::of(&pass.node, self.axis)?;
         let work = all.group_len() * ELEMENT_WORK;
-        pass.threads().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
+        pass.parallel().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
             for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
                 add_up(y, all.values(group), all.mask(group));
                 if self.divides {
@@ -102,11 +104,11 @@ impl Layer for Mean {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         let dy = pass.output_gradient;
         let all = Reduction::of(&pass.node, self.axis)?;
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
-        threads.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
+        parallel.for_groups(all.borders, all.width * ELEMENT_WORK, dx, |group, dx| {
             let mask = all.mask(group);
             let dy = &dy[group * all.width..][..all.width];
             let share = self.divisor(&all, group).recip();
@@ -120,41 +122,51 @@ impl Layer for Mean {
         });
         Ok(())
     }
-}
 
-impl BuiltIn for Mean {
-    fn record(&self) -> Record {
-        let axis = self.axis;
-        if self.divides { Record::Mean { axis } } else { Record::Sum { axis } }
+    fn properties(&self) -> Properties<'_> {
+        let values = if self.divides { ValueEffect::Keeps } else { ValueEffect::Rescales };
+        Properties::new().axes(AxisEffect::Drops { axis: self.axis }).values(values)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::reducing(self.axis)
+    }
+
+    fn record(&self) -> Result<Record> {
+        let axis = self.axis;
+        if self.divides {
+            Record::new(&MeanRecord { axis })
+        } else {
+            Record::new(&SumRecord { axis })
+        }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let (x, axis) = (node.inputs[0], self.axis as i64);
         let add_up = |onnx: &mut Program, x: &str| {
             onnx.along("ReduceSum", x, &[axis], [("keepdims", Int(0))])
         };
         let Some(mask) = node.inputs.get(1) else {
-            return match self.divides {
+            return Ok(match self.divides {
                 true => onnx.op_with(
                     "ReduceMean",
                     &[x],
                     [("axes", Ints(vec![axis])), ("keepdims", Int(0))],
                 ),
                 false => add_up(onnx, x),
-            };
+            });
         };
         let mask = onnx.unsqueezed(mask, &Vec::from_iter(axis + 1..=node.last_axis()));
         let kept = onnx.op("Mul", &[x, &mask]);
         let total = add_up(onnx, &kept);
         if !self.divides {
-            return total;
+            return Ok(total);
         }
         let count = add_up(onnx, &mask);
         let count = onnx.with_scalar("Max", &count, 1.0);
-        onnx.op("Div", &[&total, &count])
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::reducing(self.axis)
+        Ok(onnx.op("Div", &[&total, &count]))
     }
 }
+
+record!(MeanRecord("mean") { axis: usize } => Mean::new(axis));
+record!(SumRecord("sum") { axis: usize } => Sum::new(axis));

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::kernels::{ELEMENT_WORK, add_rows, each};
+use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::sequence::mask;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Operand, Param, Record, Stepping, WEIGHT, built_in,
+    Backward, Forward, Layer, Operand, Param, Properties, Record, Stepping, WEIGHT, basics, record,
 };
 use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::Int;
@@ -144,7 +144,7 @@ pub(super) fn export_angles(
 }
 
 impl Layer for Positions {
-    built_in!("Positions", params);
+    basics!("Positions", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let x = *mask::masked_input(inputs)?;
@@ -172,7 +172,7 @@ impl Layer for Positions {
         let Some(caches) = &mut pass.caches else {
             let table = self.table(0..node.padded_shape(0)[1], width, scratch)?;
             let y = Sink::from(&mut *pass.output);
-            node.mode.threads.for_groups(borders, width * ELEMENT_WORK, y, |sequence, y| {
+            node.parallel().for_groups(borders, width * ELEMENT_WORK, y, |sequence, y| {
                 add_positions(y.values, x.of(sequence), table, mask_of(sequence), 0);
             });
             return Ok(());
@@ -193,7 +193,7 @@ impl Layer for Positions {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let threads = pass.threads();
+        let parallel = pass.parallel();
         let dy = pass.output_gradient;
         let borders = pass.node.borders(0);
         let width = pass.output.shape[2];
@@ -205,7 +205,7 @@ impl Layer for Positions {
             let dw = dw.into_sum();
             match (mask, borders) {
                 (None, Borders::Even { rows, .. }) => {
-                    add_rows(threads, &mut dw[..rows * width], dy)
+                    parallel.add_rows(&mut dw[..rows * width], dy)
                 }
                 (None, Borders::Listed(_)) => {
                     for rows in borders.iter() {
@@ -226,17 +226,25 @@ impl Layer for Positions {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Positions {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().max_steps(self.max_steps())
+    }
+
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::Cached
+    }
+
+    fn record(&self) -> Result<Record> {
         match self.params.first().map(Param::shape) {
-            Some(shape) => Record::LearnedPositions { length: shape[0], width: shape[1] },
-            None => Record::SinusoidalPositions,
+            Some(shape) => {
+                Record::new(&LearnedPositionsRecord { length: shape[0], width: shape[1] })
+            }
+            None => Record::new(&SinusoidalPositionsRecord),
         }
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let (x, zero) = (node.inputs[0], onnx.integer(0));
         let count = onnx.extent(x, 1);
         let steps = onnx.range(&zero, &count);
@@ -257,14 +265,21 @@ impl BuiltIn for Positions {
                 }
             }
         };
-        onnx.op("Add", &[x, &positions])
+        Ok(onnx.op("Add", &[x, &positions]))
     }
+}
 
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::Cached
-    }
-
+impl Positions {
     fn max_steps(&self) -> Option<usize> {
         self.params.first().map(|weight| weight.shape()[0])
     }
 }
+
+record! {
+    LearnedPositionsRecord("learned_positions") {
+        length: usize,
+        width: usize,
+    } => Positions::learned(length, width)
+}
+
+record!(SinusoidalPositionsRecord("sinusoidal_positions") => Positions::sinusoidal());

@@ -4,7 +4,8 @@ use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::each;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Layout, Layouts, Record, Stepping, built_in,
+    Backward, Forward, Layer, Layout, Layouts, Properties, Record, Stepping, ValueEffect, basics,
+    record,
 };
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
@@ -59,7 +60,7 @@ impl Concat {
 }
 
 impl Layer for Concat {
-    built_in!("Concat");
+    basics!("Concat");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         self.joined_shape(inputs).ok_or_else(|| {
@@ -102,14 +103,20 @@ impl Layer for Concat {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Concat {
-    fn record(&self) -> Record {
-        Record::Concat { axis: self.axis }
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().values(ValueEffect::Moves).layouts(Layouts::Shared)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
+        Stepping::along(self.axis)
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&ConcatRecord { axis: self.axis })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let rank = node.ranks.iter().copied().max().unwrap_or_default();
         let has_batch = |at: usize| node.ranks[at] == rank && onnx.varies(node.inputs[at]);
         let (batched, repeated): (Vec<_>, Vec<_>) =
@@ -124,14 +131,8 @@ impl BuiltIn for Concat {
             }
             parts[at] = onnx.op("Expand", &[&parts[at], &shape]);
         }
-        onnx.joined(&parts.iter().map(String::as_str).collect::<Vec<_>>(), self.axis as i64)
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
-    }
-
-    fn stepping(&self, _inputs: &[Shape]) -> Stepping {
-        Stepping::along(self.axis)
+        Ok(onnx.joined(&parts.iter().map(String::as_str).collect::<Vec<_>>(), self.axis as i64))
     }
 }
+
+record!(ConcatRecord("concat") { axis: usize } => Concat::new(axis));

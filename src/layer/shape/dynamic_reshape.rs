@@ -4,7 +4,8 @@ use super::extent::{self, Expression};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{
-    Backward, BuiltIn, Extent, Forward, Layer, Operand, Record, Reshape, View, built_in,
+    AxisEffect, Backward, Extent, Forward, Layer, Operand, Properties, Record, Reshape,
+    ValueEffect, View, basics, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -34,7 +35,7 @@ impl Reshape {
 }
 
 impl Layer for DynamicReshape {
-    built_in!("DynamicReshape");
+    basics!("DynamicReshape");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let x = extent::first_input(inputs)?;
@@ -57,19 +58,23 @@ impl Layer for DynamicReshape {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         Reshape::new(&[]).backward(pass)
     }
+
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::Reshapes).values(ValueEffect::Moves).view(View::Input)
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&DynamicReshapeRecord { shape: self.shape.clone() })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let shape = extent::export_shape(&self.shape, onnx, node);
+        Ok(onnx.op("Reshape", &[node.inputs[0], &shape]))
+    }
 }
 
-impl BuiltIn for DynamicReshape {
-    fn record(&self) -> Record {
-        Record::DynamicReshape { shape: self.shape.clone() }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let shape = extent::export_shape(&self.shape, onnx, node);
-        onnx.op("Reshape", &[node.inputs[0], &shape])
-    }
-
-    fn view(&self, _training: bool) -> Option<View> {
-        Some(View::Input)
-    }
+record! {
+    DynamicReshapeRecord("dynamic_reshape") {
+        shape: Vec<Expression>,
+    } => DynamicReshape { shape }
 }

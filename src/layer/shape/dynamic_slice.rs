@@ -4,8 +4,8 @@ use super::extent::{self, Expression};
 use crate::array::Shape;
 use crate::error::Result;
 use crate::layer::{
-    Backward, BuiltIn, BuiltInMut, BuiltInRef, Extent, Forward, Layer, Operand, Operands, Record,
-    Slice,
+    Backward, Extent, Forward, Layer, Operand, Operands, Properties, Record, Slice, ValueEffect,
+    record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -66,24 +66,30 @@ impl Layer for DynamicSlice {
         !self.start.reads_batch() && !self.end.reads_batch()
     }
 
-    fn as_built_in(&self) -> Option<BuiltInRef<'_>> {
-        Some(BuiltInRef(self))
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().values(ValueEffect::Moves)
     }
 
-    fn as_built_in_mut(&mut self) -> Option<BuiltInMut<'_>> {
-        Some(BuiltInMut(self))
-    }
-}
-
-impl BuiltIn for DynamicSlice {
-    fn record(&self) -> Record {
-        Record::DynamicSlice { axis: self.axis, start: self.start.clone(), end: self.end.clone() }
+    fn record(&self) -> Result<Record> {
+        Record::new(&DynamicSliceRecord {
+            axis: self.axis,
+            start: self.start.clone(),
+            end: self.end.clone(),
+        })
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let start = self.start.export(onnx, node);
         let end = self.end.export(onnx, node);
         let axis = onnx.integers(&[self.axis as i64]);
-        onnx.op("Slice", &[node.inputs[0], &start, &end, &axis])
+        Ok(onnx.op("Slice", &[node.inputs[0], &start, &end, &axis]))
     }
+}
+
+record! {
+    DynamicSliceRecord("dynamic_slice") {
+        axis: usize,
+        start: Expression,
+        end: Expression,
+    } => DynamicSlice { axis, start, end }
 }

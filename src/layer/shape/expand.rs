@@ -4,7 +4,9 @@ use super::broadcast::{RunValues, Runs, common_shape};
 use super::extent::{self, Expression};
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::{Backward, BuiltIn, Extent, Forward, Layer, Operand, Record, built_in};
+use crate::layer::{
+    Backward, Extent, Forward, Layer, Operand, Properties, Record, ValueEffect, basics, record,
+};
 use crate::onnx::{OnnxOperands, Program};
 
 /// So many sums are kept on the stack at once.
@@ -36,7 +38,7 @@ impl Expand {
 }
 
 impl Layer for Expand {
-    built_in!("Expand");
+    basics!("Expand");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let x = extent::first_input(inputs)?;
@@ -95,15 +97,19 @@ impl Layer for Expand {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Expand {
-    fn record(&self) -> Record {
-        Record::Expand { shape: self.shape.clone() }
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().values(ValueEffect::Moves)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn record(&self) -> Result<Record> {
+        Record::new(&ExpandRecord { shape: self.shape.clone() })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let shape = extent::export_shape(&self.shape, onnx, node);
-        onnx.op("Expand", &[node.inputs[0], &shape])
+        Ok(onnx.op("Expand", &[node.inputs[0], &shape]))
     }
 }
+
+record!(ExpandRecord("expand") { shape: Vec<Expression> } => Expand { shape });

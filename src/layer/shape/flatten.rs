@@ -3,8 +3,8 @@
 use crate::array::Shape;
 use crate::error::Result;
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Forward, Layer, Record, Reshape, Stepping, View, built_in,
-    exactly,
+    AxisEffect, Backward, BackwardReads, Forward, Layer, Properties, Record, Reshape, Stepping,
+    ValueEffect, View, basics, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -21,7 +21,7 @@ impl Flatten {
 }
 
 impl Layer for Flatten {
-    built_in!("Flatten");
+    basics!("Flatten");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x] = exactly(inputs)?;
@@ -36,29 +36,29 @@ impl Layer for Flatten {
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         Reshape::new(&[]).backward(pass)
     }
-}
 
-impl BuiltIn for Flatten {
-    fn record(&self) -> Record {
-        Record::Flatten
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        match node.ranks[0] {
-            0 => Reshape::new(&[1]).export(onnx, node),
-            _ => onnx.op("Flatten", &node.inputs),
-        }
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Nothing
-    }
-
-    fn view(&self, _training: bool) -> Option<View> {
-        Some(View::Input)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::Reshapes)
+            .values(ValueEffect::Moves)
+            .backward_reads(BackwardReads::Nothing)
+            .view(View::Input)
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
-        Stepping::of_reshaping(self, inputs)
+        Stepping::of_reshaping(&inputs[0], self.output_shape(inputs).ok())
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&FlattenRecord)
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(match node.ranks[0] {
+            0 => Reshape::new(&[1]).export(onnx, node)?,
+            _ => onnx.op("Flatten", &node.inputs),
+        })
     }
 }
+
+record!(FlattenRecord("flatten") => Flatten);

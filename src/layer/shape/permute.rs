@@ -3,10 +3,12 @@
 use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, each};
-use crate::layer::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, exactly};
+use crate::layer::{
+    AxisEffect, Backward, Forward, Layer, Parallel, Properties, Record, Stepping, ValueEffect,
+    basics, exactly, record,
+};
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
-use crate::threads::Threads;
 
 /// Reorders the axes, as `Tensor.permute`. Axis 0 is the batch.
 #[derive(Clone, Debug)]
@@ -24,7 +26,7 @@ impl Permute {
 
 /// Writes an array of this shape, whose axis `i` is axis `source(i)` of `from`.
 fn reorder(
-    threads: Threads,
+    parallel: Parallel<'_>,
     (to, shape): (Sink<'_>, &Shape),
     (from, from_shape): (&[f32], &Shape),
     source: impl Fn(usize) -> usize + Sync,
@@ -32,7 +34,7 @@ fn reorder(
     let stride = |axis: usize| from_shape[source(axis) + 1..].iter().product::<usize>();
     let ((rows, width), last) = (shape.matrix(), shape.len() - 1);
     let along_row = stride(last);
-    threads.for_rows(rows, 2 * width * ELEMENT_WORK, to, |rows, to| {
+    parallel.for_rows(rows, 2 * width * ELEMENT_WORK, to, |rows, to| {
         for (mut row, to) in rows.zip(to.rows(width)) {
             let mut start = 0;
             for axis in (0..last).rev() {
@@ -48,7 +50,7 @@ fn reorder(
 }
 
 impl Layer for Permute {
-    built_in!("Permute");
+    basics!("Permute");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x] = exactly(inputs)?;
@@ -63,34 +65,40 @@ impl Layer for Permute {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (threads, x) = (pass.threads(), pass.node.input(0));
-        reorder(threads, ((&mut *pass.output).into(), pass.shape), (x.values, x.shape), |axis| {
+        let (parallel, x) = (pass.parallel(), pass.node.input(0));
+        reorder(parallel, ((&mut *pass.output).into(), pass.shape), (x.values, x.shape), |axis| {
             self.axes[axis]
         });
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (threads, shape) = (pass.threads(), pass.node.input(0).shape);
+        let (parallel, shape) = (pass.parallel(), pass.node.input(0).shape);
         let place_of = |axis| self.axes.iter().take_while(|&&other| other != axis).count();
         if let Some(dx) = pass.sinks.input(0) {
-            reorder(threads, (dx, shape), (pass.output_gradient, pass.output.shape), place_of);
+            reorder(parallel, (dx, shape), (pass.output_gradient, pass.output.shape), place_of);
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Permute {
-    fn record(&self) -> Record {
-        Record::Permute { axes: self.axes.clone() }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let axes: Vec<_> = self.axes.iter().map(|&axis| axis as i64).collect();
-        onnx.permuted(node.inputs[0], &axes)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::Permutes { order: &self.axes })
+            .values(ValueEffect::Moves)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         if self.axes.starts_with(&[0, 1]) { Stepping::Alone } else { Stepping::Mixed }
     }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&PermuteRecord { axes: self.axes.clone() })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let axes: Vec<_> = self.axes.iter().map(|&axis| axis as i64).collect();
+        Ok(onnx.permuted(node.inputs[0], &axes))
+    }
 }
+
+record!(PermuteRecord("permute") { axes: Vec<usize> } => Permute::new(&axes));

@@ -4,8 +4,8 @@ use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::each;
 use crate::layer::{
-    Backward, BackwardReads, BuiltIn, Extents, Forward, Layer, Record, Stepping, View, built_in,
-    exactly,
+    AxisEffect, Backward, BackwardReads, Extents, Forward, Layer, Properties, Record, Stepping,
+    ValueEffect, View, basics, exactly, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 
@@ -24,7 +24,7 @@ impl Reshape {
 }
 
 impl Layer for Reshape {
-    built_in!("Reshape");
+    basics!("Reshape");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x] = exactly(inputs)?;
@@ -60,30 +60,30 @@ impl Layer for Reshape {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Reshape {
-    fn record(&self) -> Record {
-        Record::Reshape { example: Extents::new(self.example.iter().copied()) }
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::Reshapes)
+            .values(ValueEffect::Moves)
+            .backward_reads(BackwardReads::Nothing)
+            .view(View::Input)
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn stepping(&self, inputs: &[Shape]) -> Stepping {
+        Stepping::of_reshaping(&inputs[0], self.output_shape(inputs).ok())
+    }
+
+    fn record(&self) -> Result<Record> {
+        Record::new(&ReshapeRecord { example: Extents::new(self.example.iter().copied()) })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         // An extent of 0 copies the input's. A scalar has none, and becomes one row.
         let mut extents = vec![i64::from(node.ranks[0] == 0)];
         extents.extend(self.example.iter().map(|&n| if n == Shape::ANY { -1 } else { n as i64 }));
         let shape = onnx.integers(&extents);
-        onnx.op("Reshape", &[node.inputs[0], &shape])
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Nothing
-    }
-
-    fn view(&self, _training: bool) -> Option<View> {
-        Some(View::Input)
-    }
-
-    fn stepping(&self, inputs: &[Shape]) -> Stepping {
-        Stepping::of_reshaping(self, inputs)
+        Ok(onnx.op("Reshape", &[node.inputs[0], &shape]))
     }
 }
+
+record!(ReshapeRecord("reshape") { example: Extents } => Reshape::new(&example.to_vec()));

@@ -5,7 +5,10 @@ use std::ops::{Bound, Range, RangeBounds};
 use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::each;
-use crate::layer::{Backward, BuiltIn, Forward, Layer, Record, Stepping, built_in, exactly};
+use crate::layer::{
+    AxisEffect, Backward, Forward, Layer, Properties, Record, Stepping, ValueEffect, basics,
+    exactly, record,
+};
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
 
@@ -68,7 +71,7 @@ impl Slice {
 }
 
 impl Layer for Slice {
-    built_in!("Slice");
+    basics!("Slice");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let ([x], Self { axis, start, .. }) = (exactly(inputs)?, *self);
@@ -125,26 +128,40 @@ impl Layer for Slice {
         }
         Ok(())
     }
-}
 
-impl BuiltIn for Slice {
-    fn record(&self) -> Record {
-        let Self { axis, start, end, from_end, drops_axis } = *self;
-        Record::Slice { axis, start, end, from_end, drops_axis }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        let (axis, start) = (self.axis as i64, self.start as i64);
-        let range = match (self.from_end, self.end.map(|end| end as i64)) {
-            (false, end) => start..end.unwrap_or(i64::MAX),
-            (true, end) => end.map_or(0, |end| -end)..if start == 0 { i64::MAX } else { -start },
-        };
-        let part = onnx.sliced(node.inputs[0], axis, range);
-        if self.drops_axis { onnx.along("Squeeze", &part, &[axis], []) } else { part }
+    fn properties(&self) -> Properties<'_> {
+        let axes =
+            if self.drops_axis { AxisEffect::Drops { axis: self.axis } } else { AxisEffect::Keeps };
+        Properties::new().axes(axes).values(ValueEffect::Moves)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         let is_first_step = self.axis == 1 && self.end == Some(1) && !self.from_end;
         if is_first_step { Stepping::First } else { Stepping::along(self.axis) }
     }
+
+    fn record(&self) -> Result<Record> {
+        let Self { axis, start, end, from_end, drops_axis } = *self;
+        Record::new(&SliceRecord { axis, start, end, from_end, drops_axis })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        let (axis, start) = (self.axis as i64, self.start as i64);
+        let range = match (self.from_end, self.end.map(|end| end as i64)) {
+            (false, end) => start..end.unwrap_or(i64::MAX),
+            (true, end) => end.map_or(0, |end| -end)..if start == 0 { i64::MAX } else { -start },
+        };
+        let part = onnx.sliced(node.inputs[0], axis, range);
+        Ok(if self.drops_axis { onnx.along("Squeeze", &part, &[axis], []) } else { part })
+    }
+}
+
+record! {
+    SliceRecord("slice") {
+        axis: usize,
+        start: usize,
+        end: Option<usize>,
+        from_end: bool,
+        drops_axis: bool,
+    } => Slice { axis, start, end, from_end, drops_axis }
 }

@@ -2,7 +2,7 @@
 
 use super::ranks::Ranks;
 use crate::error::{Error, Result};
-use crate::io::{TensorFile, outline};
+use crate::io::{TensorFile, printable};
 use crate::network::Network;
 use crate::optim::Sealed;
 use crate::train::checkpoint::{CallOfFit, Checkpoints, SavedRun, Start, contents};
@@ -66,7 +66,7 @@ fn facts(
     call: &CallOfFit<'_>,
     training: &Problem<'_>,
 ) -> Result<Vec<Fact>> {
-    let (nodes, outputs) = outline(&network.graph);
+    let (nodes, outputs) = printable(&network.graph)?;
     let mut facts = vec![fact("number of nodes", nodes.len())];
     facts.extend(nodes.iter().enumerate().map(|(at, node)| fact(format!("node {at}"), node)));
     facts.push(fact("list of outputs", outputs));

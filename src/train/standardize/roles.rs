@@ -42,10 +42,10 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
         let passes_on_indices = roles[index] == Role::Exact && named.layer.params().is_empty();
         let passes_on_mask = roles[index] == Role::Mask && flow.origins[index].is_direct;
         for (place, (input, operand)) in graph.operands(index).enumerate() {
-            let is_mask = || match named.built_in() {
-                Some(_) => flow.acts_as_mask(&node.inputs, place, effect, are_logits[index]),
-                // Where a user's layer declares nothing, a mask follows the values by convention.
-                None => is_undeclared && place > 0 && flow.origins[input].is_direct,
+            let is_mask = || match named.layer.properties().value_effect {
+                // Where a layer declares nothing, a mask follows the values by convention.
+                ValueEffect::Unknown => is_undeclared && place > 0 && flow.origins[input].is_direct,
+                _ => flow.acts_as_mask(&node.inputs, place, effect, are_logits[index]),
             };
             let role = match operand {
                 Operand::Shape(_) => continue,
@@ -61,7 +61,10 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
                 ValueEffect::Squashes(ValueRange::Distribution | ValueRange::LogDistribution) => {
                     true
                 }
-                ValueEffect::Keeps | ValueEffect::Rescales | ValueEffect::Adds => are_logits[index],
+                ValueEffect::Moves
+                | ValueEffect::Keeps
+                | ValueEffect::Rescales
+                | ValueEffect::Adds => are_logits[index],
                 _ => false,
             };
         }
@@ -69,12 +72,12 @@ pub(super) fn roles_of_nodes(graph: &Graph, logits: impl Iterator<Item = usize>)
     roles
 }
 
-/// A user's layer without parameters is taken to pass its input on.
+/// A layer that declares no effect and has no parameters is taken to pass its input on.
 fn effect_of(named: &NamedLayer) -> ValueEffect {
-    match named.built_in() {
-        Some(layer) => layer.record().value_effect(),
-        None if named.layer.params().is_empty() => ValueEffect::Rescales,
-        None => ValueEffect::Transforms,
+    match named.layer.properties().value_effect {
+        ValueEffect::Unknown if named.layer.params().is_empty() => ValueEffect::Rescales,
+        ValueEffect::Unknown => ValueEffect::Transforms,
+        declared => declared,
     }
 }
 

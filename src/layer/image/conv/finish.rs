@@ -34,7 +34,8 @@ impl<'a> Finish<'a> {
         let normalization = folds.normalization.map(|layer| {
             let mut others = others.chunks_exact_mut(runs.len);
             let mut vectors = [(); 3].map(|()| others.next().unwrap_or_default());
-            layer.write(vectors.each_mut().map(|vector| &mut vector[..channels]));
+            let [mean, gain, shift] = vectors.each_mut().map(|vector| &mut vector[..channels]);
+            layer.write(mean, gain, shift);
             vectors.map(|vector| runs.repeat(vector))
         });
         Ok(Self { run_len: runs.len, bias, normalization, residual: folds.residual, epilogue })

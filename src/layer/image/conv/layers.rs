@@ -1,7 +1,7 @@
 //! The public convolution layers and their settings.
 
 use super::Convolution;
-use crate::layer::image::delegate_layer;
+use crate::layer::delegate_layer;
 use crate::layer::image::window::{Size2d, Slide, Window};
 use crate::param::Init;
 
@@ -84,7 +84,7 @@ fn plane(size: impl Size2d) -> Window {
 impl Conv1d {
     /// Makes a layer from `inputs` to `outputs` channels, with a kernel of this size and a bias.
     pub fn new(inputs: usize, outputs: usize, size: usize) -> Self {
-        Self(Convolution::new([inputs, outputs, 1], Window::line(Slide::new(size, 1)), None, true))
+        Self(Convolution::new(inputs, outputs, 1, Window::line(Slide::new(size, 1)), None, true))
     }
 
     settings!(usize);
@@ -99,7 +99,7 @@ impl Conv1d {
 impl Conv2d {
     /// Makes a layer from `inputs` to `outputs` channels, with a kernel of this size and a bias.
     pub fn new(inputs: usize, outputs: usize, size: impl Size2d) -> Self {
-        Self(Convolution::new([inputs, outputs, 1], plane(size), None, true))
+        Self(Convolution::new(inputs, outputs, 1, plane(size), None, true))
     }
 
     settings!(impl Size2d);
@@ -114,7 +114,7 @@ impl Conv2d {
 impl ConvTranspose2d {
     /// Makes a layer from `inputs` to `outputs` channels, with a kernel of this size and a bias.
     pub fn new(inputs: usize, outputs: usize, size: impl Size2d) -> Self {
-        Self(Convolution::new([inputs, outputs, 1], plane(size), Some([0, 0]), true))
+        Self(Convolution::new(inputs, outputs, 1, plane(size), Some([0, 0]), true))
     }
 
     settings!(impl Size2d);

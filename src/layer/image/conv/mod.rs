@@ -23,8 +23,8 @@ use crate::kernels::each;
 use crate::kernels::winograd::SCHEMES;
 use crate::layer::image::{self, ImageBackward, ImageForward, Images, axis_names};
 use crate::layer::{
-    BIAS, Backward, BackwardReads, BuiltIn, Forward, Layer, Layouts, Param, Record, WEIGHT,
-    built_in, exactly,
+    AxisEffect, BIAS, Backward, BackwardReads, Forward, Layer, Layouts, Param, Properties, Record,
+    WEIGHT, basics, exactly, record,
 };
 use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::{Int, Ints};
@@ -51,7 +51,9 @@ pub(crate) struct Convolution {
 
 impl Convolution {
     pub fn new(
-        [inputs, outputs, groups]: [usize; 3],
+        inputs: usize,
+        outputs: usize,
+        groups: usize,
         window: Window,
         output_padding: Option<[usize; 2]>,
         has_bias: bool,
@@ -215,7 +217,7 @@ impl Convolution {
 }
 
 impl Layer for Convolution {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         match self.window.axes {
@@ -247,7 +249,7 @@ impl Layer for Convolution {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let reads_input = self.backward_reads().inputs();
+        let reads_input = self.properties().backward_reads.inputs();
         image::backward(pass, reads_input, &|pass| self.backward_images(pass))
     }
 
@@ -256,50 +258,78 @@ impl Layer for Convolution {
             |y: Shape| self.geometry(Images::of(&inputs[0]), Images::of(&y)).multiplications();
         self.output_shape(inputs).map_or(0, count) as u64
     }
-}
 
-impl BuiltIn for Convolution {
-    fn record(&self) -> Record {
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .axes(AxisEffect::MakesChannels)
+            .backward_reads(BackwardReads::of_product(&self.params[WEIGHT]))
+            .layouts(Layouts::PrefersChannelsLast)
+            .takes_epilogue()
+            .takes_folds()
+    }
+
+    fn record(&self) -> Result<Record> {
         let Self { inputs, outputs, groups, window: Window { axes, slides: window }, .. } = *self;
         let bias = self.has_bias();
         match self.output_padding {
-            Some(output_padding) => {
-                Record::ConvTranspose2d { inputs, outputs, groups, bias, window, output_padding }
-            }
+            Some(output_padding) => Record::new(&ConvTranspose2dRecord {
+                inputs,
+                outputs,
+                groups,
+                bias,
+                window,
+                output_padding,
+            }),
             None if axes == 1 => {
-                Record::Conv1d { inputs, outputs, groups, bias, window: window[1] }
+                Record::new(&Conv1dRecord { inputs, outputs, groups, bias, window: window[1] })
             }
-            None => Record::Conv2d { inputs, outputs, groups, bias, window },
+            None => Record::new(&Conv2dRecord { inputs, outputs, groups, bias, window }),
         }
     }
 
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
         let mut settings = self.window.onnx_settings([Slide::before, Slide::after]);
         settings.push(("group", Int(self.groups as i64)));
         let padding = self.output_padding.map(|padding| padding.map(|n| n as i64).to_vec());
         settings.extend(padding.map(|padding| ("output_padding", Ints(padding))));
         let kind = if self.is_transposed() { "ConvTranspose" } else { "Conv" };
-        onnx.op_with(kind, &node.input_and_params(node.params.len()), settings)
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::of_product(&self.params[WEIGHT])
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::PrefersChannelsLast
-    }
-
-    fn takes_epilogue(&self) -> bool {
-        true
-    }
-
-    fn takes_folds(&self) -> bool {
-        true
+        Ok(onnx.op_with(kind, &node.input_and_params(node.params.len()), settings))
     }
 
     fn prepare_for_serving(&mut self) -> Result<()> {
         self.params[WEIGHT].keep_forms();
         Ok(())
     }
+}
+
+record! {
+    Conv1dRecord("conv1d") {
+        inputs: usize,
+        outputs: usize,
+        groups: usize,
+        bias: bool,
+        window: Slide,
+    } => Convolution::new(inputs, outputs, groups, Window::line(window), None, bias)
+}
+
+record! {
+    Conv2dRecord("conv2d") {
+        inputs: usize,
+        outputs: usize,
+        groups: usize,
+        bias: bool,
+        window: [Slide; 2],
+    } => Convolution::new(inputs, outputs, groups, Window::plane(window), None, bias)
+}
+
+record! {
+    ConvTranspose2dRecord("conv_transpose2d") {
+        inputs: usize,
+        outputs: usize,
+        groups: usize,
+        bias: bool,
+        window: [Slide; 2],
+        output_padding: [usize; 2],
+    } =>
+        Convolution::new(inputs, outputs, groups, Window::plane(window), Some(output_padding), bias)
 }

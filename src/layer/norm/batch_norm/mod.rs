@@ -6,8 +6,8 @@ use crate::array::Shape;
 use crate::error::{Error, Result, require};
 use crate::kernels::{ELEMENT_WORK, add_rows, each, sum, sum_columns};
 use crate::layer::{
-    BIAS, Backward, BackwardReads, BuiltIn, Elementwise, Forward, Layer, Layout, Layouts,
-    Normalization, Param, Record, WEIGHT, built_in, exactly,
+    BIAS, Backward, BackwardReads, Elementwise, Forward, Layer, Layout, Layouts, Normalization,
+    Param, Properties, Record, Statistics, WEIGHT, basics, exactly, record,
 };
 use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::Float;
@@ -165,7 +165,7 @@ fn input_gradient_run(dx: Sink<'_>, [x, dy, mean, scale, gain, dw, db]: [&[f32];
 }
 
 impl Layer for BatchNorm {
-    built_in!("BatchNorm", params);
+    basics!("BatchNorm", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         require::positive("epsilon", self.epsilon)?;
@@ -241,10 +241,31 @@ impl Layer for BatchNorm {
         self.store(pass.sinks.param(BIAS), db, 1.0);
         Ok(())
     }
+
+    fn properties(&self) -> Properties<'_> {
+        Properties::new()
+            .backward_reads(BackwardReads::Inputs)
+            .layouts(Layouts::Shared)
+            .min_training_rows(if self.learns_statistics() { 2 } else { 1 })
+            .takes_epilogue()
+            .normalization(self)
+            .statistics(self)
+    }
+
+    fn record(&self) -> Result<Record> {
+        let Self { channels, epsilon, momentum, .. } = *self;
+        Record::new(&BatchNormRecord { channels, epsilon, momentum })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        // Weight, bias, running mean and running variance are in ONNX's order too.
+        let inputs = node.input_and_params(STEPS);
+        Ok(onnx.op_with("BatchNormalization", &inputs, [("epsilon", Float(self.epsilon))]))
+    }
 }
 
 impl Normalization for BatchNorm {
-    fn write(&self, [mean, gain, shift]: [&mut [f32]; 3]) {
+    fn write(&self, mean: &mut [f32], gain: &mut [f32], shift: &mut [f32]) {
         self.spread(mean, RUNNING_MEAN);
         self.spread(shift, BIAS);
         let [weight, variance] =
@@ -254,38 +275,7 @@ impl Normalization for BatchNorm {
     }
 }
 
-impl BuiltIn for BatchNorm {
-    fn record(&self) -> Record {
-        let Self { channels, epsilon, momentum, .. } = *self;
-        Record::BatchNorm { channels, epsilon, momentum }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        // Weight, bias, running mean and running variance are in ONNX's order too.
-        let inputs = node.input_and_params(STEPS);
-        onnx.op_with("BatchNormalization", &inputs, [("epsilon", Float(self.epsilon))])
-    }
-
-    fn backward_reads(&self) -> BackwardReads {
-        BackwardReads::Inputs
-    }
-
-    fn layouts(&self) -> Layouts {
-        Layouts::Shared
-    }
-
-    fn takes_epilogue(&self) -> bool {
-        true
-    }
-
-    fn as_normalization(&self) -> Option<&dyn Normalization> {
-        Some(self)
-    }
-
-    fn min_training_rows(&self) -> usize {
-        if self.learns_statistics() { 2 } else { 1 }
-    }
-
+impl Statistics for BatchNorm {
     fn observe(&self, output: &Shape, saved: &mut Buffer, params: &mut [ParamGradient]) {
         let Columns { mean, variance, .. } = Columns::of(saved);
         let count = (output.elements() / self.channels) as f32;
@@ -295,4 +285,12 @@ impl BuiltIn for BatchNorm {
             steps.values.fill(1.0);
         }
     }
+}
+
+record! {
+    BatchNormRecord("batch_norm") {
+        channels: usize,
+        epsilon: f32,
+        momentum: f32,
+    } => BatchNorm::new(channels).epsilon(epsilon).momentum(momentum)
 }

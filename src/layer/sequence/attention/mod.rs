@@ -16,7 +16,8 @@ use crate::blas::{Items, MatrixMut};
 use crate::error::{Error, Result, require};
 use crate::layer::sequence::mask;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Operand, Record, Scratch, Stepping, built_in,
+    AxisEffect, Backward, Forward, Layer, Operand, Properties, Record, Scratch, Stepping, basics,
+    is_default, record,
 };
 use crate::memory::as_matrix_mut;
 use crate::onnx::{OnnxOperands, Program};
@@ -132,7 +133,7 @@ fn as_tile(block: ArrayViewMut2<'_, f32>) -> MatrixMut<'_> {
 }
 
 impl Layer for Attention {
-    built_in!("Attention");
+    basics!("Attention");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         self.check_settings()?;
@@ -189,16 +190,9 @@ impl Layer for Attention {
             sizes.scores().saturating_mul(sizes.width + sizes.value_width) as u64
         })
     }
-}
 
-impl BuiltIn for Attention {
-    fn record(&self) -> Record {
-        let Self { heads, key_heads, causal, dropout, rotary, scale, bias } = *self;
-        Record::Attention { heads, key_heads, causal, dropout, rotary, scale, bias }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        export::attention(self, onnx, node)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::MakesFeatures)
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
@@ -213,4 +207,27 @@ impl BuiltIn for Attention {
             _ => Stepping::BothWays,
         }
     }
+
+    fn record(&self) -> Result<Record> {
+        let Self { heads, key_heads, causal, dropout, rotary, scale, bias } = *self;
+        Record::new(&AttentionRecord { heads, key_heads, causal, dropout, rotary, scale, bias })
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(export::attention(self, onnx, node))
+    }
+}
+
+record! {
+    AttentionRecord("attention") {
+        heads: usize,
+        key_heads: usize,
+        causal: bool,
+        dropout: f32,
+        rotary: Option<f32>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        scale: Option<f32>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        bias: Option<BiasKind>,
+    } => Attention { heads, key_heads, causal, dropout, rotary, scale, bias }
 }

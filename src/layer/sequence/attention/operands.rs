@@ -24,7 +24,7 @@ pub(super) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn whole(values: &'a [f32], borders: Borders<'a>, row_len: usize) -> Self {
-        let sequences = Sequences::Joined { values, borders, step_len: row_len };
+        let sequences = Sequences::joined(values, borders, row_len);
         Self { sequences, row_len, start: 0 }
     }
 

@@ -7,10 +7,10 @@ mod trace;
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::image::delegate_layer;
 use crate::layer::sequence::mask;
 use crate::layer::{
-    Backward, BuiltIn, Forward, Layer, Operand, Operands, Param, Record, Stepping, built_in,
+    AxisEffect, Backward, Forward, Layer, Operand, Operands, Param, Properties, Record, Stepping,
+    basics, delegate_layer, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
@@ -154,7 +154,7 @@ impl Recurrent {
 }
 
 impl Layer for Recurrent {
-    built_in!();
+    basics!();
 
     fn kind(&self) -> &'static str {
         match self.cell {
@@ -250,20 +250,9 @@ impl Layer for Recurrent {
         let steps = inputs.first().map_or(0, |x| x.matrix().0);
         sizes.fold(0, usize::saturating_add).saturating_mul(steps) as u64
     }
-}
 
-impl BuiltIn for Recurrent {
-    fn record(&self) -> Record {
-        let Self { inputs, hidden, appends_state, .. } = *self;
-        let bidirectional = self.directions() == 2;
-        match self.cell {
-            Cell::Lstm => Record::Lstm { inputs, hidden, bidirectional, appends_state },
-            Cell::Gru => Record::Gru { inputs, hidden, bidirectional, appends_state },
-        }
-    }
-
-    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
-        export::recurrent(self, onnx, node)
+    fn properties(&self) -> Properties<'_> {
+        Properties::new().axes(AxisEffect::MakesFeatures)
     }
 
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
@@ -273,4 +262,35 @@ impl BuiltIn for Recurrent {
             _ => Stepping::BothWays,
         }
     }
+
+    fn record(&self) -> Result<Record> {
+        let Self { inputs, hidden, appends_state, .. } = *self;
+        let bidirectional = self.directions() == 2;
+        match self.cell {
+            Cell::Lstm => Record::new(&LstmRecord { inputs, hidden, bidirectional, appends_state }),
+            Cell::Gru => Record::new(&GruRecord { inputs, hidden, bidirectional, appends_state }),
+        }
+    }
+
+    fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
+        Ok(export::recurrent(self, onnx, node))
+    }
+}
+
+record! {
+    LstmRecord("lstm") {
+        inputs: usize,
+        hidden: usize,
+        bidirectional: bool,
+        appends_state: bool,
+    } => Recurrent::new(Cell::Lstm, inputs, hidden, bidirectional).appending_state(appends_state)
+}
+
+record! {
+    GruRecord("gru") {
+        inputs: usize,
+        hidden: usize,
+        bidirectional: bool,
+        appends_state: bool,
+    } => Recurrent::new(Cell::Gru, inputs, hidden, bidirectional).appending_state(appends_state)
 }

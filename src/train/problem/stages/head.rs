@@ -57,12 +57,13 @@ impl Head {
     /// enough values to be worth a stage.
     pub fn at(graph: &Graph, shapes: &[Shape], node: usize) -> Option<Self> {
         let nodes = &graph.wiring.nodes;
-        let layer = graph.built_in(node)?;
+        let layer = &graph.layer_of(&nodes[node])?.layer;
         let (&input, weights) = nodes[node].inputs.split_first()?;
         let operands: Vec<_> = nodes[node].inputs.iter().map(|&input| shapes[input]).collect();
         let has_rows = |&node: &usize| nodes[node].batch_use != BatchUse::Unbatched;
         let is_product = layer.multiplications(&operands) > 0
             && layer.stepping(&operands) == Stepping::Alone
+            && layer.keeps_rows_apart()
             && has_rows(&input)
             && !weights.iter().any(has_rows);
         let (rows, classes) = shapes[node].matrix();

@@ -1,0 +1,46 @@
+//! The layers that need not run: views, and those that are fused into the layer before.
+
+use super::{Action, Keep, Plan};
+use crate::graph::Graph;
+use crate::graph::fusions::{Chain, FoldedNodes};
+use crate::layer::{Layout, View};
+
+impl Plan {
+    pub(super) fn choose_actions(&mut self, graph: &Graph, readers: &[usize]) {
+        let order: Vec<_> = self.steps.iter().map(|step| step.node).collect();
+        let predicts = self.keep == Keep::Wanted && !self.training;
+        for (index, &node) in order.iter().enumerate() {
+            if self.steps[index].action == Action::Fused {
+                continue;
+            }
+            // A pass that outlives its network must copy a weight.
+            let may_borrow = |view| view != View::Weight || self.keep != Keep::Everything;
+            if graph.view(node, self.training).is_some_and(may_borrow) {
+                self.steps[index].action = Action::View;
+                continue;
+            }
+            let mut chain = Chain::new(graph, &order[index..], readers);
+            let folded = if predicts && self.layouts[node] == Layout::ChannelsLast {
+                chain.take_folds(&self.broadcasting_sums)
+            } else {
+                FoldedNodes::default()
+            };
+            self.steps[index].folded = folded;
+            self.steps[index].action = Action::Compute { epilogue: chain.take_epilogue() };
+            for step in &mut self.steps[index + 1..][..chain.taken()] {
+                step.action = Action::Fused;
+            }
+        }
+    }
+
+    /// Finds the sums that were folded although their operands have turned out to differ in shape.
+    pub(super) fn misfolded_sums(&self, graph: &Graph) -> Vec<usize> {
+        let differ =
+            |inputs: &[usize]| matches!(*inputs, [a, b] if self.shapes[a] != self.shapes[b]);
+        let fused = self.steps.iter().filter(|step| step.action == Action::Fused);
+        fused
+            .map(|step| step.node)
+            .filter(|&node| differ(&graph.wiring.nodes[node].inputs))
+            .collect()
+    }
+}
