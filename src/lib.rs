@@ -76,6 +76,7 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/images.md")]
     struct Images;
+    #[cfg(all(feature = "image", feature = "tensorboard"))]
     #[doc = include_str!("../docs/training-data.md")]
     struct TrainingData;
     #[doc = include_str!("../docs/sequences.md")]

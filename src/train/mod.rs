@@ -21,7 +21,9 @@ mod report;
 mod settings;
 mod standardize;
 mod step;
+#[cfg(feature = "tensorboard")]
+mod tensorboard;
 pub(crate) mod trainer;
 mod weights;
 
-pub use report::{Control, Epoch, Evaluation, History, Step};
+pub use report::{Control, Epoch, Evaluation, History, LossTerm, Step};

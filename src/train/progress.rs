@@ -81,12 +81,26 @@ pub(crate) struct PartialEpoch {
     pub rows: usize,
     /// The loss of each term so far.
     pub losses: Vec<Ratio>,
+    /// The sum of each of those losses, without the factor of any annealing.
+    pub plain_sums: Vec<f64>,
+    /// The norms of the gradients so far, over the number of steps that measured one.
+    pub gradient_norms: Ratio,
     pub learning_rate: f32,
     pub seconds: f64,
     pub multiplications: u64,
 }
 
 impl PartialEpoch {
+    pub fn new(rows: usize, terms: usize) -> Self {
+        let losses = vec![Ratio::default(); terms];
+        Self { rows, losses, plain_sums: vec![0.0; terms], ..Self::default() }
+    }
+
+    /// Returns the mean of term number `index`, without the factor of any annealing.
+    pub fn plain_mean(&self, index: usize) -> f64 {
+        Ratio { sum: self.plain_sums[index], ..self.losses[index] }.mean()
+    }
+
     /// Tells whether it can go on over a data set of this size.
     pub fn is_of(&self, rows: usize, targets: usize) -> bool {
         (self.rows, self.losses.len()) == (rows, targets)

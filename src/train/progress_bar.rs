@@ -19,7 +19,7 @@ impl Trainer<'_> {
         let mut display = Display { prints: true, bar: None, drawn: Instant::now() };
         self.watched_by(Box::new(move |event, _| {
             match event {
-                Event::Start { prints } => display.prints = *prints,
+                Event::Start { prints, .. } => display.prints = *prints,
                 Event::Step(step) if step.rows_done < step.rows_per_epoch => display.show(step),
                 _ => display.wipe(),
             }

@@ -19,6 +19,10 @@ pub struct Step {
     pub rows_per_epoch: usize,
     /// The mean loss of the step's rows, before the update.
     pub loss: f64,
+    /// The global norm of the step's gradients, before any clipping. It is measured under
+    /// [`Trainer::clip_norm`](crate::Trainer::clip_norm) or
+    /// [`Trainer::track_gradient_norm`](crate::Trainer::track_gradient_norm).
+    pub gradient_norm: Option<f64>,
     /// The learning rate that the step used.
     pub learning_rate: f32,
 }
@@ -45,6 +49,11 @@ pub struct Epoch {
     pub rows: usize,
     /// The mean loss of the epoch's rows, each as it was at its step.
     pub loss: f64,
+    /// Each loss and penalty that `loss` is the weighted sum of. An epoch from a checkpoint of release
+    /// 0.2 or earlier has none.
+    pub terms: Vec<LossTerm>,
+    /// The mean of the steps' [`gradient_norm`](Step::gradient_norm), if that was measured.
+    pub gradient_norm: Option<f64>,
     /// The result on the validation rows at the end of the epoch.
     pub validation: Option<Evaluation>,
     /// The figure that [`Trainer::maximize`](crate::Trainer::maximize) or
@@ -56,6 +65,19 @@ pub struct Epoch {
     pub seconds: f64,
     /// The multiplications in the matrix products of the epoch's steps.
     pub multiplications: u64,
+}
+
+/// One loss or penalty in one epoch, before its weight and any annealing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LossTerm {
+    /// The name of its output. Several terms of one output are numbered in the order in which they
+    /// were added, as in `mask.1` and `mask.2`.
+    pub name: String,
+    /// Its mean over the epoch's rows.
+    pub loss: f64,
+    /// Its mean over the validation rows at the end of the epoch, unless those have no such term.
+    pub validation_loss: Option<f64>,
 }
 
 impl Epoch {
@@ -129,13 +151,18 @@ impl Control {
 }
 
 /// What a run is being watched for.
+#[cfg_attr(not(feature = "tensorboard"), expect(dead_code, reason = "only its writer reads all"))]
 pub(super) enum Event<'e> {
     /// The first step is about to be taken, on a process that may print or one that may not.
     Start {
-        #[cfg_attr(not(feature = "progress"), expect(dead_code, reason = "only the bar prints"))]
         prints: bool,
+        /// The steps that the run has taken before.
+        steps: u64,
     },
     Step(&'e Step),
+    /// An epoch has been validated, and is not in the checkpoint yet.
+    Measured(&'e Epoch),
+    /// An epoch is in the checkpoint, and the trainer has a callback for epochs.
     Epoch(&'e Epoch),
     /// `fit` is about to return, perhaps with an error.
     End,

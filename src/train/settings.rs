@@ -19,7 +19,7 @@ pub(super) struct Settings {
     /// The outputs whose targets the user chose to standardise.
     pub standardized_targets: Option<Vec<String>>,
     pub resumes_on_other_data: bool,
-    pub fused_update: bool,
+    pub tracks_gradient_norm: bool,
     pub has_step_callback: bool,
     pub has_epoch_callback: bool,
     pub has_metric: bool,
@@ -41,7 +41,7 @@ impl Default for Settings {
             standardized_inputs: None,
             standardized_targets: None,
             resumes_on_other_data: false,
-            fused_update: true,
+            tracks_gradient_norm: false,
             has_step_callback: false,
             has_epoch_callback: false,
             has_metric: false,
@@ -53,6 +53,11 @@ impl Settings {
     /// Returns the rows of one step.
     pub fn step_rows(&self) -> usize {
         self.batch_size.saturating_mul(self.accumulation)
+    }
+
+    /// Tells whether each step needs the norm of its gradients, and so has to store them all.
+    pub fn measures_gradient_norm(&self) -> bool {
+        self.tracks_gradient_norm || self.max_norm.is_some()
     }
 
     /// Tells whether anything can end a call before it has run all its epochs.

@@ -12,6 +12,12 @@ use crate::layer::Mode;
 use crate::optim::{self, Gradient, Optimizer, Sealed};
 use crate::random::{Key, Purpose};
 
+/// What a step measured before its update.
+pub(super) struct StepOutcome {
+    pub loss: f64,
+    pub gradient_norm: Option<f64>,
+}
+
 /// Takes the steps of one call of `fit`.
 pub(super) struct Stepper<'r> {
     pub problem: Problem<'r>,
@@ -38,9 +44,8 @@ impl<'r> Stepper<'r> {
                 "the network has no parameter to train: it has none, or all are frozen",
             ));
         }
-        let streams = settings.fused_update
-            && settings.accumulation == 1
-            && settings.max_norm.is_none()
+        let streams = settings.accumulation == 1
+            && !settings.measures_gradient_norm()
             && cluster.ranks.count() == 1
             && optimizer.is_elementwise(Sealed);
         problem.plan_stages(graph);
@@ -71,26 +76,25 @@ impl<'r> Stepper<'r> {
         Batching { size: self.settings.step_rows(), ..self.micro_batches }
     }
 
-    /// Updates the weights from these rows, and returns their loss. An error in the data or the
-    /// gradients changes no weight.
+    /// Updates the weights from these rows. An error in the data or the gradients changes no weight.
     pub fn step(
         &mut self,
         graph: &mut Graph,
         state: &mut TrainState<'_>,
         rows: &[u32],
         learning_rate: f32,
-    ) -> Result<f64> {
+    ) -> Result<StepOutcome> {
         // The work of the step before stands in for this one's, which is not known yet.
         let work = self.memory.multiplications;
         let limit = self.problem.threads;
         let mut chooser = std::mem::take(&mut self.memory.chooser);
-        let loss = chooser.run(limit, work, |threads| {
+        let outcome = chooser.run(limit, work, |threads| {
             self.problem.threads = threads;
             self.step_on_threads(graph, state, rows, learning_rate)
         });
         self.memory.chooser = chooser;
         self.problem.threads = limit;
-        loss
+        outcome
     }
 
     fn step_on_threads(
@@ -99,7 +103,7 @@ impl<'r> Stepper<'r> {
         state: &mut TrainState<'_>,
         rows: &[u32],
         learning_rate: f32,
-    ) -> Result<f64> {
+    ) -> Result<StepOutcome> {
         let progress = &state.progress;
         self.compute_gradients(graph, rows, progress)?;
         let loss = self.problem.loss(&self.memory.losses);
@@ -111,12 +115,14 @@ impl<'r> Stepper<'r> {
                 checkpoint: None,
             });
         }
-        if let Some(max_norm) = self.settings.max_norm {
-            let gradients = &mut self.memory.gradients;
-            gradients.clip(self.cluster.norm(gradients), max_norm);
+        let gradients = &mut self.memory.gradients;
+        let gradient_norm =
+            self.settings.measures_gradient_norm().then(|| self.cluster.norm(gradients));
+        if let Some((norm, max_norm)) = gradient_norm.zip(self.settings.max_norm) {
+            gradients.clip(norm, max_norm);
         }
         self.update(graph, &mut *state.optimizer, learning_rate)?;
-        Ok(loss)
+        Ok(StepOutcome { loss, gradient_norm })
     }
 
     fn compute_gradients(

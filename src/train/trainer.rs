@@ -169,6 +169,14 @@ impl<'a> Trainer<'a> {
         self
     }
 
+    /// Reports the global norm of the gradients in each [`Step`] and [`Epoch`], as
+    /// [`clip_norm`](Self::clip_norm) does too. The weights get the same bits. A step is slower and
+    /// takes more memory, since it stores gradients that would go straight into the optimizer.
+    pub fn track_gradient_norm(mut self) -> Self {
+        self.settings.tracks_gradient_norm = true;
+        self
+    }
+
     /// Measures the network on these rows after each epoch.
     pub fn validation(self, data: &Dataset<'a>) -> Self {
         Self { validation: Some(Validation::Given(data.clone())), ..self }
@@ -320,14 +328,6 @@ impl<'a> Trainer<'a> {
     #[cfg(feature = "mpi")]
     pub fn mpi(mut self) -> Self {
         self.cluster.ranks = super::cluster::mpi::all_ranks();
-        self
-    }
-
-    /// Sets, for tests, whether a Linear's weight gradient may go tile by tile into the optimizer, as
-    /// it does by default. The bits are the same either way.
-    #[doc(hidden)]
-    pub fn fused_update(mut self, fused: bool) -> Self {
-        self.settings.fused_update = fused;
         self
     }
 

@@ -12,7 +12,7 @@ use gemmnet::optim::{Adam, Optimizer, Schedule};
 use gemmnet::train::Control;
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace};
 
-use common::{classified, every_layer, every_optimizer, random, tokens};
+use common::{FusedUpdate, classified, every_layer, every_optimizer, random, tokens};
 use counter::allocations;
 
 /// Counts from the end of each step to the end of the next. A step is warm once a batch of its size

@@ -16,7 +16,7 @@ use gemmnet::ndarray::{Array2, s};
 use gemmnet::optim::Sgd;
 use gemmnet::{Dataset, Network, Trainer, Workspace};
 
-use common::{classified, random};
+use common::{FusedUpdate, classified, random};
 use recorder::{calls, products};
 
 const FORWARD: [&str; 3] = ["NT 32 256 784", "NT 32 128 256", "NT 32 10 128"];

@@ -88,6 +88,18 @@ pub fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
 }
 
+/// Chooses whether a Linear's weight gradient goes tile by tile into the optimizer, or is stored.
+pub trait FusedUpdate {
+    fn fused_update(self, is_fused: bool) -> Self;
+}
+
+impl FusedUpdate for Trainer<'_> {
+    /// The norm needs every gradient stored, and changes nothing else.
+    fn fused_update(self, is_fused: bool) -> Self {
+        if is_fused { self } else { self.track_gradient_norm() }
+    }
+}
+
 /// A trainer for each built-in optimizer.
 pub fn every_optimizer<'a>(loss: impl Loss + Clone + 'a) -> [(&'static str, Trainer<'a>); 8] {
     let loss = || loss.clone();

@@ -9,7 +9,8 @@ use gemmnet::optim::{AdaDelta, AdaGrad, Adam, AdamW, Optimizer, RmsProp, Sgd, St
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace};
 
 use crate::common::{
-    ACTIVATIONS, assert_close, assert_refused, classified, every_layer, random, tokens, weights,
+    ACTIVATIONS, FusedUpdate, assert_close, assert_refused, classified, every_layer, random,
+    tokens, weights,
 };
 
 #[test]

@@ -13,7 +13,7 @@ use gemmnet::{Dataset, Gradients, Init, Network, Trainer, Workspace};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::common::{assert_close, assert_same_bits, random};
+use crate::common::{FusedUpdate, assert_close, assert_same_bits, random};
 use crate::products::flagged;
 
 const GRAPHS: u64 = 300;

@@ -6,7 +6,9 @@ use gemmnet::loss::CrossEntropy;
 use gemmnet::optim::{Adam, AdamW};
 use gemmnet::{Dataset, Network, Trainer, Workspace};
 
-use crate::common::{assert_same_bits, classified, every_layer, every_optimizer, tokens, weights};
+use crate::common::{
+    FusedUpdate, assert_same_bits, classified, every_layer, every_optimizer, tokens, weights,
+};
 
 fn check(case: &str, start: &Network, data: &Dataset<'_>, trainer: impl Fn() -> Trainer<'static>) {
     let train = |threads, fused| {

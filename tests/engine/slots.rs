@@ -9,7 +9,7 @@ use gemmnet::{Dataset, Gradients, Init, Network, Trainer, Workspace};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::common::{assert_close, random, weights};
+use crate::common::{FusedUpdate, assert_close, random, weights};
 
 const WIDTH: usize = 4;
 const NODES: usize = 14;

@@ -6,7 +6,7 @@ use gemmnet::optim::Sgd;
 use gemmnet::train::Control;
 use gemmnet::{Dataset, Error, Network, Trainer};
 
-use crate::common::{assert_refused, assert_same_bits, random, weights};
+use crate::common::{FusedUpdate, assert_refused, assert_same_bits, random, weights};
 
 #[test]
 fn a_loss_that_overflows_names_its_step_and_a_cure() {

@@ -1,5 +1,6 @@
 //! Writing a run to a file, and going on from that file.
 
+mod details;
 mod lock;
 mod record;
 

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::details::Details;
 use crate::error::Result;
 use crate::io::MAX_COUNT;
 use crate::optim;
@@ -56,6 +57,8 @@ pub(super) struct ResumeRecord {
     /// The group of tensors that a finished run leaves in its network, which `Network::load` reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     final_weights: Option<String>,
+    #[serde(default)]
+    details: Details,
 }
 
 impl ResumeRecord {
@@ -74,6 +77,7 @@ impl ResumeRecord {
             recipe: progress.call.recipe.clone(),
             average_mass: progress.average.as_ref().map(|average| average.mass),
             final_weights: best.or(average).filter(|_| is_over).map(str::to_owned),
+            details: Details::new(progress),
         }
     }
 }
@@ -228,12 +232,14 @@ impl TrainerRecord {
         };
         let average = resume.has_average.then(|| read_group(AVERAGE_GROUP)).transpose()?;
         let mass = resume.average_mass.unwrap_or(1.0);
+        let mut epochs: Vec<_> =
+            self.epochs.iter().zip(1..).map(|(epoch, at)| epoch.numbered(at)).collect();
+        let mut current = self.current.map(|now| now.of(self.identity.rows)).unwrap_or_default();
+        resume.details.add_to(&mut epochs, &mut current);
         let progress = Progress {
             steps: self.steps,
-            epochs: EpochLog::new(
-                self.epochs.iter().zip(1..).map(|(epoch, at)| epoch.numbered(at)).collect(),
-            ),
-            current: self.current.map(|now| now.of(self.identity.rows)).unwrap_or_default(),
+            epochs: EpochLog::new(epochs),
+            current,
             call: Call {
                 first_epoch: self.epochs_before_call,
                 best,
@@ -275,6 +281,8 @@ impl Epoch {
             steps,
             rows,
             loss,
+            terms: Vec::new(),
+            gradient_norm: None,
             validation,
             metric: self.metric,
             learning_rate,
@@ -294,6 +302,14 @@ impl Current {
     fn of(self, rows: usize) -> PartialEpoch {
         let Self { rows_done, losses, learning_rate, seconds, multiplications } = self;
         let losses = losses.iter().map(|&[sum, denominator]| Ratio { sum, denominator }).collect();
-        PartialEpoch { rows_done, rows, losses, learning_rate, seconds, multiplications }
+        PartialEpoch {
+            rows_done,
+            rows,
+            losses,
+            learning_rate,
+            seconds,
+            multiplications,
+            ..PartialEpoch::default()
+        }
     }
 }

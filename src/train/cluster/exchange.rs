@@ -141,6 +141,7 @@ impl Cluster {
         let mut writers: Vec<_> = gradients.iter().map(|own| f64::from(own.writers)).collect();
         let mut multiplications = memory.multiplications as f64;
         let losses = memory.losses.iter_mut().map(|loss| &mut loss.sum);
+        let losses = losses.chain(&mut memory.plain_sums);
         self.ranks.sum(losses.chain(&mut writers).chain([&mut multiplications]))?;
         memory.multiplications = multiplications as u64;
         for (gradient, writers) in gradients.iter_mut().zip(writers) {

@@ -11,9 +11,9 @@ use super::metric::{Metric, score};
 use super::objective::Ratio;
 use super::problem::Problem;
 use super::progress::{PartialEpoch, TrainState};
-use super::report::{Callback, Control, Epoch, Evaluation, Event, History, Step};
+use super::report::{Callback, Control, Epoch, Evaluation, Event, History, LossTerm, Step};
 use super::settings::Settings;
-use super::step::Stepper;
+use super::step::{StepOutcome, Stepper};
 use crate::error::{Error, Result, require};
 use crate::network::Network;
 use crate::optim::{NonFinite, Sealed};
@@ -49,7 +49,8 @@ impl EpochLoop<'_, '_> {
         if start == Start::Resumed {
             self.measure_again()?;
         }
-        self.tell(&Event::Start { prints: self.stepper.cluster.ranks.rank() == 0 })?;
+        let prints = self.stepper.cluster.ranks.rank() == 0;
+        self.tell(&Event::Start { prints, steps: self.state.progress.steps })?;
         let history = self.epochs();
         self.tell(&Event::End)?;
         history
@@ -179,8 +180,7 @@ impl EpochLoop<'_, '_> {
         let current = &mut self.state.progress.current;
         let targets = self.stepper.problem.terms.len();
         if !current.is_of(self.order.len(), targets) {
-            let losses = vec![Ratio::default(); targets];
-            *current = PartialEpoch { rows: self.order.len(), losses, ..PartialEpoch::default() };
+            *current = PartialEpoch::new(self.order.len(), targets);
         }
         Ok(())
     }
@@ -198,12 +198,21 @@ impl EpochLoop<'_, '_> {
         let span = self.stepper.steps().batch_at(progress.current.rows_done, self.order.len());
         let graph = &mut self.network.graph;
         let rows = &self.order[span.clone()];
-        let loss = self.stepper.step(graph, self.state, rows, learning_rate)?;
+        let StepOutcome { loss, gradient_norm } =
+            self.stepper.step(graph, self.state, rows, learning_rate)?;
 
         let progress = &mut self.state.progress;
         let memory = &*self.stepper.memory;
         let current = &mut progress.current;
         current.losses.iter_mut().zip(&memory.losses).for_each(|(total, &loss)| total.add(loss));
+        current
+            .plain_sums
+            .iter_mut()
+            .zip(&memory.plain_sums)
+            .for_each(|(total, sum)| *total += sum);
+        if let Some(norm) = gradient_norm {
+            current.gradient_norms.add(Ratio { sum: norm, denominator: 1.0 });
+        }
         current.multiplications = current.multiplications.saturating_add(memory.multiplications);
         progress.steps = steps + 1;
         current.rows_done = span.end;
@@ -218,6 +227,7 @@ impl EpochLoop<'_, '_> {
             rows_done: span.end,
             rows_per_epoch,
             loss,
+            gradient_norm,
             learning_rate,
         })
     }
@@ -239,11 +249,19 @@ impl EpochLoop<'_, '_> {
         let progress = &self.state.progress;
         let PartialEpoch { rows, ref losses, learning_rate, seconds, multiplications, .. } =
             progress.current;
+        let term = |index| LossTerm {
+            name: self.stepper.problem.term_name(index),
+            loss: progress.current.plain_mean(index),
+            validation_loss: None,
+        };
+        let norms = progress.current.gradient_norms;
         let mut epoch = Epoch {
             epoch: progress.epochs.len() + 1,
             steps: progress.steps,
             rows,
             loss: self.stepper.problem.loss(losses),
+            terms: (0..losses.len()).map(term).collect(),
+            gradient_norm: (norms.denominator > 0.0).then(|| norms.mean()),
             validation: None,
             metric: None,
             learning_rate,
@@ -251,6 +269,7 @@ impl EpochLoop<'_, '_> {
             multiplications,
         };
         let score = self.measure(&mut epoch)?;
+        self.tell(&Event::Measured(&epoch))?;
         let TrainState { progress, schedule, .. } = &mut *self.state;
         progress.current = PartialEpoch::default();
         progress.epochs.push(epoch);
@@ -264,7 +283,7 @@ impl EpochLoop<'_, '_> {
 
     /// Writes how the network does now into `epoch`, and returns its score.
     fn measure(&mut self, epoch: &mut Epoch) -> Result<f64> {
-        epoch.validation = self.validate()?;
+        epoch.validation = self.validate(&mut epoch.terms)?;
         let ranks = self.stepper.cluster.ranks;
         let metric = self.metric.as_deref_mut().zip(epoch.validation.as_ref());
         epoch.metric = metric
@@ -273,7 +292,8 @@ impl EpochLoop<'_, '_> {
         Ok(score(epoch, self.metric.as_deref()))
     }
 
-    fn validate(&mut self) -> Result<Option<Evaluation>> {
+    /// Measures the validation rows, and notes their loss in each of these terms.
+    fn validate(&mut self, terms: &mut [LossTerm]) -> Result<Option<Evaluation>> {
         let (Some(problem), graph) = (&self.validation, &self.network.graph) else {
             return Ok(None);
         };
@@ -289,6 +309,13 @@ impl EpochLoop<'_, '_> {
         let evaluation = problem.evaluation(&totals).map_err(|error| error.within("validation"))?;
         if !evaluation.loss.is_finite() {
             return Err(self.diverged("the validation loss".to_owned()));
+        }
+        // The validation data may name its targets in another order, or have only some.
+        for (index, total) in totals[..problem.terms.len()].iter().enumerate() {
+            let name = problem.term_name(index);
+            if let Some(term) = terms.iter_mut().find(|term| term.name == name) {
+                term.validation_loss = (total.denominator > 0.0).then(|| total.mean());
+            }
         }
         Ok(Some(evaluation))
     }

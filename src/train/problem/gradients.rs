@@ -49,6 +49,7 @@ impl Problem<'_> {
                     None => self.seed_output(graph, memory, pass)?,
                 };
                 memory.losses[index].sum += factor * sum;
+                memory.plain_sums[index] += sum;
             }
             let inputs = self.body_inputs(&memory.batch, &memory.stem, &places);
             memory.executor.backward(graph, &inputs, &mode, &mut memory.gradients.params)?;

@@ -52,6 +52,8 @@ pub(super) struct StepMemory {
     row_copies: RowCopies,
     /// The loss of each term, over the rows last gathered.
     pub losses: Vec<Ratio>,
+    /// The sum of each of those losses, without the factor of any annealing.
+    pub plain_sums: Vec<f64>,
     /// The multiplications of the passes over those rows, forward and backward.
     pub multiplications: u64,
 }
@@ -135,6 +137,18 @@ impl<'t> Problem<'t> {
         total_loss(&self.terms, losses)
     }
 
+    /// Returns the name under which the history lists term number `index`.
+    pub fn term_name(&self, index: usize) -> String {
+        let name_of = |term: &Term<'_>| &self.output(term.target).name;
+        let name = name_of(&self.terms[index]);
+        let count_among =
+            |terms: &[Term<'_>]| terms.iter().filter(|term| name_of(term) == name).count();
+        match count_among(&self.terms) {
+            1 => name.clone(),
+            _ => format!("{name}.{}", count_among(&self.terms[..=index])),
+        }
+    }
+
     pub fn output(&self, target: usize) -> &Output {
         &self.loader.wiring.outputs[self.loader.outputs[target]]
     }
@@ -171,6 +185,8 @@ impl<'t> Problem<'t> {
         self.loader.weigh_positions(&mut memory.batch, &RowSelection::List(&memory.rows))?;
         memory.losses.clear();
         memory.losses.resize(self.terms.len(), Ratio::default());
+        memory.plain_sums.clear();
+        memory.plain_sums.resize(self.terms.len(), 0.0);
         memory.multiplications = 0;
         for places in batching.batches(memory.rows.len()) {
             self.fit_plan(graph, memory, places.len())?;
