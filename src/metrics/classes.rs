@@ -2,34 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
-use super::inputs::label_pairs;
+use super::average::Average;
+use super::inputs::{check_same_size, has_pixels, has_several_labels, indicators, label_pairs};
 use crate::array::AnyArray;
 use crate::error::{Error, Result};
 
 /// A confusion matrix of this many classes takes 2 GiB.
 const MOST_CLASSES: usize = 16_384;
 
-/// The ways in which [`precision`], [`recall`] and [`f1`] make one number of the classes' scores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Average {
-    /// Takes the score of one class against the rest. `Class(1)` is scikit-learn's `"binary"`.
-    Class(usize),
-    /// Takes the mean over the classes that occur in the truth or the predictions.
-    Macro,
-    /// Scores the counts summed over all classes.
-    Micro,
-    /// Takes the mean over classes, each weighted by its number of true examples.
-    Weighted,
-}
-
-/// Returns the fraction of rows whose predicted class is the true one.
+/// Returns the fraction of rows whose predicted class is the true one or, with several labels, whose
+/// labels are all right.
 pub fn accuracy(
     truth: &(impl AnyArray + ?Sized),
     predicted: &(impl AnyArray + ?Sized),
 ) -> Result<f64> {
+    if let Some([truth, predicted]) = label_sets(truth, predicted)? {
+        let rows = truth.outer_iter().zip(predicted.outer_iter());
+        return Ok(ratio(rows.filter(|(a, b)| a == b).count(), truth.nrows()));
+    }
     let pairs = label_pairs(truth, predicted, None)?;
     Ok(ratio(pairs.iter().filter(|(a, b)| a == b).count(), pairs.len()))
 }
@@ -79,12 +71,53 @@ pub fn f1(
     average.of(truth, predicted, |class| ratio(2 * class.right, class.actual + class.predicted))
 }
 
+/// Returns the intersection over the union of a class's examples and its predictions, or 0 where it
+/// has neither. This is scikit-learn's `jaccard_score`.
+///
+/// Of masks, `Average::Class(1)` scores the foreground, and `Average::Macro` gives the mean IoU.
+pub fn iou(
+    truth: &(impl AnyArray + ?Sized),
+    predicted: &(impl AnyArray + ?Sized),
+    average: Average,
+) -> Result<f64> {
+    average.of(truth, predicted, |class| {
+        ratio(class.right, class.actual + class.predicted - class.right)
+    })
+}
+
+/// Returns the true and the predicted labels, if each row can have several.
+fn label_sets(
+    truth: &(impl AnyArray + ?Sized),
+    predicted: &(impl AnyArray + ?Sized),
+) -> Result<Option<[Array2<bool>; 2]>> {
+    if has_pixels(truth, predicted) || !has_several_labels(truth) || !has_several_labels(predicted)
+    {
+        return Ok(None);
+    }
+    let truth = indicators("truth", truth)?;
+    let predicted = indicators("predictions", predicted)?;
+    check_same_size(&truth, &predicted)?;
+    Ok(Some([truth, predicted]))
+}
+
 /// A tally counts how often one class is the truth, the prediction, and both.
 #[derive(Default)]
 struct Tally {
     actual: usize,
     predicted: usize,
     right: usize,
+}
+
+impl Tally {
+    fn of(truth: ArrayView2<'_, bool>, predicted: ArrayView2<'_, bool>) -> Self {
+        let mut tally = Self::default();
+        for (&actual, &predicted) in truth.iter().zip(predicted) {
+            tally.actual += usize::from(actual);
+            tally.predicted += usize::from(predicted);
+            tally.right += usize::from(actual && predicted);
+        }
+        tally
+    }
 }
 
 impl Average {
@@ -94,6 +127,11 @@ impl Average {
         predicted: &(impl AnyArray + ?Sized),
         score: impl Fn(&Tally) -> f64,
     ) -> Result<f64> {
+        if let Some([truth, predicted]) = label_sets(truth, predicted)? {
+            return self.over_labels(truth.view(), predicted.view(), |truth, predicted| {
+                score(&Tally::of(truth, predicted))
+            });
+        }
         let pairs = label_pairs(truth, predicted, None)?;
         let rows = pairs.len();
         let mut tallies = BTreeMap::<usize, Tally>::new();
@@ -106,6 +144,7 @@ impl Average {
         let classes = tallies.values();
         Ok(match self {
             Self::Class(class) => tallies.get(&class).map_or(0.0, score),
+            Self::Samples => return Err(Self::samples_need_columns()),
             Self::Macro => classes.map(score).sum::<f64>() / tallies.len() as f64,
             Self::Micro => score(&Tally {
                 actual: rows,

@@ -3,6 +3,12 @@
 //! Each takes the truth first, computes in f64, and refuses NaN, infinity, no rows, and row counts
 //! that differ.
 //!
+//! | truth | means |
+//! |---|---|
+//! | (rows) or (rows, 1) | a class for each row |
+//! | (rows, labels), of 0 and 1 | several labels for each row |
+//! | three or more axes, as (rows, H, W) | a class for each pixel, in the metrics of predicted classes; the predictions may be flat rows |
+//!
 //! ```
 //! use gemmnet::metrics::{self, Average};
 //! use gemmnet::ndarray::array;
@@ -14,11 +20,13 @@
 //! # Ok::<(), gemmnet::Error>(())
 //! ```
 
+mod average;
 mod classes;
 mod inputs;
 mod ranking;
 mod regression;
 
-pub use classes::{Average, accuracy, confusion_matrix, f1, precision, recall};
-pub use ranking::{roc_auc, top_k_accuracy};
+pub use average::Average;
+pub use classes::{accuracy, confusion_matrix, f1, iou, precision, recall};
+pub use ranking::{average_precision, roc_auc, top_k_accuracy};
 pub use regression::{mae, r2, rmse};

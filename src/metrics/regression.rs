@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView1;
 
-use super::inputs::{check_rows, finite_matrix};
+use super::inputs::{check_same_size, finite_matrix};
 use crate::array::AnyArray;
 use crate::error::{Error, Result};
 
@@ -44,12 +44,8 @@ fn mean_over_columns(
 ) -> Result<f64> {
     let truth = finite_matrix("truth", truth)?;
     let predicted = finite_matrix("predictions", predicted)?;
-    check_rows(truth.nrows(), predicted.nrows())?;
+    check_same_size(&truth, &predicted)?;
     let columns = truth.ncols();
-    if predicted.ncols() != columns {
-        let expected = format!("{columns} columns, as the truth has");
-        return Err(Error::shape("predictions", expected, predicted.ncols()));
-    }
     let errors = predicted - &truth;
     let scores = (0..columns).map(|column| score(truth.column(column), errors.column(column)));
     Ok(scores.sum::<f64>() / columns as f64)

@@ -38,6 +38,16 @@ fn shapes_that_do_not_pair_are_refused() {
         metrics::mae(&zeros(0, 1), &zeros(0, 1)),
         metrics::mae(&zeros(2, 1), &Array3::<f32>::zeros((2, 1, 1))),
         metrics::r2(&zeros(1, 1), &zeros(1, 1)),
+        metrics::f1(&zeros(2, 2), &zeros(2, 3), Average::Micro),
+        metrics::f1(&two, &zeros(2, 2), Average::Micro),
+        metrics::accuracy(&zeros(0, 2), &zeros(0, 2)),
+        metrics::average_precision(&zeros(2, 2), &zeros(2, 3), Average::Macro),
+        metrics::iou(&Array3::<u8>::zeros((2, 3, 4)), &zeros(2, 11), Average::Macro),
+        metrics::iou(
+            &Array3::<u8>::zeros((2, 3, 4)),
+            &Array3::<u8>::zeros((2, 4, 3)),
+            Average::Macro,
+        ),
     ] {
         assert!(matches!(result, Err(Error::Shape { .. })), "{result:?}");
     }
@@ -85,4 +95,19 @@ fn classes_may_be_of_any_number_type_but_must_be_whole() {
         let error = metrics::accuracy(&array![0, 1], &array![0.0, bad]).unwrap_err();
         assert!(matches!(error, Error::Value { row: 1, column: 0, .. }), "{error}");
     }
+}
+
+#[test]
+fn several_labels_must_be_zero_or_one_and_have_the_average_asked_for() {
+    let labels = array![[0, 1], [1, 1]];
+    let message = |result: gemmnet::Result<f64>| result.unwrap_err().to_string();
+    let unrounded = metrics::f1(&labels, &array![[0.0, 0.75], [1.0, 1.0]], Average::Macro);
+    assert!(message(unrounded).contains("row 0, column 1: expected 0 or 1"));
+    assert!(message(metrics::iou(&labels, &labels, Average::Class(2))).contains("below 2"));
+    let classes = array![0, 1];
+    assert!(
+        message(metrics::f1(&classes, &classes, Average::Samples)).contains("`Average::Samples`")
+    );
+    let other_class = metrics::average_precision(&classes, &array![0.2, 0.7], Average::Class(0));
+    assert!(message(other_class).contains("must be 1"));
 }

@@ -13,6 +13,7 @@ from sklearn import metrics
 
 Case = dict[str, object]
 Floats = NDArray[np.float64]
+AVERAGES = ("macro", "micro", "weighted", "samples")
 rng = np.random.default_rng(7)
 
 
@@ -28,7 +29,7 @@ def class_case(truth: list[int], predicted: list[int], classes: int) -> Case:
         "predicted": predicted,
         "accuracy": metrics.accuracy_score(truth, predicted),
         "confusion": metrics.confusion_matrix(truth, predicted, labels=range(classes)).tolist(),
-        "averages": [scores(average=average) for average in ("macro", "micro", "weighted")],
+        "averages": [scores(average=average) for average in AVERAGES[:3]],
         "each_class": [scores(average="macro", labels=[label]) for label in range(classes)],
     }
 
@@ -51,6 +52,12 @@ def ranking_case(rows: int, classes: int) -> Case:
         "roc_auc": metrics.roc_auc_score(
             truth, scores[:, 1] if is_binary else scores, multi_class="ovr"
         ),
+        "average_precision": [
+            metrics.average_precision_score(
+                truth, scores[:, 1] if is_binary else scores, average=average
+            )
+            for average in AVERAGES[:3]
+        ],
         "top_k": [
             metrics.top_k_accuracy_score(truth, scores, k=k)
             for k in ([] if is_binary else range(1, classes))
@@ -67,6 +74,45 @@ def regression_case(truth: Floats, noise: list[float]) -> Case:
         "rmse": metrics.root_mean_squared_error(truth, predicted),
         "mae": metrics.mean_absolute_error(truth, predicted),
         "r2": metrics.r2_score(truth, predicted),
+    }
+
+
+def overlap_case(shape: tuple[int, ...], classes: int) -> Case:
+    """Pictures with a class for each pixel, which scikit-learn takes flattened."""
+    truth = rng.integers(classes, size=shape)
+    predicted = np.where(rng.random(shape) < 0.6, truth, rng.integers(classes, size=shape))
+    flat = (truth.ravel(), predicted.ravel())
+    return {
+        "shape": shape,
+        "truth": flat[0].tolist(),
+        "predicted": flat[1].tolist(),
+        "accuracy": metrics.accuracy_score(*flat),
+        "averages": [metrics.jaccard_score(*flat, average=average) for average in AVERAGES[:3]],
+        "each_class": metrics.jaccard_score(*flat, average=None).tolist(),
+    }
+
+
+def labels_case(rows: int, shares: list[float]) -> Case:
+    """Each label has its share of the rows. The scores are in eighths, so that many are tied."""
+    truth = (rng.random((rows, len(shares))) < shares).astype(int)
+    scores = rng.binomial(8, 0.35 + 0.3 * truth) / 8
+    predicted = (scores > 0.5).astype(int)
+
+    def figures(average: str | None) -> Floats:
+        counted = (metrics.precision_score, metrics.recall_score, metrics.f1_score)
+        found = [
+            score(truth, predicted, average=average, zero_division=0)
+            for score in (*counted, metrics.jaccard_score)
+        ]
+        return np.array([*found, metrics.average_precision_score(truth, scores, average=average)])
+
+    return {
+        "truth": truth.tolist(),
+        "scores": scores.tolist(),
+        "accuracy": metrics.accuracy_score(truth, predicted),
+        "roc_auc": metrics.roc_auc_score(truth, scores) if min(shares) > 0 else None,
+        "averages": [figures(average).tolist() for average in AVERAGES],
+        "each_label": figures(None).T.tolist(),
     }
 
 
@@ -89,6 +135,9 @@ def main() -> None:
             # Constant columns, one predicted exactly.
             regression_case(np.full((8, 2), 2.0), [0, 1]),
         ],
+        "overlap": [overlap_case((3, 4, 5), 2), overlap_case((2, 6, 4), 4)],
+        # The second has a label that no row has, and rows without any.
+        "labels": [labels_case(40, [0.5, 0.2, 0.7]), labels_case(25, [0.3, 0, 0.1, 0.4])],
     }
     text = json.dumps(expected, separators=(",", ":"))
     Path(__file__).with_name("expected.json").write_text(text + "\n")

@@ -2,7 +2,7 @@
 
 use approx::assert_relative_eq;
 use gemmnet::metrics::{self, Average};
-use gemmnet::ndarray::{Array1, Array2, array, s};
+use gemmnet::ndarray::{Array1, Array2, Array3, Axis, array, s};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -10,6 +10,32 @@ struct Expected {
     classes: Vec<Classes>,
     ranking: Vec<Ranking>,
     regression: Vec<Regression>,
+    overlap: Vec<Overlap>,
+    labels: Vec<Labels>,
+}
+
+const AVERAGES: [Average; 4] =
+    [Average::Macro, Average::Micro, Average::Weighted, Average::Samples];
+
+#[derive(Deserialize)]
+struct Overlap {
+    shape: [usize; 3],
+    truth: Vec<usize>,
+    predicted: Vec<usize>,
+    accuracy: f64,
+    averages: [f64; 3],
+    each_class: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+struct Labels {
+    truth: Vec<Vec<u8>>,
+    scores: Vec<Vec<f32>>,
+    accuracy: f64,
+    roc_auc: Option<f64>,
+    /// Precision, recall, F1, IoU and average precision, for each of the averages.
+    averages: [[f64; 5]; 4],
+    each_label: Vec<[f64; 5]>,
 }
 
 #[derive(Deserialize)]
@@ -28,6 +54,7 @@ struct Ranking {
     truth: Vec<usize>,
     scores: Vec<Vec<f32>>,
     roc_auc: f64,
+    average_precision: [f64; 3],
     top_k: Vec<f64>,
 }
 
@@ -56,12 +83,13 @@ fn assert_same(ours: gemmnet::Result<f64>, theirs: f64) {
 #[test]
 fn class_metrics_match() {
     for case in expected().classes {
-        let (truth, predicted) = (Array1::from(case.truth), Array1::from(case.predicted));
+        let truth = Array1::from(case.truth);
+        let predicted = Array1::from(case.predicted);
         assert_same(metrics::accuracy(&truth, &predicted), case.accuracy);
         let confusion = metrics::confusion_matrix(&truth, &predicted, case.confusion.len());
         assert_eq!(confusion.unwrap(), matrix(&case.confusion));
 
-        let averages = [Average::Macro, Average::Micro, Average::Weighted].into_iter();
+        let averages = AVERAGES.into_iter();
         let each_class = (0..).map(Average::Class).zip(case.each_class);
         for (average, [precision, recall, f1]) in averages.zip(case.averages).chain(each_class) {
             assert_same(metrics::precision(&truth, &predicted, average), precision);
@@ -74,10 +102,16 @@ fn class_metrics_match() {
 #[test]
 fn ranking_metrics_match_with_ties() {
     for case in expected().ranking {
-        let (truth, scores) = (Array1::from(case.truth), matrix(&case.scores));
+        let truth = Array1::from(case.truth);
+        let scores = matrix(&case.scores);
         assert_same(metrics::roc_auc(&truth, &scores), case.roc_auc);
         if scores.ncols() == 2 {
             assert_same(metrics::roc_auc(&truth, &scores.column(1)), case.roc_auc);
+        }
+        // Of two classes, scikit-learn scores the second.
+        let scored = scores.slice(s![.., usize::from(scores.ncols() == 2)..]);
+        for (average, expected) in AVERAGES.into_iter().zip(case.average_precision) {
+            assert_same(metrics::average_precision(&truth, &scored, average), expected);
         }
         for (k, accuracy) in (1..).zip(case.top_k) {
             assert_same(metrics::top_k_accuracy(&truth, &scores, k), accuracy);
@@ -87,9 +121,49 @@ fn ranking_metrics_match_with_ties() {
 }
 
 #[test]
+fn metrics_of_several_labels_match() {
+    for case in expected().labels {
+        let truth = matrix(&case.truth);
+        let scores = matrix(&case.scores);
+        let predicted = scores.mapv(|score| score > 0.5);
+        assert_same(metrics::accuracy(&truth, &predicted), case.accuracy);
+        match case.roc_auc {
+            Some(area) => assert_same(metrics::roc_auc(&truth, &scores), area),
+            None => assert!(metrics::roc_auc(&truth, &scores).is_err()),
+        }
+        let each_label = (0..).map(Average::Class).zip(case.each_label);
+        for (average, expected) in AVERAGES.into_iter().zip(case.averages).chain(each_label) {
+            assert_same(metrics::precision(&truth, &predicted, average), expected[0]);
+            assert_same(metrics::recall(&truth, &predicted, average), expected[1]);
+            assert_same(metrics::f1(&truth, &predicted, average), expected[2]);
+            assert_same(metrics::iou(&truth, &predicted, average), expected[3]);
+            assert_same(metrics::average_precision(&truth, &scores, average), expected[4]);
+        }
+    }
+}
+
+#[test]
+fn the_overlap_of_pictures_matches_in_any_of_their_shapes() {
+    for case in expected().overlap {
+        let truth = Array3::from_shape_vec(case.shape, case.truth).unwrap();
+        let predicted = Array3::from_shape_vec(case.shape, case.predicted).unwrap();
+        let with_channel = predicted.view().insert_axis(Axis(1));
+        let flat = predicted.to_shape((case.shape[0], case.shape[1] * case.shape[2])).unwrap();
+        assert_same(metrics::accuracy(&truth, &flat), case.accuracy);
+        let each_class = (0..).map(Average::Class).zip(case.each_class);
+        for (average, expected) in AVERAGES.into_iter().zip(case.averages).chain(each_class) {
+            assert_same(metrics::iou(&truth, &with_channel, average), expected);
+            assert_same(metrics::iou(&truth, &flat, average), expected);
+            assert_same(metrics::iou(&truth.flatten(), &flat.flatten(), average), expected);
+        }
+    }
+}
+
+#[test]
 fn regression_metrics_match_in_any_layout() {
     for case in expected().regression {
-        let (truth, predicted) = (matrix(&case.truth), matrix(&case.predicted));
+        let truth = matrix(&case.truth);
+        let predicted = matrix(&case.predicted);
         let column_major = predicted.t().as_standard_layout().into_owned().reversed_axes();
         let reversed = s![..;-1, ..];
         for (truth, predicted) in [
