@@ -15,6 +15,7 @@ mod pixels;
 mod ragged;
 mod source;
 mod split;
+mod windows;
 
 pub use crate::array::AnyArray;
 pub(crate) use dataset::Dataset;
@@ -28,3 +29,4 @@ pub use npy::Npy;
 pub(crate) use order::shuffle;
 pub use pixels::Pixels;
 pub use ragged::Ragged;
+pub use windows::Windows;

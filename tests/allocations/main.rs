@@ -145,3 +145,37 @@ fn a_step_with_computed_extents_and_long_indices() {
     let trainer = Trainer::new(CrossEntropy::new(), gemmnet::optim::Sgd::new(0.1));
     assert_warm_steps("extents", network, trainer, &data);
 }
+
+#[test]
+fn a_step_with_windows_a_fixed_input_missing_targets_and_its_norm() {
+    use gemmnet::data::Windows;
+    use gemmnet::layer::{Add, Linear};
+
+    let mut graph = Network::graph();
+    let past = graph.input("past", &[gemmnet::Shape::ANY, 3]);
+    let shift = graph.fixed_input("shift", &[3]);
+    let shifted = graph.add(Add::new(), &[past, shift]);
+    let future = graph.add(Linear::new(3, 3), &[shifted]);
+    graph.output("future", future);
+    let network = graph.build().unwrap();
+
+    let series = random((42, 3), 1);
+    let with_gaps = series.mapv(|value| if value > 0.5 { f32::NAN } else { value });
+    let (past, future) = Windows::new(series, 4).unwrap().followed_by(with_gaps, 4).unwrap();
+    let arrays = Dataset::builder().input("past", past).partial_target("future", future).build();
+    let source = Dataset::from_fn(35, &[3], |example| {
+        example.input(0).fill(1.0);
+        example.target(0)[0] = f32::NAN;
+        Ok(())
+    });
+    let source = source.unwrap().input_lengths(0, |_| 4).unwrap().target_lengths(0, |_| 4);
+    for data in [arrays, source.unwrap().allow_missing(0)] {
+        let data = data.unwrap().fixed_input("shift", [0.5, 1.0, 2.0]).unwrap();
+        let trainer = Trainer::new(Mse::new(), Adam::new(1e-3)).standardize().track_gradient_norm();
+        #[cfg(feature = "tensorboard")]
+        let folder = tempfile::tempdir().unwrap();
+        #[cfg(feature = "tensorboard")]
+        let trainer = trainer.tensorboard(folder.path(), 1);
+        assert_warm_steps("watched", network.clone(), trainer, &data);
+    }
+}

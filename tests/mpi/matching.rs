@@ -47,6 +47,42 @@ fn fifty_steps_with_dropout_and_ranks_without_rows() {
 }
 
 #[test]
+fn a_source_with_lengths_a_fixed_input_and_missing_targets() {
+    on_two_and_three(Jobs::of(|_| {
+        let length = |row: usize| 1 + row % 4;
+        let data = Dataset::from_fn(ROWS, &[2], |example| {
+            let row = example.row();
+            for at in 0..2 * length(row) {
+                let value = ((3 * row + at) as f32).sin();
+                example.input(0)[at] = value;
+                example.target(0)[at] = if value > 0.8 { f32::NAN } else { 5.0 + value };
+            }
+            Ok(())
+        })?;
+        let data = data.input_lengths(0, length)?.target_lengths(0, length)?.allow_missing(0)?;
+        let data = data.fixed_input("mixer", [[1.0, 0.5], [-0.5, 2.0]])?;
+        let mut graph = Network::graph();
+        let operands = [graph.input("x", &[Shape::ANY, 2]), graph.fixed_input("mixer", &[2, 2])];
+        let mixed = graph.add(MatMul::new(), &operands);
+        let y = graph.add(Linear::new(2, 2), &[mixed]);
+        graph.output("y", y);
+        let net = graph.build()?;
+        let new = || Trainer::new(Mse::new(), Sgd::new(0.05)).standardize().track_gradient_norm();
+        let together = fitted(new().mpi(), net.clone(), &data)?;
+        let alone = fitted(new(), net, &data)?;
+        assert_close(&together, &alone);
+        let [found, expected] = [&together, &alone].map(|own| own.1.last().unwrap());
+        for (found, expected) in [
+            (found.terms[0].loss, expected.terms[0].loss),
+            (found.gradient_norm.unwrap(), expected.gradient_norm.unwrap()),
+        ] {
+            approx::assert_relative_eq!(found, expected, max_relative = 1e-5);
+        }
+        Ok(fingerprint(&together.0))
+    }));
+}
+
+#[test]
 fn a_segmenter_with_two_losses_moving_masks_and_an_average() {
     on_two_and_three(Jobs::of(|_| {
         let images = features(ROWS, 0).into_shape_with_order((ROWS, 1, 3, 4)).unwrap();

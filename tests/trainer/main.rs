@@ -15,6 +15,7 @@ mod standardizing;
 mod steps;
 mod subsets;
 mod validation;
+mod windows;
 
 use gemmnet::loss::CrossEntropy;
 use gemmnet::optim::Adam;
