@@ -45,6 +45,18 @@ impl Key {
         avalanche(avalanche(index.wrapping_add(low)) ^ high)
     }
 
+    /// Returns a uniform number between two bounds, for one index.
+    pub fn between(self, index: u32, bounds: [f32; 2]) -> f32 {
+        let [least, most] = bounds;
+        let share = (self.draw(index) >> 8) as f32 / (1 << 24) as f32;
+        least + (most - least) * share
+    }
+
+    /// Returns a uniform whole number from 0 to `most`, for one index.
+    pub fn up_to(self, index: u32, most: u64) -> u64 {
+        ((u128::from(self.draw(index)) * (u128::from(most) + 1)) >> 32) as u64
+    }
+
     /// A generator whose stream, unlike `StdRng`'s, is the same in every release.
     pub fn generator(self) -> Xoshiro256PlusPlus {
         Xoshiro256PlusPlus::seed_from_u64(self.0)

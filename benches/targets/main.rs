@@ -9,6 +9,8 @@ mod long_run;
 mod measure;
 mod memory;
 mod overhead;
+#[cfg(feature = "image")]
+mod pictures;
 mod plain;
 mod stages;
 mod threads;
@@ -17,7 +19,7 @@ use gemmnet::{Result, blas};
 
 type Check = fn() -> Result<()>;
 
-const CHECKS: [(&str, &str, Check); 22] = [
+const CHECKS: &[(&str, &str, Check)] = &[
     ("plain-step", "a training step over its products as plain calls", plain::step),
     ("plain-serve", "a prediction over its products as plain calls", plain::serve),
     ("plain-shapes", "blas::gemm over one plain call", plain::shapes),
@@ -44,6 +46,8 @@ const CHECKS: [(&str, &str, Check); 22] = [
     ("memory-depth", "the peak of predicting, beside the weights", memory::depth),
     ("memory-classes", "the peak of predict_classes", memory::classes),
     ("memory-loading", "the peak of loading a model over the size of its file", memory::loading),
+    #[cfg(feature = "image")]
+    ("memory-pictures", "the peak of training on files of pictures", pictures::memory),
 ];
 
 fn main() -> Result<()> {
@@ -55,7 +59,8 @@ fn main() -> Result<()> {
     }
     let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     if !CHECKS.iter().any(|(name, ..)| is_chosen(name)) {
-        println!("No check matches. They are: {}", CHECKS.map(|(name, ..)| name).join(", "));
+        let names: Vec<_> = CHECKS.iter().map(|&(name, ..)| name).collect();
+        println!("No check matches. They are: {}", names.join(", "));
         return Ok(());
     }
     println!("{}", blas::info());

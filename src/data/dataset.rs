@@ -40,9 +40,12 @@ impl<'a> Dataset<'a> {
     /// Makes a data set for a network of one input and one output. The first axis of each array
     /// counts the examples; one-dimensional targets, such as class indices, are one column.
     pub fn new(x: impl AnyArray + Send + 'a, targets: impl AnyArray + Send + 'a) -> Result<Self> {
-        let inputs = vec![Field::of_array(None, x)];
-        let targets = vec![Field::of_array(None, targets)];
-        DatasetBuilder(Self { inputs, targets, ..Self::default() }).build()
+        Self::of_fields(Field::of_array(None, x), Field::of_array(None, targets))
+    }
+
+    pub(super) fn of_fields(input: Field<'a>, target: Field<'a>) -> Result<Self> {
+        DatasetBuilder(Self { inputs: vec![input], targets: vec![target], ..Self::default() })
+            .build()
     }
 
     /// Starts a data set for a network of several inputs or outputs, which it names.

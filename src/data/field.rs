@@ -6,13 +6,28 @@ use std::sync::Arc;
 use crate::array::{AnyArray, Lengths, RowSelection, Shape, check_finite};
 use crate::error::{Error, Result};
 use crate::memory::reserve;
+use crate::random::Key;
 
 pub(super) type SharedArray<'a> = Arc<dyn AnyArray + Send + 'a>;
+
+/// An array with a file for each row, which is slow to read and may vary from epoch to epoch.
+pub(crate) trait Files: AnyArray + Send {
+    /// Returns the array as the training epoch of this key sees it.
+    fn in_epoch(&self, epoch: Key) -> Box<dyn AnyArray>;
+
+    /// Returns a text that tells a row's file from others, without reading it.
+    fn identity(&self, row: usize) -> Result<String>;
+
+    /// Describes how the files are read.
+    fn saved_settings(&self) -> String;
+}
 
 /// Where the values of an input or a target come from.
 #[derive(Clone)]
 pub(crate) enum Values<'a> {
     Array(SharedArray<'a>),
+    #[cfg_attr(not(feature = "image"), expect(dead_code, reason = "only pictures are files"))]
+    Files(Arc<dyn Files>),
     /// The value is the row's place in its batch.
     OwnPlace,
     /// The data set's source writes `width` values or, with lengths, that many for each position.
@@ -43,6 +58,14 @@ impl<'a> Field<'a> {
     pub fn array(&self) -> Option<&dyn AnyArray> {
         match &self.values {
             Values::Array(array) => Some(&**array),
+            Values::Files(files) => Some(&**files),
+            _ => None,
+        }
+    }
+
+    pub fn files(&self) -> Option<&dyn Files> {
+        match &self.values {
+            Values::Files(files) => Some(&**files),
             _ => None,
         }
     }
@@ -58,6 +81,7 @@ impl<'a> Field<'a> {
     pub fn example(&self) -> Result<Shape> {
         match &self.values {
             Values::Array(array) => Shape::new(&array.extents()[1..]),
+            Values::Files(files) => Shape::new(&files.extents()[1..]),
             Values::OwnPlace => Shape::new(&[1]),
             Values::Supplied { width, lengths: None } => Shape::new(&[*width]),
             Values::Supplied { width, lengths: Some(own) } => Shape::new(&[own.longest, *width]),

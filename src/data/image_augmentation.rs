@@ -68,9 +68,7 @@ enum Draw {
 
 impl Draw {
     fn between(self, key: Key, bounds: [f32; 2]) -> f32 {
-        let [least, most] = bounds;
-        let share = (key.draw(self as u32) >> 8) as f32 / (1 << 24) as f32;
-        least + (most - least) * share
+        key.between(self as u32, bounds)
     }
 
     fn happens(self, key: Key, probability: f32) -> bool {
@@ -79,7 +77,7 @@ impl Draw {
 
     /// Returns a whole number from 0 to `most`.
     fn up_to(self, key: Key, most: u64) -> u64 {
-        ((u128::from(key.draw(self as u32)) * (u128::from(most) + 1)) >> 32) as u64
+        key.up_to(self as u32, most)
     }
 }
 

@@ -22,11 +22,13 @@ pub(crate) use dataset::Dataset;
 pub use dataset::DatasetBuilder;
 pub(crate) use dataset::for_chunks;
 pub use example::Example;
-pub(crate) use field::{Field, SourceInput, Values, check_values};
+pub(crate) use field::{Field, Files, SourceInput, Values, check_values};
 pub use image_augmentation::ImageAugmentation;
 #[cfg(feature = "npy")]
 pub use npy::Npy;
 pub(crate) use order::shuffle;
+#[cfg(feature = "image")]
+pub use pictures::{ColorJitter, ImageFolder};
 pub use pixels::Pixels;
 pub use ragged::Ragged;
 pub use windows::Windows;

@@ -2,7 +2,9 @@
 
 use ndarray::{ArrayBase, Data, Dimension};
 
-use crate::array::{ArrayShape, PixelBytes, PixelScaling, ReadRows, RowSelection, Scaling, Tuple};
+use crate::array::{
+    AnyArray, ArrayShape, PixelBytes, PixelScaling, ReadRows, RowSelection, Scaling, Tuple,
+};
 use crate::error::{Error, Result};
 
 /// An array of `u8` pixels that is read as values from 0 to 1, as torchvision's `ToTensor` gives
@@ -23,8 +25,8 @@ use crate::error::{Error, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pixels<A> {
-    bytes: A,
-    scaling: PixelScaling,
+    pub(super) bytes: A,
+    pub(super) scaling: PixelScaling,
 }
 
 impl<S: Data<Elem = u8>, D: Dimension> Pixels<ArrayBase<S, D>> {
@@ -52,9 +54,9 @@ impl<S: Data<Elem = u8>, D: Dimension> Pixels<ArrayBase<S, D>> {
     }
 }
 
-impl<S: Data<Elem = u8> + Sync, D: Dimension> ReadRows for Pixels<ArrayBase<S, D>> {
+impl<A: AnyArray> ReadRows for Pixels<A> {
     fn extents(&self) -> ArrayShape<'_> {
-        self.bytes.shape().into()
+        self.bytes.extents()
     }
 
     fn read(
@@ -68,6 +70,10 @@ impl<S: Data<Elem = u8> + Sync, D: Dimension> ReadRows for Pixels<ArrayBase<S, D
 
     fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()> {
         self.scaling.read_exact(&self.bytes, row, to)
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.bytes.is_in_memory()
     }
 
     fn as_pixels(&self) -> Option<PixelBytes<'_>> {

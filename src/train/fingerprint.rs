@@ -4,7 +4,7 @@ use crc32fast::Hasher;
 
 use super::loader::{Batch, DataLoader};
 use crate::array::{AnyArray, RowSelection};
-use crate::data::{Dataset, Field};
+use crate::data::{Dataset, Field, Files};
 use crate::error::Result;
 use crate::kernels::simd;
 use crate::memory::filled;
@@ -45,9 +45,15 @@ pub(super) fn hash_arrays(
     chosen: impl Fn(&dyn AnyArray) -> bool,
 ) -> Result<u32> {
     let weights = data.weights.as_deref().map(|weights| weights as &dyn AnyArray);
-    let arrays = by_name(&data.inputs).chain(by_name(&data.targets)).chain(weights);
     let mut crc = Hasher::new();
-    for array in arrays.filter(|&array| chosen(array)) {
+    for field in by_name(&data.inputs).chain(by_name(&data.targets)) {
+        let Some(array) = field.array().filter(|&array| chosen(array)) else { continue };
+        match field.files() {
+            Some(files) => hash_files(&mut crc, files, &data.own_rows())?,
+            None => hash_array(&mut crc, array, &data.own_rows())?,
+        }
+    }
+    if let Some(array) = weights.filter(|&array| chosen(array)) {
         hash_array(&mut crc, array, &data.own_rows())?;
     }
     hash_fixed_inputs(&mut crc, data)?;
@@ -56,13 +62,22 @@ pub(super) fn hash_arrays(
 
 fn hash_fixed_inputs(crc: &mut Hasher, data: &Dataset<'_>) -> Result<()> {
     by_name(&data.fixed_inputs)
+        .filter_map(Field::array)
         .try_for_each(|array| hash_array(crc, array, &RowSelection::Span(0..array.extents()[0])))
 }
 
-fn by_name<'a>(fields: &'a [Field<'_>]) -> impl Iterator<Item = &'a dyn AnyArray> {
-    let mut arrays: Vec<_> = fields.iter().map(|field| (&field.name, field.array())).collect();
-    arrays.sort_by_key(|&(name, _)| name);
-    arrays.into_iter().filter_map(|(_, array)| array)
+fn by_name<'a>(fields: &'a [Field<'a>]) -> impl Iterator<Item = &'a Field<'a>> {
+    let mut sorted: Vec<_> = fields.iter().collect();
+    sorted.sort_by_key(|field| &field.name);
+    sorted.into_iter()
+}
+
+/// Decoding every file would take as long as an epoch, so the files are only identified.
+fn hash_files(crc: &mut Hasher, files: &dyn Files, rows: &RowSelection<'_>) -> Result<()> {
+    for row in rows.iter() {
+        crc.update(files.identity(row)?.as_bytes());
+    }
+    Ok(())
 }
 
 fn hash_array(crc: &mut Hasher, array: &dyn AnyArray, rows: &RowSelection<'_>) -> Result<()> {

@@ -46,6 +46,8 @@ impl Recipe {
             format!("{} × {} on `{name}`{annealing}", objective.weight, loss_of(training, term))
         };
         let losses: Vec<_> = training.terms.iter().map(describe).collect();
+        let files = data.inputs.iter().filter_map(|input| input.files());
+        let readings: Vec<_> = files.map(|files| files.saved_settings()).collect();
         let entries = [
             ("loss", losses.join(" + ")),
             ("optimizer's configuration", optimizer.saved_settings()),
@@ -56,6 +58,7 @@ impl Recipe {
             ("schedule", schedule.saved_settings(steps, epochs)),
             ("number of augmentations", data.augmentations.len().to_string()),
             ("augmentation of images", format!("{:?}", data.image_changes)),
+            ("reading of files", format!("{readings:?}")),
             ("patience", format!("{:?}", settings.patience)),
             ("use of a metric", settings.has_metric.to_string()),
             ("decay of the average", format!("{:?}", settings.average_decay)),

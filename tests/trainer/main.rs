@@ -7,6 +7,8 @@ mod common;
 mod divergence;
 mod fixed_inputs;
 mod free_axes;
+#[cfg(feature = "image")]
+mod image_folder;
 mod metrics;
 mod missing;
 mod outputs;

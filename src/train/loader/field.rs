@@ -6,10 +6,16 @@ use super::batch::{FixedInput, input_shape};
 use crate::array::{
     AnyArray, Lengths, PixelScaling, RowSelection, Scaling, Shape, check_finite, indices,
 };
-use crate::data::{Field, SourceInput};
+use crate::data::{Field, Files, SourceInput};
 use crate::error::{Error, Result};
 use crate::graph::{Input, Output, Wiring};
 use crate::memory::{Buffer, reserve};
+use crate::random::Key;
+
+/// Fetching one value from main memory takes about as long as this many multiplications.
+const GATHER_WORK: usize = 32;
+/// Opening and decoding even a small file takes about as long as this many.
+const FILE_WORK: usize = 1 << 20;
 
 /// How the missing values of a target are left out of its losses.
 #[derive(Clone, Copy)]
@@ -25,6 +31,8 @@ pub(in crate::train) struct Masking {
 pub(in crate::train) struct BatchField<'d> {
     pub subject: String,
     pub array: Option<&'d dyn AnyArray>,
+    /// The same array, if its rows are files.
+    files: Option<&'d dyn Files>,
     /// The shape of the largest example.
     pub example: Shape,
     /// The values of an input that is the same for every batch.
@@ -53,6 +61,7 @@ impl<'d> BatchField<'d> {
         Self {
             subject,
             array,
+            files: None,
             example,
             fixed: None,
             lengths: array.and_then(|array| array.lengths()),
@@ -79,10 +88,14 @@ impl<'d> BatchField<'d> {
         })
     }
 
-    pub fn of_input(input: &Input, array: &'d dyn AnyArray) -> Result<Self> {
+    pub fn of_input(
+        input: &Input,
+        array: &'d dyn AnyArray,
+        files: Option<&'d dyn Files>,
+    ) -> Result<Self> {
         let example = Shape::new(&input.shape_for(&array.extents())?[1..])?;
         let trimmed = array.lengths().filter(|_| input.example.is_free(0));
-        Ok(Self { trimmed, ..Self::in_units_of(input, Some(array), example)? })
+        Ok(Self { files, trimmed, ..Self::in_units_of(input, Some(array), example)? })
     }
 
     /// Makes the field of an input that a source writes, with any shapes that were declared for it.
@@ -212,6 +225,28 @@ impl<'d> BatchField<'d> {
         self.lengths().map_or(self.example.elements(), |lengths| lengths.real_len(row))
     }
 
+    /// Returns the multiplications that take as long as reading a row of this many values.
+    pub fn work_of_row(&self, values: usize) -> usize {
+        if self.files.is_some() { FILE_WORK } else { values * GATHER_WORK }
+    }
+
+    /// Reads as [`read`](Self::read) does, but files as any training epoch sees them.
+    #[inline]
+    pub fn read_in_epoch(
+        &self,
+        epoch: Option<Key>,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
+        match self.files.zip(epoch) {
+            Some((files, epoch)) => {
+                self.read_from(Some(&*files.in_epoch(epoch)), rows, scaling, to)
+            }
+            None => self.read(rows, scaling, to),
+        }
+    }
+
     /// Fills `to` with these rows, and applies `scaling` to those of an array.
     pub fn read(
         &self,
@@ -219,7 +254,17 @@ impl<'d> BatchField<'d> {
         scaling: Option<&Scaling>,
         to: &mut [f32],
     ) -> Result<()> {
-        match (self.array, &self.pixels) {
+        self.read_from(self.array, rows, scaling, to)
+    }
+
+    fn read_from(
+        &self,
+        array: Option<&dyn AnyArray>,
+        rows: RowSelection<'_>,
+        scaling: Option<&Scaling>,
+        to: &mut [f32],
+    ) -> Result<()> {
+        match (array, &self.pixels) {
             (Some(array), Some(pixels)) => pixels.read(&self.subject, array, rows, scaling, to),
             (Some(array), None) if self.holds_long_indices => {
                 indices::read(&self.subject, array, rows, to)
@@ -235,9 +280,14 @@ impl<'d> BatchField<'d> {
         }
     }
 
-    /// Fills `to` with one row that is not rounded to `f32`. Without an array, it changes nothing.
+    /// Returns the array, if it may hold more than `f32` does. Files hold bytes, and are slow to read.
+    fn exact_array(&self) -> Option<&'d dyn AnyArray> {
+        self.array.filter(|_| self.files.is_none())
+    }
+
+    /// Fills `to` with one row that is not rounded to `f32`. If there is no such, it changes nothing.
     pub fn read_exact(&self, row: usize, to: &mut [f64]) -> Result<()> {
-        match (self.array, &self.pixels) {
+        match (self.exact_array(), &self.pixels) {
             (Some(array), Some(pixels)) => pixels.read_exact(array, row, to),
             (Some(array), None) => array.read_exact(row, to),
             (None, _) => Ok(()),
@@ -248,7 +298,7 @@ impl<'d> BatchField<'d> {
     /// they are rounded, as they are without it.
     pub fn scale_staged(&self, row: usize, values: &mut [f32], exact: &mut Vec<f64>) -> Result<()> {
         let Some(scaling) = &self.scaling else { return Ok(()) };
-        if self.array.is_none() {
+        if self.exact_array().is_none() {
             scaling.apply(&mut values[..self.real_len(row)]);
             return Ok(());
         }

@@ -21,7 +21,8 @@ pub(super) fn input_fields<'d>(
         let given = |places: &[usize], fields: &'d [Field<'d>]| {
             places.iter().position(|&place| place == index).map(|field| &fields[field])
         };
-        let array = given(&batched, &data.inputs).and_then(Field::array);
+        let field = given(&batched, &data.inputs);
+        let array = field.and_then(Field::array);
         let fixed_array = given(&fixed, &data.fixed_inputs).and_then(Field::array);
         let like = input.like.and_then(|node| wiring.input_at(node));
         let refusal = |problem: &str| Error::invalid(format!("{input} {problem}"));
@@ -33,7 +34,7 @@ pub(super) fn input_fields<'d>(
             return Err(refusal("has no batch axis, so it needs `Dataset::fixed_input`"));
         }
         fields.push(if let Some(array) = array {
-            BatchField::of_input(input, array)?
+            BatchField::of_input(input, array, field.and_then(Field::files))?
         } else if let Some(array) = fixed_array {
             BatchField::of_fixed_input(input, array)?
         } else if let Some((default, like)) = input.default.zip(like) {

@@ -21,9 +21,6 @@ use crate::memory::lengthen;
 use crate::random::Key;
 use crate::threads::Threads;
 
-/// Fetching one value from main memory takes about as long as this many multiplications.
-const GATHER_WORK: usize = 32;
-
 pub(super) struct DataLoader<'d> {
     pub data: &'d Dataset<'d>,
     pub wiring: Arc<Wiring>,
@@ -171,9 +168,11 @@ impl<'d> DataLoader<'d> {
                 Some(_) => {
                     threads.try_for_rows(
                         rows.len(),
-                        span.len() * GATHER_WORK,
+                        field.work_of_row(span.len()),
                         &mut *values,
-                        |part, to| field.read(rows.part(part), field.scaling.as_ref(), to),
+                        |part, to| {
+                            field.read_in_epoch(epoch, rows.part(part), field.scaling.as_ref(), to)
+                        },
                     )?;
                 }
                 None => field.read(rows.clone(), None, values)?,

@@ -39,7 +39,12 @@ impl DataLoader<'_> {
         epoch: Option<Key>,
     ) -> Result<()> {
         for (field, span) in self.fields.iter().zip(spans) {
-            field.read(RowSelection::Span(row..row + 1), None, &mut values[span.clone()])?;
+            field.read_in_epoch(
+                epoch,
+                RowSelection::Span(row..row + 1),
+                None,
+                &mut values[span.clone()],
+            )?;
         }
         let (inputs, targets) = spans[..spans.len() - 1].split_at(self.wiring.inputs.len());
         let mut example = Example {
