@@ -21,6 +21,7 @@
 //! | write your own loop | [`Network::forward`] and [`Gradients`] |
 //! | serve it | [`Network::predict`], or [`Network::predict_with`] and a [`Workspace`] |
 //! | keep it | [`Network::save`] and [`Network::load`] |
+//! | embed, rerank or classify with a published model | `tasks`, with the feature `tokenizers` |
 //! | start from a published model | [`models`] |
 //! | add a layer, loss or optimizer | [`layer::Layer`], [`loss::Loss`], [`optim::Optimizer`] and [`check`] |
 //!
@@ -48,6 +49,8 @@ mod param;
 mod random;
 #[cfg(feature = "tables")]
 pub mod table;
+#[cfg(feature = "tokenizers")]
+pub mod tasks;
 mod threads;
 pub mod train;
 
@@ -89,6 +92,9 @@ mod manual {
     #[cfg(all(feature = "hf-hub", feature = "image", feature = "tokenizers"))]
     #[doc = include_str!("../docs/published-models.md")]
     struct PublishedModels;
+    #[cfg(all(feature = "image", feature = "tokenizers"))]
+    #[doc = include_str!("../docs/tasks.md")]
+    struct Tasks;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

@@ -1,21 +1,17 @@
 //! The classes of pictures and texts.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use gemmnet::layer::{Activation, Layer, Softmax};
-use gemmnet::loss::Link;
-use gemmnet::models::{self, ImageProcessor, Tokenizer};
-use gemmnet::ndarray::{Array2, ArrayView1};
-use gemmnet::{Error, Network, Result};
+use gemmnet::models;
+use gemmnet::tasks::{Ability, Classification, Classifier, Entity};
+use gemmnet::{Error, Result};
 
-use crate::{Common, PICTURE_MODEL, best, files, noticed, print};
+use crate::{Common, PICTURE_MODEL, files, notify, print};
 
-/// timm's models do not name ImageNet's classes. README.md says where these names come from.
-const IMAGENET_CLASSES: &str = include_str!("imagenet-classes.txt");
-/// Only so many pictures are in memory at once.
-const PICTURES_PER_BATCH: usize = 64;
+/// Answers are printed after each group of so many pictures.
+const PICTURES_PER_GROUP: usize = 64;
 
 #[derive(Args)]
 pub struct Classify {
@@ -25,10 +21,9 @@ pub struct Classify {
 
 impl Classify {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
-        let classifier = Classifier::load(common.folder(PICTURE_MODEL)?)?;
-        let scores = classifier.score_pictures(common, &[self.picture])?;
-        for (class, score) in best(scores.row(0), 5) {
-            print(out, format!("{score:.4}\t{}", classifier.label(class, scores.ncols())))?;
+        let classifier = load(common.folder(PICTURE_MODEL)?, common)?;
+        for label in classifier.classify_pictures(&[self.picture])?[0].top(5) {
+            print(out, format!("{:.4}\t{}", label.score, label.name))?;
         }
         Ok(())
     }
@@ -47,88 +42,59 @@ pub struct Predict {
 impl Predict {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
         let unnamed = || Error::other("`predict` needs --model, with the folder that `tune` saved");
-        let classifier =
-            Classifier::load(models::fetch(common.model.as_ref().ok_or_else(unnamed)?)?)?;
+        let classifier = load(models::fetch(common.model.as_ref().ok_or_else(unnamed)?)?, common)?;
         let inputs = match &self.file {
             Some(file) => files::lines(file)?.1,
             None => self.inputs,
         };
-        let mut report = |inputs: &[String], scores: Array2<f32>| {
-            inputs.iter().zip(scores.rows()).try_for_each(|(input, scores)| {
-                print(out, format!("{}\t{input}", classifier.answer(scores)?))
+        if classifier.abilities().contains(&Ability::ClassifyPictures) {
+            let mut groups = inputs.chunks(PICTURES_PER_GROUP);
+            groups.try_for_each(|paths| {
+                print_labels(out, paths, &classifier.classify_pictures(paths)?)
             })
-        };
-        if classifier.net.input_names().eq(["pixel_values"]) {
-            let mut batches = inputs.chunks(PICTURES_PER_BATCH);
-            batches.try_for_each(|paths| report(paths, classifier.score_pictures(common, paths)?))
+        } else if classifier.abilities().contains(&Ability::FindEntities) {
+            print_entities(out, &inputs, &classifier.entities(&inputs)?)
         } else {
-            report(&inputs, classifier.score_texts(common, &inputs)?)
+            print_labels(out, &inputs, &classifier.classify(&inputs)?)
         }
     }
 }
 
-struct Classifier {
-    net: Network,
-    labels: Vec<String>,
+fn load(folder: PathBuf, common: &Common) -> Result<Classifier> {
+    let classifier = Classifier::load(folder)?.on_notice(notify);
+    Ok(common.threads.into_iter().fold(classifier, Classifier::threads))
 }
 
-impl Classifier {
-    fn load(folder: PathBuf) -> Result<Self> {
-        let mut net = models::load(folder)?;
-        if net.output_names().ne(["logits"]) {
-            return Err(Error::other("this model has no classifier: give it one with `tune`"));
+/// Prints a line for each input: the labels that apply, their scores, and the input.
+fn print_labels(out: &mut impl Write, inputs: &[String], answers: &[Classification]) -> Result<()> {
+    for (input, answer) in inputs.iter().zip(answers) {
+        // A model of one output has its score printed however low it is.
+        let chosen = if answer.scores().len() == 1 { answer.top(1) } else { answer.chosen() };
+        let names: Vec<_> = chosen.iter().map(|label| label.name).collect();
+        let scores: Vec<_> = chosen.iter().map(|label| format!("{:.4}", label.score)).collect();
+        print(out, format!("{}\t{}\t{input}", names.join(","), scores.join(",")))?;
+    }
+    Ok(())
+}
+
+/// Prints a line for each entity: its label, its score, and its words.
+fn print_entities(out: &mut impl Write, texts: &[String], found: &[Vec<Entity>]) -> Result<()> {
+    for (text, entities) in texts.iter().zip(found) {
+        for Entity { label, span, score, .. } in entities {
+            print(out, format!("{label}\t{score:.4}\t{}", &text[span.clone()]))?;
         }
-        net.optimize_for_serving()?;
-        Ok(Self { labels: models::labels(&net)?, net })
     }
-
-    fn score_pictures(&self, common: &Common, paths: &[impl AsRef<Path>]) -> Result<Array2<f32>> {
-        let pictures = ImageProcessor::of(&self.net)?.read(paths)?;
-        self.scores(self.net.predict_with(&mut common.workspace(), &pictures)?.to_owned())
-    }
-
-    fn score_texts(&self, common: &Common, texts: &[String]) -> Result<Array2<f32>> {
-        let tokens = noticed(Tokenizer::of(&self.net)?.encode(texts)?);
-        self.scores(tokens.predict_with(&self.net, &mut common.workspace())?)
-    }
-
-    /// Returns probabilities, unless the model gives amounts or plain scores.
-    fn scores(&self, logits: Array2<f32>) -> Result<Array2<f32>> {
-        let probabilities = match self.net.link("logits")? {
-            Some(Link::Softmax) => Softmax::new().apply(&[&logits])?,
-            Some(Link::Sigmoid) => Activation::Sigmoid.apply(&[&logits])?,
-            Some(Link::Exp) => return Ok(logits.exp()),
-            _ => return Ok(logits),
-        };
-        probabilities.into_dimensionality().map_err(Error::other)
-    }
-
-    /// Returns the labels that one input's scores stand for, a tab, and the scores of those labels.
-    fn answer(&self, scores: ArrayView1<'_, f32>) -> Result<String> {
-        let mut chosen = best(scores, scores.len());
-        match self.net.link("logits")? {
-            Some(Link::Softmax) => chosen.truncate(1),
-            // Each of several labels has its own yes or no, so there may be any number of them.
-            Some(Link::Sigmoid) if scores.len() > 1 => chosen.retain(|label| label.1 > 0.5),
-            _ => chosen.sort_by_key(|output| output.0),
-        }
-        let labels: Vec<_> = chosen.iter().map(|own| self.label(own.0, scores.len())).collect();
-        let values: Vec<_> = chosen.iter().map(|own| format!("{:.4}", own.1)).collect();
-        Ok(format!("{}\t{}", labels.join(","), values.join(",")))
-    }
-
-    fn label(&self, class: usize, classes: usize) -> String {
-        let is_imagenet = classes == 1000 && self.net.input_names().eq(["pixel_values"]);
-        let usual = || IMAGENET_CLASSES.lines().nth(class).filter(|_| is_imagenet);
-        let label = self.labels.get(class).map(String::as_str).or_else(usual);
-        label.map_or_else(|| format!("class {class}"), str::to_owned)
-    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use clap::Parser;
+    use gemmnet::loss::Link;
     use gemmnet::models::Loader;
+    use gemmnet::ndarray::ArrayView1;
 
     use super::*;
     use crate::Cli;

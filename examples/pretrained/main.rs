@@ -21,15 +21,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use gemmnet::models::{self, Tokens};
-use gemmnet::ndarray::ArrayView1;
+use gemmnet::models;
 use gemmnet::{Error, Result, Workspace};
 
 const TEXT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const PICTURE_MODEL: &str = "timm/resnet18.a1_in1k";
 const LANGUAGE_MODEL: &str = "distilbert/distilgpt2";
 
-/// Serves and fine-tunes published ResNet, BERT and GPT-2 models.
+/// Serves and fine-tunes published models.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -73,18 +72,8 @@ impl Common {
     }
 }
 
-/// Tells the user if any text was cut.
-fn noticed(tokens: Tokens) -> Tokens {
-    tokens.notice().inspect(|notice| eprintln!("notice: {notice}"));
-    tokens
-}
-
-/// Returns the places and the values of the largest scores, the largest first.
-fn best(scores: ArrayView1<'_, f32>, count: usize) -> Vec<(usize, f32)> {
-    let mut ranked: Vec<_> = scores.iter().copied().enumerate().collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    ranked.truncate(count);
-    ranked
+fn notify(notice: &str) {
+    eprintln!("notice: {notice}");
 }
 
 /// Prints a line at once, and without the control codes that a terminal would obey.

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gemmnet::Result;
-use gemmnet::models::{Loader, Tokenizer};
+use gemmnet::models::Loader;
+use gemmnet::tasks::Embedder;
 
-use crate::{Common, TEXT_MODEL, best, files, noticed, print};
+use crate::{Common, TEXT_MODEL, files, notify, print};
 
 #[derive(Args)]
 pub struct Search {
@@ -23,15 +24,14 @@ pub struct Search {
 impl Search {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
         let (numbers, lines) = files::lines(&self.file)?;
-        let mut net = Loader::new(common.folder(TEXT_MODEL)?).embedding().normalize().load()?;
-        let tokenizer = Tokenizer::of(&net)?;
-        net.optimize_for_serving()?;
+        let net = Loader::new(common.folder(TEXT_MODEL)?).embedding().normalize().load()?;
+        let embedder = common.threads.into_iter().fold(Embedder::new(net)?, Embedder::threads);
+        let embedder = embedder.on_notice(notify);
 
-        let mut workspace = common.workspace();
-        let mut embed =
-            |texts: &[String]| noticed(tokenizer.encode(texts)?).predict_with(&net, &mut workspace);
-        let cosines = embed(&lines)?.dot(&embed(&[self.query])?.row(0));
-        for (at, cosine) in best(cosines.view(), self.top) {
+        let cosines = embedder.embed(&lines)?.dot(&embedder.embed(&[self.query])?.row(0));
+        let mut ranking: Vec<_> = cosines.into_iter().enumerate().collect();
+        ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for (at, cosine) in ranking.into_iter().take(self.top) {
             print(out, format!("{cosine:.4}\t{}\t{}", numbers[at], lines[at]))?;
         }
         Ok(())

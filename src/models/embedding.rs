@@ -1,12 +1,14 @@
 //! From the states of a model's body to one vector for each example, and back to the files that say so.
 
+use super::dense::LINEAR;
 use super::family::pooling::POOLING_LAYER;
 use super::family::{Assembly, Body, Pooling};
 use super::files::config::{Config, MAX_SIZE};
+use super::files::module_list;
 use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
-use super::modules::{self, Modules};
-use crate::error::Result;
-use crate::layer::{L2Normalize, Layer, Mean, Slice};
+use super::modules::{self, Modules, Step};
+use crate::error::{Error, Result};
+use crate::layer::{L2Normalize, Slice};
 use crate::network::Network;
 
 pub(super) const OUTPUT: &str = "embedding";
@@ -39,7 +41,7 @@ impl Embedding {
         normalizes: bool,
     ) -> Result<Self> {
         let modules = match pooling {
-            Some(pooling) => Modules { pooling, normalizes: false },
+            Some(pooling) => Modules::only(pooling),
             None => Modules::read(files)?,
         };
         let was_normalized =
@@ -54,14 +56,24 @@ impl Embedding {
     }
 
     /// Adds the layers, and the output.
-    pub fn add(&self, model: &mut Assembly, mut body: Body) {
+    pub fn add(&self, model: &mut Assembly, mut body: Body) -> Result<()> {
         if let Some(mask) = body.mask.filter(|_| self.skipped_tokens > 0) {
             let after_prompt = Slice::new(1, self.skipped_tokens..);
             body.states = model.add("states_after_prompt", after_prompt, &[body.states]);
             body.mask = Some(model.add("mask_after_prompt", after_prompt, &[mask]));
         }
         let mut x = self.modules.pooling.add(model, &body);
-        let truncates = self.dimensions < body.width;
+        let mut width = body.width;
+        for (place, step) in self.modules.steps.iter().enumerate() {
+            match step {
+                Step::Normalize => x = model.add(&step.name(place), L2Normalize::new(), &[x]),
+                Step::Dense(dense) => {
+                    x = dense.add(model, &step.name(place), x, width)?;
+                    width = dense.outputs;
+                }
+            }
+        }
+        let truncates = self.dimensions < width;
         let normalizes_last = self.normalizes && truncates;
         if (self.modules.normalizes || self.normalizes) && !normalizes_last {
             x = model.add(NORMALIZE_LAYER, L2Normalize::new(), &[x]);
@@ -73,6 +85,7 @@ impl Embedding {
             x = model.add(NORMALIZE_TRUNCATED_LAYER, L2Normalize::new(), &[x]);
         }
         model.graph.output(OUTPUT, x);
+        Ok(())
     }
 }
 
@@ -94,9 +107,38 @@ pub(super) fn describe(
     };
     let normalizes_last = node(NORMALIZE_TRUNCATED_LAYER).is_some();
     config.set(SAVED_KEY, if normalizes_last { "normalized" } else { "plain" });
-    let is_mean = graph.layer_of(pooled).is_some_and(|own| own.layer.kind() == Mean::new(1).kind());
-    let pooling = if is_mean { Pooling::Mean } else { Pooling::FirstToken };
-    Modules { pooling, normalizes }.write(pooled.pattern.sample.examples().1, files)
+    let pooling = match graph.layer_of(pooled).map(|own| own.layer.kind()) {
+        Some("Mean") => Pooling::Mean,
+        Some("Max") => Pooling::Max,
+        _ => Pooling::FirstToken,
+    };
+    // A network has all the steps of its files, unless another pooling has taken their place.
+    let has_steps = network.params().any(|(name, _)| name.contains(&format!("_Dense.{LINEAR}.")));
+    let steps = if has_steps { Modules::read(files)?.steps } else { Vec::new() };
+    Modules { pooling, steps, normalizes }.write(pooled.pattern.sample.examples().1, files)
+}
+
+/// Returns the files with the weights of the modules, once `files` [`describe`] the network.
+pub(super) fn module_weights(network: &Network, files: &SideFiles) -> Result<Vec<ModuleWeights>> {
+    let weights = module_list::weight_files(files.module_list()).into_iter().map(|file| {
+        let (subfolder, _) = file.split_once('/').expect("it lies in a subfolder");
+        let prefix = format!("{subfolder}.");
+        if !network.params().any(|(name, _)| name.starts_with(&prefix)) {
+            return Err(Error::invalid(format!(
+                "the network lacks the model's module {subfolder}: load it with `embedding`, or \
+                 use `Network::save`"
+            )));
+        }
+        Ok(ModuleWeights { file, prefix })
+    });
+    weights.collect()
+}
+
+/// A file of weights beside a model's main one.
+pub(super) struct ModuleWeights {
+    pub file: String,
+    /// The names of its tensors have this before them in the network.
+    pub prefix: String,
 }
 
 #[cfg(feature = "tokenizers")]
@@ -104,7 +146,7 @@ fn prompt_length(config: &Config, files: &SideFiles) -> Result<usize> {
     if !files.config(EMBEDDER_CONFIG)?.has("default_prompt_name") {
         return Ok(0);
     }
-    super::Tokenizer::new(config, files.clone())?.prompt_length()
+    super::Tokenizer::new(config, files.clone())?.default_prompt_length()
 }
 
 #[cfg(not(feature = "tokenizers"))]

@@ -6,7 +6,7 @@ use super::embedding::{self, Embedding};
 use super::family::transformers::{self, CLASS_KEY};
 use super::family::{Assembly, Config, Family, Head, HeadConfig, MAX_SIZE, Pooling, heads};
 use super::files::folder::{self, CONFIG, Folder};
-use super::files::side_files::{EMBEDDER_CONFIG, SideFiles};
+use super::files::side_files::{EMBEDDER_CONFIG, MODULES, SideFiles};
 use super::modules::{self, Modules};
 use super::registry::{self, family_of};
 use super::vision::pixels;
@@ -67,13 +67,13 @@ impl Loader {
     }
 
     /// Sets the published head aside, and makes the vector of each example that sentence-transformers
-    /// makes: with the folder's pooling, normalising and `truncate_dim`, or else as the plain mean.
+    /// makes: with the folder's pooling, modules and `truncate_dim`, or else as the plain mean.
     pub fn embedding(self) -> Self {
         Self { embeds: true, ..self }
     }
 
     /// Makes an [`embedding`](Self::embedding) with this pooling, in place of the folder's pooling and
-    /// normalising.
+    /// its `Dense` and `Normalize` modules.
     pub fn pooling(self, pooling: Pooling) -> Self {
         Self { embeds: true, pooling: Some(pooling), ..self }
     }
@@ -144,9 +144,12 @@ impl Loader {
         let head = family.read_head(&config)?;
 
         let body = family.add_body(&mut model)?;
+        if self.pooling == Some(Pooling::Max) && body.mask.is_none() {
+            return Err(Error::invalid("`Pooling::Max` is for the tokens of texts"));
+        }
         model.begin_head(head.classes, self.new_head.is_some());
         match (&embedding, head.pooling) {
-            (Some(embedding), _) => embedding.add(&mut model, body),
+            (Some(embedding), _) => embedding.add(&mut model, body)?,
             (None, Some(pooling)) => {
                 let pooled = pooling.add(&mut model, &body);
                 heads::classify(&mut model, pooled, body.width, family.classifier_dropout());
@@ -292,6 +295,13 @@ impl Pooling {
                 return Ok(pooling);
             }
         }
-        folders_pooling(&SideFiles::read(&folder)?)
+        let files = SideFiles::read(&folder)?;
+        let modules = Modules::read(&files)?;
+        if !modules.steps.is_empty() {
+            let problem =
+                "a Dense module follows the pooling, which only `Loader::embedding` applies";
+            return Err(Error::format(files.path(MODULES).display(), problem));
+        }
+        Ok(modules.pooling)
     }
 }

@@ -22,6 +22,9 @@
 //! | `hf-hub` | `fetch`, from a model's name to a folder |
 
 mod arch;
+#[cfg(feature = "tokenizers")]
+mod cross_encoder;
+mod dense;
 mod embedding;
 pub mod family;
 mod files;
@@ -41,6 +44,8 @@ mod vision;
 
 use std::path::Path;
 
+#[cfg(feature = "tokenizers")]
+pub(crate) use cross_encoder::score_activation;
 pub use family::{Head, Pooling};
 #[cfg(feature = "hf-hub")]
 pub use hub::{fetch, fetch_revision};
@@ -49,6 +54,8 @@ pub use registry::register;
 pub use save::save;
 #[cfg(feature = "tokenizers")]
 pub use text::{TextStream, Tokenizer, Tokens};
+#[cfg(feature = "tokenizers")]
+pub(crate) use text::{TextWindows, Word, notice_of_cuts, read_texts_as_transformers_does};
 #[cfg(feature = "image")]
 pub use vision::image_processor::ImageProcessor;
 

@@ -1,127 +1,168 @@
 //! The steps after the body, as sentence-transformers lists them in `modules.json`.
 
-use std::path::{Component, Path};
-
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::dense::Dense;
 use super::family::Pooling;
-use super::files::config::Config;
+use super::files::config::{Config, MAX_DEPTH};
 use super::files::folder::CONFIG;
+use super::files::module_list::{self, LIBRARY, ListedModule};
 use super::files::side_files::{EMBEDDER_CONFIG, MODULES, POOLING, SENTENCE_CONFIG, SideFiles};
 use crate::error::{Error, Result};
 
-const LIBRARY: &str = "sentence_transformers.";
 /// Older files have a flag for each mode of pooling, and newer ones the name of the mode.
-const FIRST_TOKEN_FLAG: &str = "pooling_mode_cls_token";
-const MEAN_FLAG: &str = "pooling_mode_mean_tokens";
+const FLAGS: [(&str, Pooling); 3] = [
+    ("pooling_mode_cls_token", Pooling::FirstToken),
+    ("pooling_mode_max_tokens", Pooling::Max),
+    ("pooling_mode_mean_tokens", Pooling::Mean),
+];
 const INCLUDE_PROMPT: &str = "include_prompt";
+/// The body and the pooling come first in the list.
+const FIRST_STEP: usize = 2;
 
-#[derive(Deserialize)]
-struct Module {
-    path: String,
-    #[serde(rename = "type")]
-    class: String,
-}
-
-impl Module {
-    fn all(files: &SideFiles) -> Result<Vec<Self>> {
-        serde_json::from_str(files.text(MODULES)?.unwrap_or("[]"))
-            .map_err(|cause| Error::format(files.path(MODULES).display(), cause))
+pub(super) fn listed(files: &SideFiles) -> Result<Vec<ListedModule>> {
+    let list = files.text(MODULES)?.unwrap_or("[]");
+    let modules: Vec<_> = serde_json::from_str(list).map_err(|cause| wrong(files, cause))?;
+    if modules.len() > MAX_DEPTH {
+        return Err(wrong(files, format_args!("it lists more than {MAX_DEPTH} modules")));
     }
-
-    /// Returns the name of the class, unless the model brings its own code for it.
-    fn kind(&self) -> Option<&str> {
-        self.class.strip_prefix(LIBRARY)?.rsplit('.').next()
-    }
-}
-
-/// Returns the name of the file with the settings of the pooling, if that lies in a subfolder.
-pub(super) fn pooling_file(files: &SideFiles) -> Option<String> {
-    let modules = Module::all(files).ok()?;
-    let pooling = modules.iter().find(|module| module.kind() == Some("Pooling"))?;
-    match Vec::from_iter(Path::new(&pooling.path).components())[..] {
-        [Component::Normal(subfolder)] => Some(format!("{}/{CONFIG}", subfolder.display())),
-        _ => None,
-    }
+    Ok(modules)
 }
 
 /// Tells whether the tokens of a prompt are pooled with those of the text.
 pub(super) fn includes_prompt(files: &SideFiles) -> Result<bool> {
-    let Some(name) = pooling_file(files) else { return Ok(true) };
+    let modules = listed(files).unwrap_or_default();
+    let pooling = modules.iter().find(|module| module.kind() == Some("Pooling"));
+    let Some(name) = pooling.and_then(ListedModule::config_file) else { return Ok(true) };
     Ok(files.config(&name)?.get(INCLUDE_PROMPT)?.unwrap_or(true))
 }
 
 /// Removes all that describes the steps after the body, because others take their place.
 pub(super) fn remove(files: &mut SideFiles) -> Result<()> {
-    if let Some(name) = pooling_file(files) {
-        files.remove(&name);
-    }
+    module_list::config_files(files.module_list()).iter().for_each(|name| files.remove(name));
     files.remove(MODULES);
     let of_task = ["transformer_task", "modality_config", "module_output_name"];
     files.edit(SENTENCE_CONFIG, |settings| settings.remove(&of_task))?;
     files.edit(EMBEDDER_CONFIG, |settings| settings.remove(&["model_type", "activation_fn"]))
 }
 
-/// The steps that gemmnet implements. A model without `modules.json` takes the mean.
+/// The modules that gemmnet implements. A model without `modules.json` takes the mean.
 pub(super) struct Modules {
     pub pooling: Pooling,
+    /// These follow the pooling, and end with a `Dense` module if there are any.
+    pub steps: Vec<Step>,
+    /// A `Normalize` module comes last.
     pub normalizes: bool,
 }
 
+/// A module on the pooled vector.
+pub(super) enum Step {
+    Dense(Dense),
+    Normalize,
+}
+
+impl Step {
+    /// Returns the subfolder that the step at this place is written to, and its layers are named after.
+    pub fn name(&self, place: usize) -> String {
+        format!("{}_{}", FIRST_STEP + place, self.kind())
+    }
+
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Dense(_) => "Dense",
+            Self::Normalize => "Normalize",
+        }
+    }
+}
+
 impl Modules {
+    pub fn only(pooling: Pooling) -> Self {
+        Self { pooling, steps: Vec::new(), normalizes: false }
+    }
+
     pub fn read(files: &SideFiles) -> Result<Self> {
-        let mut modules = Self { pooling: Pooling::Mean, normalizes: false };
-        for module in Module::all(files)? {
-            match module.kind() {
-                Some("Transformer") => {}
-                Some("Pooling") => modules.pooling = read_pooling(files)?,
-                Some("Normalize") => modules.normalizes = true,
+        let mut pooling = None;
+        let mut steps = Vec::new();
+        for module in listed(files)? {
+            match (module.kind(), pooling) {
+                (Some("Transformer"), None) => {}
+                (Some("Pooling"), None) => pooling = Some(read_pooling(files, &module)?),
+                (Some("Normalize"), _) => steps.push(Step::Normalize),
+                (Some("Dense"), Some(_)) => {
+                    let folder = files.path(module.subfolder().unwrap_or_default());
+                    steps.push(Step::Dense(Dense::new(settings_of(files, &module)?, folder)?));
+                }
                 _ => {
-                    let problem =
-                        format!("gemmnet does not implement the module {:?}", module.class);
-                    return Err(Error::format(files.path(MODULES).display(), problem));
+                    let problem = format!(
+                        "gemmnet does not implement the module {:?} there, but only Transformer, \
+                         Pooling, and then Dense and Normalize",
+                        module.class
+                    );
+                    return Err(wrong(files, problem));
                 }
             }
         }
-        Ok(modules)
+        let mut normalizes = false;
+        while steps.pop_if(|step| matches!(step, Step::Normalize)).is_some() {
+            normalizes = true;
+        }
+        Ok(Self { pooling: pooling.unwrap_or(Pooling::Mean), steps, normalizes })
     }
 
-    /// Replaces the files' steps by these, in the older form, which every version reads.
+    /// Replaces the files' modules by these, in the older form, which every version reads.
     pub fn write(&self, width: usize, files: &mut SideFiles) -> Result<()> {
         let includes_prompt = includes_prompt(files)?;
         remove(files)?;
-        let steps = [("Transformer", ""), ("Pooling", "1_Pooling"), ("Normalize", "2_Normalize")];
-        let count = if self.normalizes { 3 } else { 2 };
-        let modules = steps[..count].iter().enumerate().map(|(index, (kind, path))| {
-            let class = format!("{LIBRARY}models.{kind}");
-            json!({"idx": index, "name": index.to_string(), "path": path, "type": class})
-        });
-        files.insert(MODULES, format!("{:#}\n", Value::from_iter(modules)));
+        let mut entries = vec![entry(0, "Transformer", ""), entry(1, "Pooling", "1_Pooling")];
+        let last = self.normalizes.then_some(&Step::Normalize);
+        for (place, step) in self.steps.iter().chain(last).enumerate() {
+            let subfolder = step.name(place);
+            entries.push(entry(entries.len(), step.kind(), &subfolder));
+            if let Step::Dense(dense) = step {
+                files.insert(&format!("{subfolder}/{CONFIG}"), dense.config.to_json());
+            }
+        }
+        files.insert(MODULES, format!("{:#}\n", Value::from(entries)));
         files.edit(POOLING, |settings| {
             settings.set("word_embedding_dimension", width);
-            settings.set(FIRST_TOKEN_FLAG, self.pooling == Pooling::FirstToken);
-            settings.set(MEAN_FLAG, self.pooling == Pooling::Mean);
+            FLAGS.iter().for_each(|&(flag, pooling)| settings.set(flag, pooling == self.pooling));
             settings.set(INCLUDE_PROMPT, includes_prompt);
         })
     }
 }
 
-fn read_pooling(files: &SideFiles) -> Result<Pooling> {
-    let Some(name) = pooling_file(files).filter(|name| files.has(name)) else {
-        let problem = format!("its Pooling has no settings in a subfolder, such as {POOLING}");
-        return Err(Error::format(files.path(MODULES).display(), problem));
-    };
+fn entry(index: usize, kind: &str, subfolder: &str) -> Value {
+    let class = format!("{LIBRARY}models.{kind}");
+    json!({"idx": index, "name": index.to_string(), "path": subfolder, "type": class})
+}
+
+fn settings_of(files: &SideFiles, module: &ListedModule) -> Result<Config> {
+    match module.config_file().filter(|name| files.has(name)) {
+        Some(name) => files.config(&name),
+        None => {
+            let kind = module.kind().unwrap_or_default();
+            let problem = format!("its {kind} has no settings in a subfolder, such as {POOLING}");
+            Err(wrong(files, problem))
+        }
+    }
+}
+
+fn read_pooling(files: &SideFiles, module: &ListedModule) -> Result<Pooling> {
+    let config = settings_of(files, module)?;
     check_states_are_pooled(&files.config(SENTENCE_CONFIG)?)?;
-    let config = files.config(&name)?;
     if let Some(pooling) = config.choice("pooling_mode", &Pooling::NAMES)? {
         return Ok(pooling);
     }
-    let takes_first = config.get(FIRST_TOKEN_FLAG)?.unwrap_or(false);
+    let is_set = |flag: &str| matches!(config.get(flag), Ok(Some(true)));
+    let (flag, pooling) = FLAGS.into_iter().find(|(flag, _)| is_set(flag)).unwrap_or(FLAGS[2]);
     for key in config.keys().filter(|key| key.starts_with("pooling_mode_")) {
-        config.only(key, key == if takes_first { FIRST_TOKEN_FLAG } else { MEAN_FLAG })?;
+        config.only(key, key == flag)?;
     }
-    Ok(if takes_first { Pooling::FirstToken } else { Pooling::Mean })
+    Ok(pooling)
+}
+
+fn wrong(files: &SideFiles, problem: impl std::fmt::Display) -> Error {
+    Error::format(files.path(MODULES).display(), problem)
 }
 
 /// Refuses settings under which the pooling would get anything but the configured body's last states.

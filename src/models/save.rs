@@ -58,8 +58,12 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     let names = family.names();
     let head = family.read_head(&config)?;
     let has_prefix = default_head(head.kind, &config) != Head::Features && head.pooling.is_none();
+    let modules = embedding::module_weights(network, &files)?;
     let mut tensors = Vec::new();
     for named in &network.graph.layers {
+        if modules.iter().any(|module| named.name.starts_with(&module.prefix)) {
+            continue;
+        }
         for param in named.layer.params() {
             let name = tensor_name(&named.name, &*named.layer, param);
             let transposed = names.is_transposed(&name).then(|| transposed(param));
@@ -85,7 +89,21 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     writer.save(&replacement.new_file(WEIGHTS))?;
     folder::write_text(&replacement.new_file(CONFIG), &config.to_json())?;
     replacement.write_side_files(&files)?;
+    for module in &modules {
+        save_module(network, &module.prefix, &replacement.new_file(&module.file))?;
+    }
     replacement.commit()
+}
+
+/// Writes the parameters whose names start with `prefix`, without it.
+fn save_module(network: &Network, prefix: &str, path: &Path) -> Result<()> {
+    let mut writer = TensorFileWriter::for_pytorch();
+    for (name, param) in network.params() {
+        if let Some(name) = name.strip_prefix(prefix) {
+            writer.add(name, param, param.value())?;
+        }
+    }
+    writer.save(path)
 }
 
 /// Refuses a network that would predict otherwise after being written, or could not be read back.

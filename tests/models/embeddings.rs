@@ -54,7 +54,7 @@ fn an_embedding_takes_the_folders_own_steps() {
 #[test]
 fn steps_that_are_not_implemented_are_named() {
     let load = |folder: &TempDir| Loader::new(folder).embedding().load();
-    assert_refused(load(&sentence_model("mean", &["Dense"])), &["modules.json", "Dense"]);
+    assert_refused(load(&sentence_model("mean", &["LayerNorm"])), &["modules.json", "LayerNorm"]);
     assert_refused(load(&sentence_model("lasttoken", &[])), &["pooling_mode", "lasttoken"]);
     let folder = sentence_model("mean", &[]);
     set(&folder, "sentence_bert_config.json", json!({"config_args": {"num_hidden_layers": 1}}));

@@ -42,7 +42,7 @@ fn a_setting_that_is_not_implemented_is_never_ignored() {
         "pruned_heads": {"0": [1]},
         "quantization_config": {"bits": 4},
         "auto_map": {"AutoModel": "own.Model"},
-        "classifier_pooling": "max",
+        "classifier_pooling": "weightedmean",
     });
     assert_each_refused("bert", bert, &["implements only"]);
     let gpt2 = json!({
@@ -161,8 +161,8 @@ fn the_pooling_of_sentence_transformers_is_followed_or_refused() {
         Pooling::published(&folder)
     };
     let first = json!({"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false});
-    assert_eq!(published("Normalize", first.clone()).unwrap(), Pooling::FirstToken);
-    assert_refused(published("Dense", first), &["modules.json", "Dense"]);
-    let largest = json!({"pooling_mode_max_tokens": true});
-    assert_refused(published("Normalize", largest), &["pooling_mode_max_tokens"]);
+    assert_eq!(published("Normalize", first).unwrap(), Pooling::FirstToken);
+    assert_refused(published("Dense", json!({"out_features": 4})), &["modules.json", "Dense"]);
+    let weighted = json!({"pooling_mode_weightedmean_tokens": true});
+    assert_refused(published("Normalize", weighted), &["pooling_mode_weightedmean_tokens"]);
 }

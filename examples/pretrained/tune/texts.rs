@@ -5,10 +5,10 @@ use std::path::Path;
 
 use clap::Args;
 use gemmnet::table::{Classes, Format, Schema, Table};
+use gemmnet::tasks::Labelled;
 use gemmnet::{Error, Result};
 
 use super::flags::{Reading, Spelling};
-use crate::files::Labelled;
 
 #[derive(Args)]
 pub struct TextFlags {
@@ -29,12 +29,12 @@ pub struct Layout {
     format: Format,
     pub text_column: String,
     pub label_column: String,
-    pub classes: Classes,
+    classes: Classes,
 }
 
 impl TextFlags {
     /// Returns the layout of the training file, and its examples.
-    pub fn read(&self, path: &Path) -> Result<(Layout, Labelled<String>)> {
+    pub fn read(&self, path: &Path) -> Result<(Layout, Labelled)> {
         let format = self.reading.applied_to(Format::new());
         let mut table = format.open(path)?;
         let mut layout = self.layout(&table, format.clone())?;
@@ -101,22 +101,23 @@ impl TextFlags {
 
 impl Layout {
     /// Reads another file like the training file.
-    pub fn read(&self, path: &Path) -> Result<Labelled<String>> {
+    pub fn read(&self, path: &Path) -> Result<Labelled> {
         let table = self.format.open(path)?;
         table.notices().iter().for_each(|notice| notify(path, notice));
         let found = self.examples(&table)?;
-        if let skipped @ 1.. = table.rows() - found.labels.len() {
+        if let skipped @ 1.. = table.rows() - found.count() {
             notify(path, &format!("{skipped} of the rows have no label and are skipped"));
         }
         Ok(found)
     }
 
     /// Returns the rows that have a label.
-    fn examples(&self, table: &Table) -> Result<Labelled<String>> {
+    fn examples(&self, table: &Table) -> Result<Labelled> {
         let texts = cells(table, &self.text_column)?;
         let rows = texts.into_iter().zip(self.classes.labels(table)?);
-        let (examples, labels) = rows.filter_map(|(text, label)| Some((text, label?))).unzip();
-        Ok(Labelled { examples, labels })
+        let (texts, labels): (Vec<_>, Vec<_>) =
+            rows.filter_map(|(text, label)| Some((text, label?))).unzip();
+        Labelled::texts(&texts, &labels)
     }
 }
 

@@ -50,7 +50,7 @@ impl ImageFolder {
     /// Lists a folder that has a folder for each class. The classes are numbered in the order of their
     /// names, and each needs a picture.
     ///
-    /// A picture is a file at any depth in its class's folder that ends in `bmp`, `gif`, `jpeg`, `jpg`,
+    /// A picture is a file at any depth in its class's folder that ends in `bmp`, `gif`, `jfif`, `jpeg`, `jpg`,
     /// `png`, `tif`, `tiff` or `webp`, in any case. Names that start with a dot are left out.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         Listing::of_folder(folder.as_ref()).map(Self::new)
@@ -139,6 +139,11 @@ impl ImageFolder {
         folder.reading.processor = Some(Arc::new(move |path| Ok(processor(path)?.bytes)));
         folder.scaling = sample.scaling.clone();
         Ok(folder)
+    }
+
+    /// Says how many files in the classes' folders were left out for their names, if any were.
+    pub fn notice(&self) -> Option<String> {
+        self.listing.notice()
     }
 
     /// Returns the file of each example.

@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
-const EXTENSIONS: [&str; 8] = ["bmp", "gif", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
+const EXTENSIONS: [&str; 9] = ["bmp", "gif", "jfif", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
 
 /// The pictures of a folder. Classes and files are in the order of their names.
 #[derive(Clone, Default)]
@@ -16,6 +16,8 @@ pub(super) struct Listing {
     /// The class of each path, or none for files that were given as a list.
     pub labels: Vec<usize>,
     pub classes: Vec<String>,
+    /// The number of files in the classes' folders that are not named as pictures are.
+    pub other_files: usize,
 }
 
 impl Listing {
@@ -36,6 +38,12 @@ impl Listing {
         Ok(listing)
     }
 
+    /// Says how many files were left out, if any were.
+    pub fn notice(&self) -> Option<String> {
+        let count = Some(self.other_files).filter(|&count| count > 0)?;
+        Some(format!("left out {count} whose names end in none of {}", EXTENSIONS.join(", ")))
+    }
+
     fn add_class(&mut self, folder: &DirEntry) -> Result<()> {
         let refusal = |problem| Error::format(folder.path().display(), problem);
         let name = folder.file_name().to_str();
@@ -45,6 +53,8 @@ impl Listing {
             let entry = entry?;
             if entry.file_type().is_file() && is_picture(entry.path()) {
                 self.paths.push(entry.path().to_owned());
+            } else if entry.file_type().is_file() {
+                self.other_files += 1;
             }
         }
         if self.paths.len() == count_before {

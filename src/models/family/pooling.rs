@@ -1,7 +1,7 @@
 //! From a vector for each token to one for the whole text.
 
 use super::{Assembly, Body};
-use crate::layer::{Mean, Slice};
+use crate::layer::{Max, Mean, Slice};
 use crate::network::NodeId;
 
 pub(crate) const POOLING_LAYER: &str = "pooling";
@@ -14,11 +14,14 @@ pub enum Pooling {
     Mean,
     /// The vector is that of the first token, which in BERT is `[CLS]`.
     FirstToken,
+    /// The vector has the largest value of each feature among a text's real tokens.
+    Max,
 }
 
 impl Pooling {
     /// These are the names that configurations use.
-    pub(crate) const NAMES: [(&str, Self); 2] = [("mean", Self::Mean), ("cls", Self::FirstToken)];
+    pub(crate) const NAMES: [(&str, Self); 3] =
+        [("mean", Self::Mean), ("cls", Self::FirstToken), ("max", Self::Max)];
 
     /// Adds the layer that pools a body's vectors. A picture's one vector stays as it is.
     pub fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
@@ -27,6 +30,7 @@ impl Pooling {
             (Self::Mean, Some(mask)) => {
                 model.add(POOLING_LAYER, Mean::new(1), &[body.states, mask])
             }
+            (Self::Max, Some(mask)) => model.add(POOLING_LAYER, Max::new(1), &[body.states, mask]),
             (Self::FirstToken, _) => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
         }
     }

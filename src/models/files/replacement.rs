@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::folder::{self, CONFIG, Folder, INDEX, READY, WEIGHTS};
+use super::module_list;
 use super::side_files::{self, SideFiles};
 use crate::error::{Error, Result};
 use crate::io::write_atomically;
@@ -54,10 +55,10 @@ impl Replacement {
     /// Makes the old model's configuration and weights those of the new one too.
     #[cfg(feature = "tokenizers")]
     pub fn keep_network(&self) -> Result<()> {
-        let shards = folder::shard_names(&self.path)?;
-        let mut names =
-            [CONFIG, WEIGHTS, INDEX].into_iter().chain(shards.iter().map(String::as_str));
-        names.try_for_each(|name| self.keep(name))
+        let mut names = Vec::from([CONFIG, WEIGHTS, INDEX].map(str::to_owned));
+        names.extend(folder::shard_names(&self.path)?);
+        names.extend(module_list::weight_files(&module_list_in(&self.path)));
+        names.iter().try_for_each(|name| self.keep(name))
     }
 
     /// Makes a file of the old model, if it has one of this name, a file of the new one too.
@@ -98,9 +99,10 @@ impl Replacement {
         let names = model_files(&ready)?;
         self.remove(CONFIG)?;
         sync(&self.path);
-        // The old shards go before their index does. One that is damaged names none.
-        for shard in folder::shard_names(&self.path).unwrap_or_default() {
-            self.remove(&shard)?;
+        // The old shards and modules go before the files that list them. A damaged list names none.
+        let shards = folder::shard_names(&self.path).unwrap_or_default();
+        for name in shards.iter().chain(&module_files(&self.path)) {
+            self.remove(name)?;
         }
         for name in names.iter().filter(|name| *name != CONFIG) {
             self.remove(name)?;
@@ -140,13 +142,18 @@ fn model_files(new: &Path) -> Result<Vec<String>> {
     let mut names = Vec::from([CONFIG, WEIGHTS, INDEX, side_files::POOLING].map(str::to_owned));
     names.extend(folder::shard_names(new)?);
     names.extend(side_files::names().map(str::to_owned));
-    for entry in fs::read_dir(new).map_err(|cause| Error::io(new, cause))? {
-        let entry = entry.map_err(|cause| Error::io(new, cause))?;
-        if entry.path().is_dir() {
-            names.push(format!("{}/{CONFIG}", entry.file_name().display()));
-        }
-    }
+    names.extend(module_files(new));
     Ok(names)
+}
+
+/// Returns the files in subfolders that the model in a folder has for sentence-transformers' modules.
+fn module_files(model: &Path) -> Vec<String> {
+    let list = module_list_in(model);
+    [module_list::config_files(&list), module_list::weight_files(&list)].concat()
+}
+
+fn module_list_in(model: &Path) -> String {
+    folder::read_text(&model.join(side_files::MODULES), side_files::MAX_BYTES).unwrap_or_default()
 }
 
 /// Gives a file a second name, or copies it where the file system has no links.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::config::Config;
 use super::folder::{self, Folder};
+use super::module_list;
 use crate::error::Result;
-use crate::models::modules;
 use crate::network::Network;
 
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
@@ -79,7 +79,7 @@ impl SideFiles {
                 files.texts.extend(source(name)?.map(|text| (name.to_owned(), text)));
             }
         }
-        if let Some(name) = modules::pooling_file(&files) {
+        for name in module_list::config_files(files.module_list()) {
             files.texts.extend(source(&name)?.map(|text| (name, text)));
         }
         Ok(files)
@@ -120,6 +120,11 @@ impl SideFiles {
 
     pub fn has_tokenizer(&self) -> bool {
         [TOKENIZER, WORD_PIECES, BYTE_PAIRS].iter().any(|name| self.has(name))
+    }
+
+    /// Returns the text of [`MODULES`], which is empty if there is no such file.
+    pub fn module_list(&self) -> &str {
+        self.texts.get(MODULES).map_or("", String::as_str)
     }
 
     /// Returns what errors call a file.

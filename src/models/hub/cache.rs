@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::models::family::Head;
 use crate::models::files::config::Config;
 use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
+use crate::models::files::module_list;
 use crate::models::files::side_files::{
     ADDED_TOKENS, BYTE_PAIRS, EMBEDDER_CONFIG, GENERATION_CONFIG, MAX_BYTES, MODULES,
     PREPROCESSOR_CONFIG, SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG,
@@ -88,13 +89,18 @@ impl Cache {
             // timm, whose models have no type, keeps all settings in the configuration.
             None => file == PREPROCESSOR_CONFIG && config.has("model_type"),
         };
-        SideFiles::gather(&snapshot, |file| {
+        let files = SideFiles::gather(&snapshot, |file| {
             let text = folder::read_if_present(&snapshot.join(file), MAX_BYTES)?;
             if text.is_none() && matters(file) && !self.is_absent(&commit, file) {
                 return Err(lacks(&format!("{file}, which the model may have")));
             }
             Ok(text)
         })?;
+        let modules = module_list::weight_files(files.module_list());
+        modules
+            .iter()
+            .filter(|file| !self.is_absent(&commit, file))
+            .try_for_each(|file| require(file))?;
         Ok(snapshot)
     }
 
@@ -134,7 +140,7 @@ fn matters_for_text(file: &str, head: Head, snapshot: &Path) -> bool {
         SENTENCE_CONFIG | EMBEDDER_CONFIG => has(MODULES),
         TOKENIZER_CONFIG => has(TOKENIZER) || has_plain_vocabulary,
         TOKENIZER | SPECIAL_TOKENS | ADDED_TOKENS => has_plain_vocabulary,
-        // The settings of the pooling are the only file in a subfolder.
+        // Only the settings of modules lie in subfolders.
         _ => file.contains('/'),
     }
 }

@@ -17,6 +17,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::models::files::config::Config;
 use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
+use crate::models::files::module_list;
 use crate::models::files::side_files::{MAX_BYTES, SideFiles};
 use crate::models::registry::family_of;
 use cache::Cache;
@@ -144,7 +145,7 @@ impl Repository<'_> {
         let download = |file: &str| self.file(&client, &commit.sha, file);
         let snapshot = self.cache.snapshot(&commit.sha);
         family_of(&Config::read(&download(CONFIG)?)?)?;
-        SideFiles::gather(&snapshot, |file| {
+        let files = SideFiles::gather(&snapshot, |file| {
             if !commit.has(file) {
                 self.cache.mark_absent(&commit.sha, file);
                 return Ok(None);
@@ -152,6 +153,12 @@ impl Repository<'_> {
             folder::read_text(&download(file)?, MAX_BYTES).map(Some)
         })?;
         download(weights)?;
+        for file in module_list::weight_files(files.module_list()) {
+            match commit.has(&file) {
+                true => drop(download(&file)?),
+                false => self.cache.mark_absent(&commit.sha, &file),
+            }
+        }
         if is_sharded {
             let shards = folder::shard_names(&snapshot)?;
             self.check_listed(commit, &shards)?;

@@ -1,5 +1,6 @@
 //! From text to tokens and back, as a model's files say.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -8,13 +9,15 @@ use tokenizers::{Encoding, PostProcessor, TruncationParams, truncate_encodings};
 use super::backend::Backend;
 use super::excerpt::Text;
 use super::tokens::{Row, Tokens};
+use super::windows::TextWindows;
 use crate::error::{Error, Result};
 use crate::models::family::transformers;
 use crate::models::files::config::{self, Config};
 use crate::models::files::folder::{CONFIG, Folder};
 use crate::models::files::replacement::Replacement;
-use crate::models::files::side_files::{EMBEDDER_CONFIG, SideFiles};
+use crate::models::files::side_files::{EMBEDDER_CONFIG, SENTENCE_CONFIG, SideFiles};
 use crate::models::length;
+use crate::models::modules;
 use crate::models::registry::{self, family_of};
 use crate::network::Network;
 
@@ -96,15 +99,34 @@ impl Tokenizer {
     /// Turns texts into a network's inputs. A text that is too long is cut, at its end unless the model
     /// says otherwise, and [`Tokens::notice`] says so.
     pub fn encode(&self, texts: &[impl AsRef<str>]) -> Result<Tokens> {
-        let rows = texts.iter().map(|text| self.row(text.as_ref(), None));
-        Tokens::new(&rows.collect::<Result<Vec<_>>>()?, false, self.max_tokens)
+        self.encode_after(&self.prompt, texts)
+    }
+
+    /// Encodes texts after the model's prompt of this name, in place of its default one. Every model
+    /// has the prompts `query` and `document`, which are empty unless its files give them.
+    pub fn encode_as(&self, prompt_name: &str, texts: &[impl AsRef<str>]) -> Result<Tokens> {
+        let settings = self.files.config(EMBEDDER_CONFIG)?;
+        let prompts = prompts(&settings)?;
+        let unknown = || Error::unknown_name("prompt", prompt_name, prompts.keys());
+        let prompt = prompts.get(prompt_name).ok_or_else(unknown)?;
+        // The network leaves a fixed number of tokens out of its pooling.
+        if !modules::includes_prompt(&self.files)?
+            && self.prompt_length(prompt)? != self.default_prompt_length()?
+        {
+            return Err(settings.wrong(format_args!(
+                "with `include_prompt` false, gemmnet implements only the default prompt: make \
+                 `default_prompt_name` {prompt_name:?}"
+            )));
+        }
+        self.encode_after(prompt, texts)
     }
 
     /// Turns pairs, such as a query and a passage, into one input each. Of a pair that is too long,
     /// the longer text is cut first.
     pub fn encode_pairs(&self, pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Tokens> {
-        let rows =
-            pairs.iter().map(|(first, second)| self.row(first.as_ref(), Some(second.as_ref())));
+        let rows = pairs
+            .iter()
+            .map(|(first, second)| self.row(&self.prompt, first.as_ref(), Some(second.as_ref())));
         Tokens::new(
             &rows.collect::<Result<Vec<_>>>()?,
             self.backend.gives_token_types,
@@ -153,12 +175,27 @@ impl Tokenizer {
         replacement.commit()
     }
 
+    /// Splits texts into words, and covers each text whole with inputs of the model's length.
+    pub(crate) fn encode_words(&self, texts: &[impl AsRef<str>]) -> Result<TextWindows> {
+        self.check_length(false)?;
+        TextWindows::new(&self.backend, texts, self.max_tokens)
+    }
+
     /// Returns how many tokens at the start of each text sentence-transformers counts as the prompt.
-    pub(in crate::models) fn prompt_length(&self) -> Result<usize> {
-        if self.prompt.is_empty() {
+    pub(in crate::models) fn default_prompt_length(&self) -> Result<usize> {
+        self.prompt_length(&self.prompt)
+    }
+
+    fn encode_after(&self, prompt: &str, texts: &[impl AsRef<str>]) -> Result<Tokens> {
+        let rows = texts.iter().map(|text| self.row(prompt, text.as_ref(), None));
+        Tokens::new(&rows.collect::<Result<Vec<_>>>()?, false, self.max_tokens)
+    }
+
+    fn prompt_length(&self, prompt: &str) -> Result<usize> {
+        if prompt.is_empty() {
             return Ok(0);
         }
-        let ids = self.row("", None)?.ids;
+        let ids = self.row(prompt, "", None)?.ids;
         let added = self.backend.tokenizer.get_added_tokens_decoder();
         let ends_specially =
             ids.last().and_then(|id| added.get(id)).is_some_and(|last| last.special);
@@ -179,11 +216,11 @@ impl Tokenizer {
         Ok(())
     }
 
-    fn row(&self, first: &str, second: Option<&str>) -> Result<Row> {
+    fn row(&self, prompt: &str, first: &str, second: Option<&str>) -> Result<Row> {
         self.check_length(second.is_some())?;
         let backend = &self.backend;
         let room = self.max_tokens - self.special_tokens(second.is_some());
-        let first_text = Text { prompt: &self.prompt, body: first };
+        let first_text = Text { prompt, body: first };
         let second_text = second.map(|body| Text { prompt: "", body });
 
         // One token more than there is room for shows that a text is too long.
@@ -214,18 +251,34 @@ impl Tokenizer {
     }
 }
 
+/// Takes from a network the prompts and settings that only sentence-transformers applies to its texts.
+/// Its length stays, in the place where transformers finds it.
+pub(crate) fn read_texts_as_transformers_does(network: &mut Network) -> Result<()> {
+    let config = Config::of_network(network)?;
+    let mut files = SideFiles::of_network(network)?;
+    let max_tokens = length::read(&files, registry::max_tokens(&*family_of(&config)?, &config)?)?;
+    files.remove(SENTENCE_CONFIG);
+    files.remove(EMBEDDER_CONFIG);
+    length::write(&mut files, max_tokens)?;
+    files.attach_to(network);
+    Ok(())
+}
+
 /// Returns the text that sentence-transformers puts before each input, which is usually empty.
 fn default_prompt(settings: &Config) -> Result<String> {
     let Some(name) = settings.get::<String>("default_prompt_name")? else {
         return Ok(String::new());
     };
-    let prompts = settings.section("prompts")?;
-    // Every model has these two prompts, which are empty unless its file gives them.
-    if !prompts.keys().chain(["query", "document"]).any(|known| known == name) {
-        return Err(settings
-            .wrong(format_args!("`default_prompt_name` is {name:?}, which `prompts` lacks")));
-    }
-    Ok(prompts.get(&name)?.unwrap_or_default())
+    prompts(settings)?.remove(&name).ok_or_else(|| {
+        settings.wrong(format_args!("`default_prompt_name` is {name:?}, which `prompts` lacks"))
+    })
+}
+
+/// Returns the text of each prompt, by its name.
+fn prompts(settings: &Config) -> Result<BTreeMap<String, String>> {
+    let given = settings.section("prompts")?;
+    let names = given.keys().chain(["query", "document"]);
+    names.map(|name| Ok((name.to_owned(), given.get(name)?.unwrap_or_default()))).collect()
 }
 
 impl fmt::Debug for Tokenizer {

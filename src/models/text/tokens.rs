@@ -1,14 +1,16 @@
 //! Texts as the inputs of a network.
 
-use ndarray::{Array2, Ix2, aview1};
+use std::cmp::Reverse;
+
+use ndarray::{Array2, ArrayViewD, Ix1, aview1, s};
 
 use crate::array::{AnyArray, Lengths, ReadRows, RowSelection};
 use crate::data::{Dataset, DatasetBuilder, Ragged};
 use crate::error::{Error, Result};
-use crate::memory::filled;
+use crate::memory::aligned::zeros;
 use crate::network::{Network, Workspace};
 
-/// So many tokens give sgemm its full speed, and few of them are padding.
+/// So many tokens give sgemm its full speed.
 const TOKENS_PER_BATCH: usize = 1024;
 
 /// The tokens of one text or pair.
@@ -24,6 +26,7 @@ pub(super) struct Row {
 pub struct Tokens {
     /// The name and the values of each input, of which `input_ids` is the first.
     inputs: Vec<(String, Ragged)>,
+    cut_texts: usize,
     notice: Option<String>,
 }
 
@@ -38,14 +41,10 @@ impl Tokens {
             inputs
                 .push(("token_type_ids", Ragged::new(rows.iter().map(|row| aview1(&row.types)))?));
         }
-        let notice = match (rows.iter().filter(|row| row.is_cut).count(), rows.len()) {
-            (0, _) => None,
-            (_, 1) => Some(format!("the text was cut to {max_tokens} tokens")),
-            (1, all) => Some(format!("1 of {all} texts was cut to {max_tokens} tokens")),
-            (cut, all) => Some(format!("{cut} of {all} texts were cut to {max_tokens} tokens")),
-        };
+        let cut_texts = rows.iter().filter(|row| row.is_cut).count();
+        let notice = notice_of_cuts(cut_texts, rows.len(), max_tokens);
         let inputs = inputs.into_iter().map(|(name, values)| (name.to_owned(), values)).collect();
-        Ok(Self { inputs, notice })
+        Ok(Self { inputs, cut_texts, notice })
     }
 
     /// Puts `prefix` before the name of each input, as
@@ -72,7 +71,7 @@ impl Tokens {
     }
 
     /// Returns a row of logits or an embedding for each text. Texts of similar length go through the
-    /// network together, so little time is spent on padding.
+    /// network together, and no time is spent on padding.
     pub fn predict(&self, network: &Network) -> Result<Array2<f32>> {
         self.predict_with(network, &mut Workspace::new())
     }
@@ -83,49 +82,97 @@ impl Tokens {
         network: &Network,
         workspace: &mut Workspace,
     ) -> Result<Array2<f32>> {
-        let (ids, output) = (&self.inputs[0].1, network.output_names().next().unwrap_or_default());
-        let (count, lengths) = (ids.extents()[0], ids.lengths().expect("it is ragged"));
-        let mut order: Vec<_> = RowSelection::Span(0..count).numbers().collect();
-        order.sort_by_key(|&row| std::cmp::Reverse(lengths.of(row as usize)));
-
-        let (mut results, mut rest) = (Array2::zeros((0, 0)), &order[..]);
-        while let Some(&longest) = rest.first() {
-            let size =
-                (TOKENS_PER_BATCH / lengths.of(longest as usize).max(1)).clamp(1, rest.len());
-            let rows = RowSelection::List(rest.split_off(..size).expect("so many are left"));
-            let arrays = self.padded(&rows, lengths)?;
-            let inputs: Vec<_> =
-                arrays.iter().map(|(name, x)| (*name, x as &dyn AnyArray)).collect();
-            let predictions = network.predict_named_with(workspace, &inputs);
-            let batch =
-                predictions.map_err(|error| error.map_row(|row| rows.get(row)))?.get(output)?;
-            let batch = batch.into_dimensionality::<Ix2>().map_err(|_| {
+        let mut results = Array2::zeros((0, 0));
+        self.for_each_output(network, workspace, |row, output| {
+            let output = output.into_dimensionality::<Ix1>().map_err(|_| {
+                let name = network.output_names().next().unwrap_or_default();
                 Error::invalid(format!(
-                    "output `{output}` has values for each token: load the model with `embedding` \
+                    "output `{name}` has values for each token: load the model with `embedding` \
                      or `pooling`, or use `predict_named`"
                 ))
             })?;
             if results.is_empty() {
-                results = zeros((count, batch.ncols()))?;
+                results = zeros((self.ids().extents()[0], output.len()))?;
             }
-            rows.iter().zip(batch.rows()).for_each(|(row, own)| results.row_mut(row).assign(&own));
-        }
+            results.row_mut(row).assign(&output);
+            Ok(())
+        })?;
         Ok(results)
     }
 
-    /// Returns these rows of each input, padded to the longest among them.
-    fn padded(
+    /// Shows `visit` the number of each text and the network's first output for it, the longest text
+    /// first. An output for each token may end in padding.
+    pub(crate) fn for_each_output(
         &self,
-        rows: &RowSelection<'_>,
-        lengths: Lengths<'_>,
-    ) -> Result<Vec<(&str, Array2<f32>)>> {
-        let mut arrays = Vec::new();
-        for (name, values) in &self.inputs {
-            let mut array = zeros((rows.len(), lengths.longest(rows)))?;
-            values.read(rows.clone(), None, array.as_slice_mut().expect("it is row-major"))?;
-            arrays.push((name.as_str(), array));
+        network: &Network,
+        workspace: &mut Workspace,
+        mut visit: impl FnMut(usize, ArrayViewD<'_, f32>) -> Result<()>,
+    ) -> Result<()> {
+        let output = network.output_names().next().unwrap_or_default();
+        let lengths = self.ids().lengths().expect("it is ragged");
+        let mut order: Vec<_> = RowSelection::Span(0..self.ids().extents()[0]).numbers().collect();
+        order.sort_by_key(|&row| Reverse(lengths.of(row as usize)));
+
+        let mut rest = &order[..];
+        while !rest.is_empty() {
+            let size = batch_size(rest, lengths);
+            let rows = RowSelection::List(rest.split_off(..size).expect("so many are left"));
+            let batch = self.batch(&rows, lengths)?;
+            let inputs: Vec<_> =
+                batch.iter().map(|(name, x)| (*name, x as &dyn AnyArray)).collect();
+            let predictions = network.predict_named_with(workspace, &inputs);
+            let predictions = predictions.map_err(|error| error.map_row(|row| rows.get(row)))?;
+            for (row, values) in rows.iter().zip(predictions.get(output)?.outer_iter()) {
+                visit(row, values)?;
+            }
         }
-        Ok(arrays)
+        Ok(())
+    }
+
+    /// Returns how many texts were too long and were cut.
+    pub(crate) fn cut_texts(&self) -> usize {
+        self.cut_texts
+    }
+
+    fn ids(&self) -> &Ragged {
+        &self.inputs[0].1
+    }
+
+    /// Returns these rows of each input. They stay ragged, so the network multiplies no padding.
+    fn batch(&self, rows: &RowSelection<'_>, lengths: Lengths<'_>) -> Result<Vec<(&str, Ragged)>> {
+        let mut padded = zeros((rows.len(), lengths.longest(rows)))?;
+        let mut batch: Vec<(&str, Ragged)> = Vec::new();
+        for (name, values) in &self.inputs {
+            if values.lengths().is_some_and(|own| own.is_mask) {
+                batch.push((name, batch[0].1.mask()));
+                continue;
+            }
+            values.read(rows.clone(), None, padded.as_slice_mut().expect("it is row-major"))?;
+            let real =
+                rows.iter().enumerate().map(|(at, row)| padded.slice(s![at, ..lengths.of(row)]));
+            batch.push((name, Ragged::new(real)?));
+        }
+        Ok(batch)
+    }
+}
+
+/// Counts how many of these rows, from the first on, make one batch.
+fn batch_size(rows: &[u32], lengths: Lengths<'_>) -> usize {
+    let mut tokens = 0;
+    let fitting = rows.iter().take_while(|&&row| {
+        tokens += lengths.of(row as usize).max(1);
+        tokens <= TOKENS_PER_BATCH
+    });
+    fitting.count().max(1)
+}
+
+/// Says how many of some texts were cut to `max_tokens`, if any were.
+pub(crate) fn notice_of_cuts(cut: usize, all: usize, max_tokens: usize) -> Option<String> {
+    match (cut, all) {
+        (0, _) => None,
+        (_, 1) => Some(format!("the text was cut to {max_tokens} tokens")),
+        (1, _) => Some(format!("1 of {all} texts was cut to {max_tokens} tokens")),
+        _ => Some(format!("{cut} of {all} texts were cut to {max_tokens} tokens")),
     }
 }
 
@@ -134,9 +181,4 @@ impl DatasetBuilder<'_> {
     pub fn tokens(self, tokens: &Tokens) -> Self {
         tokens.inputs.iter().fold(self, |data, (name, values)| data.input(name, values.clone()))
     }
-}
-
-fn zeros(dim: (usize, usize)) -> Result<Array2<f32>> {
-    let values = filled(0.0, dim.0 * dim.1, "an array for the texts")?;
-    Ok(Array2::from_shape_vec(dim, values).expect("the values fill the shape"))
 }

@@ -97,7 +97,17 @@ impl ImageProcessor {
 
     /// Reads pictures from the bytes of their files, as a server receives them.
     pub fn decode(&self, files: &[impl AsRef<[u8]>]) -> Result<Pixels<Array4<u8>>> {
-        let files = files.iter().map(|bytes| Cursor::new(bytes.as_ref())).enumerate();
+        self.decode_numbered(0, files)
+    }
+
+    /// Decodes pictures that errors number from `first` on.
+    pub(crate) fn decode_numbered(
+        &self,
+        first: usize,
+        files: &[impl AsRef<[u8]>],
+    ) -> Result<Pixels<Array4<u8>>> {
+        let files =
+            (first..first + files.len()).zip(files.iter().map(|bytes| Cursor::new(bytes.as_ref())));
         self.collect(files.map(|(place, file)| {
             self.square_of(|budget| pictures::decode(file, format_args!("picture {place}"), budget))
         }))

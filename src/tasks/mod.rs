@@ -1,0 +1,39 @@
+//! Published models that are ready for a job: texts or pictures go in, and answers come out. It needs
+//! the feature `tokenizers`, and pictures need `image` too.
+//!
+//! ```no_run
+//! use gemmnet::tasks::{Classifier, Embedder, Reranker};
+//!
+//! let vectors = Embedder::load("all-MiniLM-L6-v2")?.embed(&["a sentence", "another"])?;
+//! let scores = Reranker::load("ms-marco-MiniLM-L6-v2")?.score("a query", &["a passage", "another"])?;
+//! let entities = Classifier::load("bert-base-NER")?.entities(&["Ada lives in London."])?;
+//! # Ok::<(), gemmnet::Error>(())
+//! ```
+//!
+//! A task takes a model's folder or, with the feature `hf-hub`, its name on the Hugging Face Hub. With no
+//! options it answers as sentence-transformers or transformers' `pipeline` does. It takes any number of
+//! inputs, answers in their order, and can be shared by any number of threads. [`Tuning`] makes a task
+//! from your own examples.
+
+mod ability;
+mod classification;
+mod classify;
+mod embed;
+mod entities;
+mod labelled;
+mod notices;
+mod quality;
+mod rerank;
+mod runner;
+mod source;
+mod tune;
+
+pub use ability::Ability;
+pub use classification::{Classification, Label};
+pub use classify::Classifier;
+pub use embed::Embedder;
+pub use entities::Entity;
+pub use labelled::Labelled;
+pub use quality::Quality;
+pub use rerank::{Ranked, Reranker};
+pub use tune::Tuning;

@@ -1,0 +1,55 @@
+//! transformers and sentence-transformers open tuned folders, and give the same answers.
+
+use std::fs;
+use std::process::Command;
+
+use gemmnet::tasks::{Labelled, Tuning};
+use serde_json::{Value, json};
+
+use crate::cases::{check, tiny_model};
+use crate::entities::pets_and_things;
+use crate::folders::{read_json, set};
+use crate::tuning::{pairs, tags, topics};
+
+#[test]
+#[ignore = "needs Python with transformers and sentence-transformers: run `make interop`"]
+fn interop_of_tuned_folders() {
+    let root = tempfile::tempdir().unwrap();
+    let texts = ["where is my card 7?", "", "🎉 où is cat 12 and the card and the"];
+    let long_texts = json!([texts[0], texts[1], texts[2].repeat(9)]);
+    let mut cases = Vec::new();
+    let mut add_case = |name: &str, task: &str, inputs: Value| {
+        let model = root.path().join(name);
+        cases.push(json!({"name": name, "model": model, "task": task, "inputs": inputs}));
+        model
+    };
+
+    for name in ["two dense", "largest values", "prompt left out"] {
+        let model = tiny_model(name);
+        // Only the newest versions of sentence-transformers read this setting.
+        set(&model, "config_sentence_transformers.json", json!({"truncate_dim": null}));
+        let embedder = Tuning::new(&model).learning_rate(5e-3).embedder(&pairs());
+        embedder.unwrap().save(add_case(name, "embed", long_texts.clone())).unwrap();
+    }
+    // A pipeline would pass over this embedder's prompt and its length.
+    let embedder = tiny_model("default prompt");
+    set(&embedder, "sentence_bert_config.json", json!({"max_seq_length": 30}));
+    let tuned = |examples: Labelled| {
+        Tuning::new(&embedder).batch_size(8).learning_rate(5e-3).classifier(&examples).unwrap()
+    };
+    tuned(topics()).save(add_case("topics", "classify", long_texts.clone())).unwrap();
+    tuned(tags()).save(add_case("tags", "classify", long_texts)).unwrap();
+    tuned(pets_and_things(2)).save(add_case("spans", "entities", json!(texts))).unwrap();
+
+    let file = root.path().join("cases.json");
+    fs::write(&file, Value::from(cases).to_string()).unwrap();
+    let python = std::env::var_os("GEMMNET_PYTHON").expect("`make interop` sets GEMMNET_PYTHON");
+    let mut reference = Command::new(python);
+    reference.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tasks/reference.py")).arg(&file);
+    // The reference runs PyTorch's own operators, and downloads nothing.
+    reference.env("USE_HUB_KERNELS", "NO").env("HF_HUB_OFFLINE", "1");
+    assert!(reference.status().unwrap().success());
+    for case in read_json(&file).as_array().unwrap() {
+        check(case, case["model"].as_str().unwrap().as_ref());
+    }
+}
