@@ -1,7 +1,7 @@
 # Each target installs the system packages that it lacks, then calls cargo.
 
 CARGO ?= cargo
-FEATURES := npy onnx plots progress tables mpi hf-hub image tokenizers serve
+FEATURES := npy onnx plots progress tables mpi hf-hub image tensorboard tokenizers serve
 PRETRAINED := --features hf-hub,image,tokenizers
 # With MORE_FEATURES=--all-features, the tests of the optional features share one build.
 MORE_FEATURES ?=
@@ -57,7 +57,7 @@ test-package: need-openblas
 
 # Times the crate alone. Pass a filter in ARGS: make bench ARGS=memory
 bench: need-openblas
-	$(CARGO) bench --bench products --bench networks --bench targets -- $(ARGS)
+	$(CARGO) bench --features image --bench products --bench networks --bench targets -- $(ARGS)
 
 # Times two MPI ranks against one process.
 bench-mpi: need-openblas need-mpi
@@ -78,7 +78,7 @@ test-mpi-network: need-openblas need-mpi need-network
 	$(CARGO) build --features mpi $(MORE_FEATURES) --example mnist
 	$(AS_ROOT) scripts/test-mpi-network.sh $(TARGET)/debug/examples/mnist --hidden 16 --epochs 60 --batch-size 2000
 
-# Exchanges model files with PyTorch and ONNX Runtime, which it installs in .venv-interop.
+# Exchanges files with PyTorch, ONNX Runtime and TensorBoard, which it installs in .venv-interop.
 interop: need-openblas
 	CARGO="$(CARGO)" scripts/interop/run.sh
 

@@ -1,23 +1,24 @@
 #!/bin/sh
-# Installs PyTorch and ONNX Runtime in .venv-interop, unless they are there, and runs the tests that
-# exchange files with them.
+# Installs PyTorch, ONNX Runtime and TensorBoard in .venv-interop, unless they are there, and runs the
+# tests that exchange files with them.
 set -eu
 cd "$(dirname "$0")/../.."
 
 venv=$PWD/.venv-interop
-if [ ! -e "$venv/complete-2" ]; then
+if [ ! -e "$venv/complete-3" ]; then
     rm -rf "$venv"
     if command -v micromamba >/dev/null; then
         # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries.
         micromamba create --yes --quiet --prefix "$venv" --override-channels --channel conda-forge \
-            python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors tokenizers
+            python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors tensorboard tokenizers
     else
         scripts/install.sh python
         python3 -m venv "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check \
-            torch numpy onnx onnxruntime safetensors tokenizers packaging
+            torch numpy onnx onnxruntime safetensors tensorboard tokenizers packaging
     fi
-    touch "$venv/complete-2"
+    touch "$venv/complete-3"
 fi
 
-GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test --features tokenizers --test files interop -- --ignored --nocapture
+GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test --features tensorboard,tokenizers \
+    --test files --test reports interop -- --ignored --nocapture
