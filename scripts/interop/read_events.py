@@ -11,7 +11,9 @@ def main() -> None:
     reader = EventAccumulator(sys.argv[1], tensor_size_guidance={"scalars": 0})
     reader.Reload()
     curves = {
-        tag: [(event.step, make_ndarray(event.tensor_proto).item()) for event in reader.Tensors(tag)]
+        tag: [
+            (event.step, make_ndarray(event.tensor_proto).item()) for event in reader.Tensors(tag)
+        ]
         for tag in reader.PluginTagToContent("scalars")
     }
     json.dump(curves, sys.stdout)

@@ -91,5 +91,5 @@ fn a_source_without_shapes_cannot_feed_a_free_axis() {
     let chain = Network::sequential(&[Shape::ANY]).layer(Activation::Relu);
     let data = Dataset::from_fn(4, &[1], |_| Ok(())).unwrap();
     let fit = Trainer::new(Mse::new(), Adam::new(0.1)).fit(&mut chain.build().unwrap(), &data);
-    assert_refused(fit, &["free axis", "Ragged"]);
+    assert_refused(fit, &["free axis", "`input_shape`"]);
 }

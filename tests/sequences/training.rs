@@ -183,7 +183,7 @@ fn each_token_can_have_a_weight() {
     );
 
     let too_few = dense.clone().weighted(shares.slice(s![.., ..2])).unwrap();
-    assert_refused(trainer().evaluate(&net, &too_few), &["weights", "3 steps", "found 2"]);
+    assert_refused(trainer().evaluate(&net, &too_few), &["weights", "3 positions", "found 2"]);
     assert_refused(dense.weighted(&shares - 1.0), &["weights, row 0, column 0"]);
 }
 
