@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::scopes::Scopes;
 use super::wiring::GraphId;
 use super::{
     BatchUse, Graph, Inclusion, Input, Meaning, NamedLayer, Node, Numbers, Output, Wiring,
@@ -45,8 +46,7 @@ pub struct GraphBuilder {
     uses: Vec<usize>,
     wiring: Wiring,
     seed: u64,
-    /// What the names of new layers start with.
-    prefix: String,
+    scopes: Scopes,
     first_error: Option<Error>,
     pub(crate) inclusions: Vec<Inclusion>,
     /// The output of an included network that each of these nodes stands for.
@@ -64,7 +64,7 @@ impl GraphBuilder {
             uses: Vec::new(),
             wiring: Wiring::default(),
             seed: 0,
-            prefix: String::new(),
+            scopes: Scopes::default(),
             first_error: None,
             inclusions: Vec::new(),
             included_outputs: HashMap::new(),
@@ -112,9 +112,11 @@ impl GraphBuilder {
         }
     }
 
-    /// Applies a new layer, named by its index among the layers, as in `nn.Sequential`.
+    /// Applies a new layer, named by a number as in `nn.Sequential`: its index among all layers or, within
+    /// a [`scope`](Self::scope), among that scope's own layers and scopes.
     pub fn add(&mut self, layer: impl Layer + Clone, inputs: &[NodeId]) -> NodeId {
-        self.add_named(&self.layers.len().to_string(), layer, inputs)
+        let number = self.scopes.next_number().unwrap_or(self.layers.len());
+        self.add_named(&number.to_string(), layer, inputs)
     }
 
     /// Applies a new layer. Its node has the same name, and its parameters are `name.weight` and so on.
@@ -129,7 +131,8 @@ impl GraphBuilder {
     }
 
     /// Calls `build`, and puts `name` and a dot before the name of each layer that it adds, as a module
-    /// does in PyTorch. Inputs and outputs keep their own names.
+    /// does in PyTorch. [`add`](Self::add) counts from 0 in each scope. Inputs and outputs keep their own
+    /// names.
     ///
     /// ```
     /// use gemmnet::{Network, layer::Linear};
@@ -137,17 +140,16 @@ impl GraphBuilder {
     /// let mut graph = Network::graph();
     /// let mut x = graph.input("x", &[4]);
     /// for block in ["first", "second"] {
-    ///     x = graph.scope(block, |graph| graph.add_named("fc", Linear::new(4, 4), &[x]));
+    ///     x = graph.scope(block, |graph| graph.add(Linear::new(4, 4), &[x]));
     /// }
     /// graph.output("y", x);
-    /// assert!(graph.build()?.param("second.fc.weight").is_ok());
+    /// assert!(graph.build()?.param("second.0.weight").is_ok());
     /// # Ok::<(), gemmnet::Error>(())
     /// ```
     pub fn scope<T>(&mut self, name: &str, build: impl FnOnce(&mut Self) -> T) -> T {
-        let inner = format!("{}{name}.", self.prefix);
-        let outer = std::mem::replace(&mut self.prefix, inner);
+        let outer = self.scopes.enter(name);
         let result = build(self);
-        self.prefix = outer;
+        self.scopes.leave(outer);
         result
     }
 
@@ -255,7 +257,7 @@ impl GraphBuilder {
 
     /// Returns a name with those of the enclosing scopes before it.
     pub(crate) fn scoped(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+        self.scopes.full_name(name)
     }
 
     pub(crate) fn add_boxed(
@@ -264,6 +266,7 @@ impl GraphBuilder {
         layer: Box<dyn StoredLayer>,
         inputs: &[NodeId],
     ) -> NodeId {
+        self.scopes.note(name);
         self.layers.push(NamedLayer { name: name.to_owned(), layer });
         self.uses.push(1);
         self.push_node(name.to_owned(), Some(self.layers.len() - 1), inputs)

@@ -9,6 +9,7 @@ mod fusions;
 mod plan;
 mod rewrites;
 mod run;
+mod scopes;
 mod wiring;
 
 use std::fmt;

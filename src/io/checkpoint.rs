@@ -55,7 +55,7 @@ impl Network {
         path: impl AsRef<Path>,
         optimizer: &mut dyn Optimizer,
     ) -> Result<u64> {
-        let file = TensorFile::open(path.as_ref())?;
+        let file = TensorFile::open(path.as_ref())?.numbered_like(self)?;
         let Some(schema::Loop { steps }) = file.record(LOOP_KEY)? else {
             return Err(file.wrong("it is not a checkpoint that `save_checkpoint` wrote"));
         };

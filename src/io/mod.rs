@@ -9,6 +9,7 @@ mod checkpoint;
 mod checksum;
 mod header;
 mod model;
+mod numbering;
 #[cfg(feature = "onnx")]
 mod onnx;
 pub(crate) mod published;

@@ -12,6 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use half::{bf16, f16};
 use ndarray::{Array2, ArrayD};
 use safetensors::tensor::{Dtype, TensorInfo};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::checksum::Checksum;
@@ -167,6 +168,12 @@ impl<'a> TensorFile<'a> {
         record.map_err(|cause| {
             self.wrong(format_args!("`{key}` is damaged, or from a newer gemmnet: {cause}"))
         })
+    }
+
+    /// Changes a record for those who read it afterwards. The file itself stays as it is.
+    pub(super) fn replace_record(&mut self, key: &str, record: &impl Serialize) -> Result<()> {
+        self.metadata.insert(key.to_owned(), serde_json::to_string(record).map_err(Error::other)?);
+        Ok(())
     }
 
     pub fn shape(&self, name: &str) -> Result<&[usize]> {

@@ -6,6 +6,7 @@ mod gradient_check;
 mod low_rank;
 mod registry;
 mod rewrites;
+mod scopes;
 mod subnetworks;
 
 use gemmnet::ndarray::{ArrayD, IxDyn};

@@ -174,7 +174,9 @@ impl Network {
     /// The path may also lead to shards, as for [`StateDict::read`]. [`Error::Tensors`] lists what is
     /// missing, extra or misshapen. After any error the network is unchanged.
     pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.load_state_dict(&StateDict::read(path)?)
+        let weights = StateDict::read(path)?;
+        let files = weights.files.into_iter().map(|file| file.numbered_like(self));
+        self.load_state_dict(&StateDict { files: files.collect::<Result<_>>()?, ..weights })
     }
 
     /// Takes every parameter from tensors that came from memory or were renamed, as

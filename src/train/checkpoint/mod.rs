@@ -106,7 +106,7 @@ impl Checkpoints {
         let is_first = self.identity.is_none();
         let mut start = Start::New;
         if is_first && path.try_exists().map_err(|cause| Error::io(path, cause))? {
-            let file = TensorFile::open(path)?;
+            let file = TensorFile::open(path)?.numbered_like(network)?;
             let saved = SavedRun::read(&file, network, state)?;
             if repeats(&saved.progress) {
                 saved.apply(network, state);
