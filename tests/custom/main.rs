@@ -2,8 +2,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod contexts;
 mod gradient_check;
 mod low_rank;
+mod own_layers;
 mod registry;
 mod rewrites;
 mod scopes;
