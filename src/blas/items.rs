@@ -6,9 +6,9 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::checks::check_library;
 use super::guard::{Permit, Seat};
 use super::matrix::MatrixMut;
-use super::openblas::check_library;
 use super::tiling::Grid;
 use crate::error::Result;
 use crate::memory::Buffer;

@@ -7,6 +7,7 @@ extern crate blas_src;
 
 mod bands;
 mod call;
+mod checks;
 mod guard;
 mod items;
 mod matrix;
@@ -21,10 +22,10 @@ mod tests;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 pub(crate) use bands::{Banding, Bands};
+pub(crate) use checks::check_library;
 pub(crate) use guard::Permit;
 pub(crate) use items::{Caller, Items};
 pub use matrix::{Matrix, MatrixMut, Tile, Transpose};
-pub(crate) use openblas::check_library;
 pub use openblas::{Info, Threading, info};
 pub use panels::{Factor, Panels};
 pub use product::{Product, ProductTile};

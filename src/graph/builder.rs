@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::scopes::Scopes;
 use super::wiring::GraphId;
-use super::{
-    BatchUse, Graph, Inclusion, Input, Meaning, NamedLayer, Node, Numbers, Output, Wiring,
-};
+use super::{BatchUse, Graph, Input, Meaning, NamedLayer, Node, Numbers, Output, Wiring};
 use crate::array::ShapePattern;
 use crate::error::{Error, Result, require};
 use crate::layer::{self, Layer, StoredLayer};
@@ -53,6 +51,23 @@ pub struct GraphBuilder {
     pub(super) included_outputs: HashMap<NodeId, Output>,
     /// What the included networks carry.
     pub(crate) attachments: BTreeMap<String, String>,
+}
+
+/// What a builder has copied of one graph so far.
+#[derive(Debug)]
+pub(crate) struct Inclusion {
+    /// The names of the copied layers start with this and a dot.
+    pub name: String,
+    /// The node that first applied each of the graph's layers.
+    pub(super) first_uses: Vec<Option<NodeId>>,
+    /// The copy of each of the graph's nodes, for each list of operands that it has been given.
+    pub(super) copies: HashMap<(usize, Vec<NodeId>), NodeId>,
+}
+
+impl Inclusion {
+    pub fn new(name: String, graph: &Graph) -> Self {
+        Self { name, first_uses: vec![None; graph.layers.len()], copies: HashMap::new() }
+    }
 }
 
 impl GraphBuilder {

@@ -5,6 +5,7 @@
 
 mod analysis;
 mod builder;
+mod facts;
 mod fusions;
 mod plan;
 mod rewrites;
@@ -15,17 +16,17 @@ mod wiring;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use analysis::meaning::Meaning;
-pub(crate) use analysis::numbers::Numbers;
 pub(crate) use analysis::shapes::Cost;
 pub(crate) use analysis::steps::Route;
+pub(crate) use builder::Inclusion;
 pub use builder::{GraphBuilder, NodeId};
+pub(crate) use facts::{Meaning, Numbers};
 pub(crate) use fusions::StreamedGradient;
 pub(crate) use plan::{Keep, MAX_CHUNK_ROWS, Plan, Request};
-pub(crate) use rewrites::include::Inclusion;
 pub use rewrites::rewrite::Rewriter;
-pub(crate) use run::executor::{Executor, Supply, Values};
+pub(crate) use run::executor::{Executor, Values};
 pub(crate) use run::packing::{ALL_STEPS, RealSteps};
+pub(crate) use run::supply::Supply;
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};
 
 use crate::error::{Error, Result};

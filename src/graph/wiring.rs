@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::analysis::axes::FreeAxis;
-use super::{Meaning, Numbers};
+use super::facts::{FreeAxis, Meaning, Numbers};
 use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};
 use crate::loss::Link;

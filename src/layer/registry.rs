@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::api::layer::{Layer, StoredLayer};
-use super::api::record::{LayerRecord, Record, TextRecord};
+use super::api::layer_record::LayerRecord;
+use super::api::record::{Record, TextRecord};
 use super::{dense, elementwise, image, norm, reduce, sequence, shape};
 use crate::error::{Error, Result};
 

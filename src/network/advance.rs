@@ -6,34 +6,16 @@ use std::sync::Arc;
 use ndarray::ArrayView2;
 
 use super::chunks::Chunk;
+use super::decoder::{Decoder, steps_in_row};
 use super::feeds::{Feeds, Port};
 use super::sequence::{KeptNode, Source};
 use super::{Network, Sequence, Workspace};
 use crate::array::{AnyArray, Shape};
 use crate::blas::check_library;
 use crate::error::{Error, Result};
-use crate::graph::{ALL_STEPS, GraphId, Keep, Request, Route, Supply};
-use crate::layer::{Cache, Mode, check_positions};
+use crate::graph::{ALL_STEPS, Keep, Request, Supply};
+use crate::layer::{Mode, check_positions};
 use crate::memory::{Buffer, collect, lengthen};
-
-/// The route that a workspace has used last, and the memory of one call of [`Network::advance`].
-#[derive(Clone, Debug, Default)]
-pub(super) struct Decoder {
-    /// The route is for this graph, and for sequences that were started with these input nodes.
-    graph: Option<GraphId>,
-    fixed_inputs: Vec<usize>,
-    pub route: Route,
-    /// The input that takes the steps.
-    input: usize,
-
-    /// The sequences lend their caches and sources for the time of a call.
-    caches: Vec<Cache>,
-    sources: Vec<Arc<Source>>,
-    /// The nodes of the feeds, and then those that the route keeps.
-    supplied: Vec<usize>,
-    /// The values of the route's trunk at each sequence's last step.
-    last: Buffer,
-}
 
 /// The new steps in the feeds, followed by the nodes that each sequence keeps.
 struct StepsAndSources<'a> {
@@ -77,11 +59,6 @@ impl Supply for Buffer {
     fn values(&self, _array: usize) -> &[f32] {
         self.values()
     }
-}
-
-/// Returns the number of real steps in a row of (B, T, …).
-pub(super) fn steps_in_row(x: &dyn AnyArray, row: usize) -> usize {
-    x.lengths().map_or_else(|| x.extents()[1], |lengths| lengths.of(row))
 }
 
 impl Network {

@@ -2,48 +2,9 @@
 
 use ndarray::ArrayView2;
 
-use super::advance::steps_in_row;
-use super::{Network, Sequence, Workspace};
+use super::{Network, Workspace};
 use crate::array::AnyArray;
-use crate::error::{Error, Result};
-use crate::memory::reserve;
-
-/// A sequence for each row of [`Network::predict_next`], all of one length.
-#[derive(Clone, Debug, Default)]
-pub(super) struct OwnSequences {
-    rows: usize,
-    /// Any beyond the number of rows are spare.
-    sequences: Vec<Sequence>,
-}
-
-impl OwnSequences {
-    fn steps(&self) -> usize {
-        self.sequences.first().map_or(0, Sequence::steps)
-    }
-
-    /// Returns a sequence for each row of `x`, if that goes on from the rows before it.
-    fn for_rows_of(&mut self, x: &dyn AnyArray) -> Result<&mut [Sequence]> {
-        let rows = x.extents()[0];
-        let steps = x.extents()[1];
-        if self.steps() > 0 && rows != self.rows {
-            let expected = format!("{} rows, as the cache has", self.rows);
-            return Err(Error::shape("input", expected, rows));
-        }
-        reserve(&mut self.sequences, rows, "the cache")?;
-        if let Some(row) = (0..rows).find(|&row| steps_in_row(x, row) != steps) {
-            let expected = format!("{steps} steps, as the longest row has, or a call of `advance`");
-            let subject = format_args!("input, row {row}");
-            return Err(Error::shape(subject, expected, steps_in_row(x, row)));
-        }
-        while self.sequences.len() < rows {
-            let mut sequence = Sequence::new();
-            sequence.cache.drops_old_states = true;
-            self.sequences.push(sequence);
-        }
-        self.rows = rows;
-        Ok(&mut self.sequences[..rows])
-    }
-}
+use crate::error::Result;
 
 impl Workspace {
     /// Returns how many steps [`Network::predict_next`] has seen since the cache was last cleared.

@@ -6,6 +6,7 @@ mod cache;
 mod chunking;
 mod chunks;
 mod classes;
+mod decoder;
 mod feeds;
 mod generate;
 mod low_rank;

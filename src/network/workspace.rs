@@ -1,7 +1,6 @@
 //! The memory and settings that a caller keeps between passes.
 
-use super::advance::Decoder;
-use super::cache::OwnSequences;
+use super::decoder::{Decoder, OwnSequences};
 use super::feeds::Feeds;
 use super::results::Results;
 use crate::error::Result;

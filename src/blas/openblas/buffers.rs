@@ -9,7 +9,6 @@ use std::mem::{MaybeUninit, transmute};
 use std::ptr::null_mut;
 
 use super::find_symbol;
-use crate::blas::guard::{limit_callers, max_callers};
 use crate::threads::Threads;
 
 /// A buffer takes 128 MiB on x86-64, and a few pages more.
@@ -24,12 +23,13 @@ const SMALLEST_PAGE_BYTES: usize = 4_096;
 type Allocate = unsafe extern "C" fn(c_int) -> *mut c_void;
 type Free = unsafe extern "C" fn(*mut c_void);
 
-/// Maps the buffers, or says why not even one fits. The caller holds a permit.
-pub(super) fn reserve() -> Result<(), String> {
-    let wanted = Threads::available().at_most(max_callers()).count();
+/// Maps the buffers, or says why not even one fits. If memory is limited, it returns how many callers
+/// they serve. The caller holds a permit.
+pub fn reserve(max_callers: usize) -> Result<Option<usize>, String> {
+    let wanted = Threads::available().at_most(max_callers).count();
     if !is_memory_limited() {
         map_buffers(wanted);
-        return Ok(());
+        return Ok(None);
     }
     if !has_room(BUFFER_BYTES) {
         return Err("needs 128 MiB of address space for a work buffer, and the process's memory \
@@ -37,8 +37,7 @@ pub(super) fn reserve() -> Result<(), String> {
                     OPENBLAS_NUM_THREADS=1 so that its idle threads hold no buffers"
             .to_owned());
     }
-    limit_callers(map_buffers(wanted).unwrap_or(1));
-    Ok(())
+    Ok(Some(map_buffers(wanted).unwrap_or(1)))
 }
 
 /// Takes up to `wanted` buffers at once, gives them back, and returns their number.

@@ -46,7 +46,7 @@ fn best_with_avx() -> Option<&'static str> {
 
 /// Writes one line to standard error if the library is on slow kernels. A prediction has no other
 /// way to say so.
-pub(super) fn tell_of_slow_kernels(info: &Info) {
+pub fn tell_of_slow_kernels(info: &Info) {
     let Some(faster) = info.faster_kernel() else { return };
     // A closed stream is no reason to fail a product.
     let _ = writeln!(

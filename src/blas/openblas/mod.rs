@@ -1,20 +1,15 @@
-//! What the linked OpenBLAS says about itself, and whether it is fit for use.
+//! What the linked OpenBLAS says about itself.
 
 #[cfg(target_os = "linux")]
-mod buffers;
-mod fallback;
+pub(super) mod buffers;
+pub(super) mod fallback;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod reselect;
-mod self_test;
+pub(super) mod self_test;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, OnceLock, PoisonError};
-
-use super::guard::{OpenMp, Permit};
-use crate::error::{Error, Result};
+use std::sync::OnceLock;
 
 unsafe extern "C" {
     fn openblas_get_config() -> *const c_char;
@@ -75,52 +70,6 @@ pub fn info() -> &'static Info {
 fn kernel_name() -> String {
     // SAFETY: it returns a NUL-terminated string in static storage, copied here at once.
     unsafe { CStr::from_ptr(openblas_get_corename()) }.to_string_lossy().into_owned()
-}
-
-/// Refuses an OpenBLAS that would abort, hang or give wrong results, with an error that names it.
-///
-/// Call it before any product or LAPACK call. Once it has passed, it costs one load. A failure is
-/// not remembered, since a lack of memory may pass.
-#[inline]
-pub(crate) fn check_library() -> Result<()> {
-    if HAS_PASSED.load(Acquire) { Ok(()) } else { run_checks() }
-}
-
-static HAS_PASSED: AtomicBool = AtomicBool::new(false);
-
-#[cold]
-fn run_checks() -> Result<()> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    // The permit comes first, so that `fork` never copies the lock while it is held.
-    Permit::hold(|| {
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        if !HAS_PASSED.load(Acquire) {
-            let refuse = |problem| Error::invalid(format!("the library ({}) {problem}", info()));
-            check_build().map_err(refuse)?;
-            #[cfg(target_os = "linux")]
-            buffers::reserve().map_err(refuse)?;
-            self_test::check_products().map_err(refuse)?;
-            fallback::tell_of_slow_kernels(info());
-            HAS_PASSED.store(true, Release);
-        }
-        Ok(())
-    })
-}
-
-/// Says what is wrong with the options that the library was built with.
-fn check_build() -> Result<(), String> {
-    if info().has_option("USE64BITINT") {
-        return Err("was built with 64-bit integers (INTERFACE64); \
-                    link a build with 32-bit integers, which is the default"
-            .to_owned());
-    }
-    let is_unconfined = info().threading == Threading::OpenMp && OpenMp::in_use().is_none();
-    if is_unconfined && openblas_get_num_threads() > 1 {
-        return Err("uses an OpenMP runtime whose `omp_set_num_threads` cannot be found, so its \
-                    threads cannot be turned off; set OMP_NUM_THREADS=1, or link a pthreads build"
-            .to_owned());
-    }
-    Ok(())
 }
 
 /// Looks a function or a variable up among the libraries that are loaded.

@@ -9,7 +9,7 @@ use cblas_sys::cblas_sgemm;
 const SIZES: [[usize; 3]; 3] = [[1, 5, 3], [3, 4, 2], [21, 35, 9]];
 
 /// Tries each pair of flags, and describes the first wrong product. The caller holds a permit.
-pub(super) fn check_products() -> Result<(), String> {
+pub fn check_products() -> Result<(), String> {
     for sizes @ [m, n, k] in SIZES {
         for transposed in [[false, false], [false, true], [true, false], [true, true]] {
             // Some kernels serve only a beta of 0.

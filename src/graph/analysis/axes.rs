@@ -4,26 +4,11 @@ use std::collections::HashMap;
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
+use crate::graph::facts::{AxisPlace, FreeAxis};
 use crate::graph::{Input, Wiring};
 
 /// Each name costs a few passes over the graph when it is built or loaded.
 pub(super) const MAX_AXES: usize = 32;
-
-/// An extent that may differ from batch to batch.
-#[derive(Clone, Debug)]
-pub(crate) struct FreeAxis {
-    pub name: Option<String>,
-    /// The axes of required inputs that have this extent. Without a name there is one.
-    pub places: Vec<AxisPlace>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct AxisPlace {
-    /// The input's place among the graph's.
-    pub input: usize,
-    /// The axis of its examples.
-    pub axis: usize,
-}
 
 impl Input {
     /// Refuses names that are not one for each free axis.

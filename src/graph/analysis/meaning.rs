@@ -3,35 +3,10 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::graph::facts::{Meaning, Squashing};
 use crate::graph::{Graph, Node, Output, Wiring};
 use crate::layer::{AxisEffect, Operand, ValueEffect, ValueRange};
 use crate::loss::Link;
-
-/// What is known of a node's values before any is computed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Meaning {
-    /// The axis that holds the channels of an earlier convolution, if one still does.
-    pub channel_axis: Option<usize>,
-    squashing: Option<Squashing>,
-}
-
-/// The layer that put a node's values into a range.
-#[derive(Clone, Copy, Debug)]
-struct Squashing {
-    range: ValueRange,
-    node: usize,
-    kind: &'static str,
-}
-
-impl Meaning {
-    pub fn range(&self) -> Option<ValueRange> {
-        self.squashing.map(|squashing| squashing.range)
-    }
-
-    pub fn holds_probabilities(&self) -> bool {
-        matches!(self.range(), Some(ValueRange::Probabilities | ValueRange::Distribution))
-    }
-}
 
 impl Graph {
     /// Gives each node its meaning. The nodes must have their shapes.

@@ -3,18 +3,8 @@
 use std::sync::Arc;
 
 use crate::array::indices::FIRST_LONG;
-use crate::graph::Graph;
+use crate::graph::{Graph, Numbers};
 use crate::layer::{Operand, ValueEffect};
-
-/// What the values of an input are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Numbers {
-    Real,
-    /// Layers take them only as indices or as a mask.
-    Whole,
-    /// They are whole, and index a table with more rows than an `f32` can count.
-    LongIndices,
-}
 
 /// How the values of a node are read, by its own readers and by those of its copies.
 #[derive(Clone, Copy, Default)]

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::axes::{FreeAxis, MAX_AXES};
+use super::axes::MAX_AXES;
 use crate::array::{Shape, ShapePattern};
 use crate::error::{Error, Result};
+use crate::graph::facts::FreeAxis;
 use crate::graph::{BatchUse, Graph};
 
 /// Extents to try on the free axes. A network may need a least size, a greatest size or a multiple

@@ -1,27 +1,8 @@
 //! Copying the nodes of a finished graph into one that is being built.
 
-use std::collections::HashMap;
-
 use crate::error::{Error, Result};
 use crate::graph::wiring::needed_nodes;
 use crate::graph::{Graph, GraphBuilder, Input, NodeId, Output, Wiring};
-
-/// What a builder has copied of one graph so far.
-#[derive(Debug)]
-pub(crate) struct Inclusion {
-    /// The names of the copied layers start with this and a dot.
-    pub name: String,
-    /// The node that first applied each of the graph's layers.
-    first_uses: Vec<Option<NodeId>>,
-    /// The copy of each of the graph's nodes, for each list of operands that it has been given.
-    copies: HashMap<(usize, Vec<NodeId>), NodeId>,
-}
-
-impl Inclusion {
-    pub fn new(name: String, graph: &Graph) -> Self {
-        Self { name, first_uses: vec![None; graph.layers.len()], copies: HashMap::new() }
-    }
-}
 
 impl GraphBuilder {
     /// Adds an input like each of another graph's, with its scaling and its default.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::executor::{Executor, Stopwatch, Supply, Values};
+use super::executor::{Executor, Stopwatch, Values};
+use super::supply::Supply;
 use crate::blas::{Matrix, Product};
 use crate::error::Result;
 use crate::graph::plan::{Action, Keep, Slot, Step};

@@ -1,9 +1,10 @@
 //! The plans that a caller has used, and the memory that they run in.
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use super::inspect::StandardCopies;
 use super::packing::Packing;
+use super::supply::Supply;
 use crate::array::Shape;
 use crate::error::Result;
 use crate::graph::plan::{Plan, Request, Slot};
@@ -68,16 +69,6 @@ impl Executor {
             layers,
             supply,
         }
-    }
-}
-
-/// The caller's arrays for the supplied nodes, which a plan reads where they lie.
-pub(crate) trait Supply: Sync {
-    fn values(&self, array: usize) -> &[f32];
-
-    /// Returns one sequence's part of an array, if each sequence holds its own.
-    fn kept(&self, _array: usize, _sequence: usize) -> Option<&[f32]> {
-        None
     }
 }
 
@@ -147,6 +138,18 @@ impl Blobs for Values<'_> {
     fn kept(&self, node: usize, sequence: usize) -> Option<&[f32]> {
         let Slot::Supplied(array) = self.plan.slots[node] else { return None };
         self.supply.kept(array, sequence)
+    }
+}
+
+/// A standard copy of what lies channels-last in each node, made when it is first asked for.
+#[derive(Clone, Debug, Default)]
+pub(super) struct StandardCopies(pub Vec<OnceLock<Vec<f32>>>);
+
+impl StandardCopies {
+    /// Forgets every copy, and makes room for those of this many nodes.
+    pub fn reset(&mut self, nodes: usize) {
+        self.0.clear();
+        self.0.resize_with(nodes, OnceLock::new);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The forward sweep.
 
-use super::executor::{Executor, Stopwatch, Supply, Values};
+use super::executor::{Executor, Stopwatch, Values};
+use super::supply::Supply;
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::graph::fusions::FoldedNodes;

@@ -1,24 +1,11 @@
 //! Any node's values and gradient in standard layout, for a caller to look at.
 
-use std::sync::OnceLock;
-
-use super::executor::{Executor, Supply};
+use super::executor::{Executor, StandardCopies};
+use super::supply::Supply;
 use crate::error::Result;
 use crate::layer::Layout;
 use crate::memory::filled;
 use crate::threads::Threads;
-
-/// A standard copy of what lies channels-last in each node, made when it is first asked for.
-#[derive(Clone, Debug, Default)]
-pub(super) struct StandardCopies(Vec<OnceLock<Vec<f32>>>);
-
-impl StandardCopies {
-    /// Forgets every copy, and makes room for those of this many nodes.
-    pub fn reset(&mut self, nodes: usize) {
-        self.0.clear();
-        self.0.resize_with(nodes, OnceLock::new);
-    }
-}
 
 impl Executor {
     /// Returns the values of a node, after a forward sweep that kept everything.

@@ -4,4 +4,6 @@ pub(super) mod backward;
 pub(super) mod executor;
 pub(super) mod forward;
 pub(super) mod inspect;
+mod packed;
 pub(super) mod packing;
+pub(super) mod supply;

@@ -14,21 +14,6 @@ use serde_json::value::RawValue;
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::Layer;
-
-/// The settings of a layer as a serde type, from which a model file makes the layer again.
-///
-/// [`Layer::record`] gives one to [`Record::new`], and
-/// [`register_record`](crate::layer::register_record) lets files be loaded with it.
-pub trait LayerRecord: Serialize + DeserializeOwned {
-    /// The name in model files. Start it with your crate's, as in `"my_crate.gain"`, so that no
-    /// later release of gemmnet takes it.
-    const NAME: &'static str;
-
-    /// Makes the layer. The file then fills its parameters, once their shapes have been checked.
-    /// The settings come from that file, so allocate nothing by their sizes.
-    fn into_layer(self) -> Result<impl Layer + Clone>;
-}
 
 /// A layer as a model file describes it: the JSON `{name: settings}`, or the name alone.
 #[derive(Clone)]
@@ -39,11 +24,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// Makes the record of these settings. It fails if JSON cannot hold them.
-    pub fn new<R: LayerRecord>(settings: &R) -> Result<Self> {
-        Self::named(R::NAME, settings)
-    }
-
     pub(crate) fn named(name: &str, settings: &impl Serialize) -> Result<Self> {
         let settings = serde_json::value::to_raw_value(settings).map_err(Error::other)?;
         Ok(Self { name: name.to_owned(), settings })
@@ -132,7 +112,7 @@ impl<'de> Visitor<'de> for RecordVisitor {
     }
 }
 
-/// The record of a layer that has no [`LayerRecord`]: its kind and its `saved_settings`.
+/// The record of a layer that has no `LayerRecord`: its kind and its `saved_settings`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TextRecord {

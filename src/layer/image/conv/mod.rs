@@ -6,6 +6,7 @@ mod layers;
 mod method;
 mod patches;
 mod products;
+mod task;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -13,7 +14,8 @@ mod winograd;
 
 use finish::Finish;
 pub use layers::{Conv1d, Conv2d, ConvTranspose2d};
-use method::{Geometry, Task};
+use method::Geometry;
+use task::Task;
 
 use super::channels::PixelRuns;
 use super::window::{Slide, Window};
@@ -31,9 +33,6 @@ use crate::onnx::Setting::{Int, Ints};
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::{Form, Init};
 use crate::threads::Threads;
-
-/// Bringing one weight to a product takes about as long as this many multiplications.
-const WEIGHT_COST: f64 = 24.0;
 
 /// The layer behind [`Conv1d`], [`Conv2d`] and [`ConvTranspose2d`].
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::method::{Band, Geometry, Method};
+use super::method::{Band, Geometry, Method, WEIGHT_COST};
 use super::products;
 use crate::blas::{Matrix, MatrixMut, Tile};
 use crate::error::Result;
@@ -52,8 +52,7 @@ impl Patches<'_> {
         const GATHERING: f64 = 12.0;
         let pixels = (geometry.output.count * geometry.output.pixels()) as f64;
         let outputs = geometry.output.channels as f64;
-        geometry.patch_len() as f64
-            * (pixels * (outputs + GATHERING) + outputs * super::WEIGHT_COST)
+        geometry.patch_len() as f64 * (pixels * (outputs + GATHERING) + outputs * WEIGHT_COST)
     }
 
     /// Tells whether the input is its own matrix of patches.

@@ -10,7 +10,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::method::{Band, Geometry, Method};
+use super::method::{Band, Geometry, Method, WEIGHT_COST};
 use super::products;
 use crate::blas::Matrix;
 use crate::error::Result;
@@ -75,7 +75,7 @@ impl<'a> Winograd<'a> {
             let Winograd { down, across, .. } = Winograd::new(geometry, scheme);
             let tiles = (geometry.output.count * down * across) as f64;
             let (matrix, channels) = (inputs as f64 * outputs as f64, (inputs + outputs) as f64);
-            let plane = tiles * (matrix + channels * TRANSFORMING) + matrix * super::WEIGHT_COST;
+            let plane = tiles * (matrix + channels * TRANSFORMING) + matrix * WEIGHT_COST;
             scheme.points().pow(2) as f64 * plane
         })
     }

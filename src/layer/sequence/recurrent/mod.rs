@@ -1,9 +1,9 @@
-//! Recurrent layers. `sweep` has their products, and `cell` what happens between those.
+//! Recurrent layers. `products` has their matrix products, and `cell` what happens between those.
 
 mod cell;
 mod export;
+mod products;
 mod sweep;
-mod trace;
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
@@ -15,8 +15,7 @@ use crate::layer::{
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
 pub(crate) use cell::Cell;
-use sweep::Sweep;
-use trace::Trace;
+use sweep::{Sweep, Trace};
 
 /// Long short-term memory, as one layer of `nn.LSTM(batch_first=True)`. It takes (B, T, in) and gives the
 /// hidden state after every step, as (B, T, directions · hidden).

@@ -1,10 +1,13 @@
 //! The trait that every layer implements.
 
+mod alone;
+
 use std::any::Any;
 
 use ndarray::ArrayD;
 
-use super::alone::{self, LayerGradients};
+pub use alone::LayerGradients;
+
 use super::context::{Backward, Forward};
 use super::operand::Operand;
 use super::properties::Properties;
