@@ -2,7 +2,7 @@
 
 use cblas_sys::{CBLAS_LAYOUT::CblasRowMajor, CBLAS_TRANSPOSE, cblas_sgemm, cblas_sgemv};
 
-use super::guard::Seat;
+use super::guard::CallGuard;
 use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
 use super::tiling::Kernels;
 
@@ -12,7 +12,7 @@ const MAX_LDC: usize = i32::MAX as usize / 16;
 /// Computes `c = alpha · a · b + beta · c`.
 #[inline]
 pub(super) fn multiply(
-    seat: &Seat<'_>,
+    guard: &CallGuard<'_>,
     kernels: Kernels,
     alpha: f32,
     a: Matrix<'_>,
@@ -27,11 +27,11 @@ pub(super) fn multiply(
         return scale(c, beta);
     }
     if m > 1 && c.address().1 > MAX_LDC {
-        return multiply_row_by_row(seat, kernels, alpha, a, b, beta, c);
+        return multiply_row_by_row(guard, kernels, alpha, a, b, beta, c);
     }
     let is_vector = m == 1 && a.flag() == Transpose::NoTrans && kernels.suit_sgemv(b.flag(), k, n);
     // Some releases of sgemv multiply by a zero beta, which would keep a NaN. And where sgemm clears
-    // C in a pass of its own, that pass takes several times as long as ours.
+    // C in a loop of its own, that loop takes several times as long as ours.
     let beta = if beta == 0.0 && (is_vector || kernels == Kernels::Packing) {
         scale(c.reborrow(), 0.0);
         1.0
@@ -75,7 +75,7 @@ pub(super) fn multiply(
 
 #[cold]
 fn multiply_row_by_row(
-    seat: &Seat<'_>,
+    guard: &CallGuard<'_>,
     kernels: Kernels,
     alpha: f32,
     a: Matrix<'_>,
@@ -86,7 +86,7 @@ fn multiply_row_by_row(
     for row in 0..a.dim().0 {
         let tile = Tile { rows: row..row + 1, columns: 0..b.dim().1 };
         let a = a.part(row..row + 1, 0..a.dim().1);
-        multiply(seat, kernels, alpha, a, b, beta, c.tile(&tile));
+        multiply(guard, kernels, alpha, a, b, beta, c.tile(&tile));
     }
 }
 

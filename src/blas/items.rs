@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::checks::check_library;
-use super::guard::{Permit, Seat};
+use super::guard::{CallGuard, Permit};
 use super::matrix::MatrixMut;
 use super::tiling::Grid;
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub(crate) struct Item<'a> {
 
 /// The right of the current thread to call OpenBLAS.
 #[derive(Clone, Copy)]
-pub(crate) struct Caller<'a>(pub(super) &'a Seat<'a>);
+pub(crate) struct Caller<'a>(pub(super) &'a CallGuard<'a>);
 
 impl Caller<'_> {
     /// Runs a single item on this thread. It fails only if OpenBLAS is unfit for use.
@@ -42,7 +42,7 @@ impl Caller<'_> {
     pub(super) fn alone(task: impl FnOnce(Caller<'_>)) -> Result<()> {
         check_library()?;
         let permit = Permit::acquire(Threads::ONE);
-        task(Caller(&permit.seat()));
+        task(Caller(&permit.enter()));
         Ok(())
     }
 }
@@ -62,10 +62,10 @@ impl Items {
         let permit = Permit::acquire(threads.for_work(self.work).at_most(self.count));
         let failure = FirstFailure::default();
         permit.threads().for_items(self.count, outputs, |parts| {
-            let seat = permit.seat();
+            let guard = permit.enter();
             let run = |scratch: &mut [f32]| {
                 for (index, part) in parts {
-                    task(Item { index, scratch, caller: Caller(&seat) }, part);
+                    task(Item { index, scratch, caller: Caller(&guard) }, part);
                 }
             };
             if self.scratch == 0 {

@@ -259,7 +259,7 @@ impl ProductTile<'_> {
     pub fn write_with_bias(&self, bias: &[f32], mut c: MatrixMut<'_>) {
         let bias = &bias[self.place.columns.clone()];
         match self.product.kernels {
-            // These kernels add to C in any case, so starting from the bias saves two passes.
+            // These kernels add to C in any case, so starting from the bias saves two loops.
             Kernels::Packing => {
                 c.rows().for_each(|row| row.copy_from_slice(bias));
                 self.write(1.0, c);

@@ -4,7 +4,7 @@ use super::{ELEMENT_WORK, map_in_place, math, max, simd, sum};
 
 /// The softmax of one value takes about as long as this many multiplications of a product.
 pub(crate) const SOFTMAX_WORK: usize = 4 * ELEMENT_WORK;
-/// So many values stay in the L1 cache from one pass to the next.
+/// So many values stay in the L1 cache from one loop to the next.
 const BLOCK: usize = 2_048;
 
 /// Writes `exp(z - max z)` for each row of `width` logits, which is softmax before its division.

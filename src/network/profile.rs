@@ -23,10 +23,10 @@ pub struct NodeTime {
     pub name: String,
     /// The layer's kind.
     pub kind: &'static str,
-    /// The time of the forward step. It is zero for a view, and for an activation that the layer
+    /// The time of `forward`. It is zero for a view, and for an activation that the layer
     /// before it computes.
     pub forward: Duration,
-    /// The time of the backward step, with the weight gradient and without the optimizer's update.
+    /// The time of `backward`, with the weight gradient and without the optimizer's update.
     pub backward: Duration,
     cost: Cost,
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::ArrayView2;
 
-use super::rows::Rows;
+use super::rows::SparseRows;
 use crate::error::{Error, Result};
 use crate::kernels::{each, map_in_place, sum_of_squares};
 use crate::memory::{Buffer, Sink, as_matrix, filled};
@@ -21,7 +21,7 @@ pub(crate) struct ParamGradient {
     pub dim: (usize, usize),
     pub is_learned: bool,
     /// For a table that is only looked up, these are the rows whose gradients the buffer holds.
-    rows: Option<Rows>,
+    rows: Option<SparseRows>,
     /// The gradient of all of such a table is made when it is first asked for.
     expanded: OnceLock<Vec<f32>>,
 }
@@ -100,7 +100,7 @@ impl ParamGradient {
 
     /// Returns the rows that are stored, unless the gradient is stored whole.
     pub fn stored_rows(&self) -> Option<&[u32]> {
-        self.rows.as_ref().map(Rows::numbers)
+        self.rows.as_ref().map(SparseRows::numbers)
     }
 
     /// Returns the stored values, which leave out the rows of a table that were not looked up.

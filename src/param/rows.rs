@@ -8,7 +8,7 @@ const SUBJECT: &str = "the gradient of a table";
 
 /// The rows of a table that have a gradient. Their values lie one after another in a buffer.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Rows {
+pub(crate) struct SparseRows {
     /// These are in ascending order, each once.
     numbers: Vec<u32>,
     /// No more rows than this can have been looked up. Room is made for so many, so that a step needs
@@ -19,7 +19,7 @@ pub(crate) struct Rows {
     older: Buffer,
 }
 
-impl Rows {
+impl SparseRows {
     pub fn clear(&mut self) {
         self.numbers.clear();
         self.bound = 0;

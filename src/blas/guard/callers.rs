@@ -13,7 +13,7 @@ const CALLERS_ANY_BUILD_FITS: usize = 24;
 struct Callers {
     cap: usize,
     inside: usize,
-    /// This many threads wait for [`SEAT_FREED`] in order to enter.
+    /// This many threads wait for [`CALLER_LEFT`] in order to enter.
     waiting: usize,
     /// This many threads wait to fork, and nobody enters until they have.
     forking: usize,
@@ -32,7 +32,7 @@ static CALLERS: LazyLock<Mutex<Callers>> = LazyLock::new(|| {
     };
     Mutex::new(Callers { cap, inside: 0, waiting: 0, forking: 0, host_threads: None })
 });
-static SEAT_FREED: Condvar = Condvar::new();
+static CALLER_LEFT: Condvar = Condvar::new();
 
 type Locked = MutexGuard<'static, Callers>;
 
@@ -42,7 +42,7 @@ fn lock() -> Locked {
 }
 
 fn wait(callers: Locked) -> Locked {
-    SEAT_FREED.wait(callers).unwrap_or_else(PoisonError::into_inner)
+    CALLER_LEFT.wait(callers).unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns how many threads may be inside OpenBLAS at once.
@@ -86,9 +86,9 @@ pub(super) fn leave(threads: Threads) {
         set_global_count(host_threads);
     }
     if callers.forking > 0 {
-        SEAT_FREED.notify_all();
+        CALLER_LEFT.notify_all();
     } else {
-        (0..callers.waiting.min(threads.count())).for_each(|_| SEAT_FREED.notify_one());
+        (0..callers.waiting.min(threads.count())).for_each(|_| CALLER_LEFT.notify_one());
     }
 }
 
@@ -117,8 +117,8 @@ mod fork {
     use std::cell::Cell;
     use std::mem::ManuallyDrop;
 
-    use super::{Locked, SEAT_FREED, lock, wait};
-    use crate::blas::guard::IS_SEATED;
+    use super::{CALLER_LEFT, Locked, lock, wait};
+    use crate::blas::guard::IS_INSIDE;
 
     thread_local! {
         /// The forking thread keeps the lock here from one handler to the next.
@@ -134,8 +134,8 @@ mod fork {
     extern "C" fn before() {
         let mut callers = lock();
         callers.forking += 1;
-        // A seated thread would wait for itself.
-        while callers.inside > 0 && !IS_SEATED.get() {
+        // A thread that is inside would wait for itself.
+        while callers.inside > 0 && !IS_INSIDE.get() {
             callers = wait(callers);
         }
         HELD.set(Some(ManuallyDrop::new(callers)));
@@ -144,7 +144,7 @@ mod fork {
     extern "C" fn in_parent() {
         if let Some(mut callers) = HELD.take().map(ManuallyDrop::into_inner) {
             callers.forking -= 1;
-            SEAT_FREED.notify_all();
+            CALLER_LEFT.notify_all();
         }
     }
 

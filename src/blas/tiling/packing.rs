@@ -12,7 +12,7 @@ const MIN_SIDE: usize = 192;
 /// A weight gradient of at least this many rows keeps them whole, for the optimizer to pass through
 /// memory in order.
 const WHOLE_ROWS_FROM: usize = 128;
-/// From this batch on, the optimizer's pass hardly counts, and square tiles give more threads work.
+/// From this batch on, the optimizer's loop hardly counts, and square tiles give more threads work.
 const SQUARE_TILES_FROM: usize = 1_024;
 /// Whole rows that are longer than this make a tile too large for the cache.
 const MAX_WHOLE_ROW: usize = 2_048;

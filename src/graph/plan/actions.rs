@@ -7,16 +7,16 @@ use crate::layer::{Layout, View};
 
 impl Plan {
     pub(super) fn choose_actions(&mut self, graph: &Graph, readers: &[usize]) {
-        let order: Vec<_> = self.steps.iter().map(|step| step.node).collect();
+        let order: Vec<_> = self.operations.iter().map(|operation| operation.node).collect();
         let predicts = self.keep == Keep::Wanted && !self.training;
         for (index, &node) in order.iter().enumerate() {
-            if self.steps[index].action == Action::Fused {
+            if self.operations[index].action == Action::Fused {
                 continue;
             }
             // A pass that outlives its network must copy a weight.
             let may_borrow = |view| view != View::Weight || self.keep != Keep::Everything;
             if graph.view(node, self.training).is_some_and(may_borrow) {
-                self.steps[index].action = Action::View;
+                self.operations[index].action = Action::View;
                 continue;
             }
             let mut chain = Chain::new(graph, &order[index..], readers);
@@ -25,10 +25,10 @@ impl Plan {
             } else {
                 FoldedNodes::default()
             };
-            self.steps[index].folded = folded;
-            self.steps[index].action = Action::Compute { epilogue: chain.take_epilogue() };
-            for step in &mut self.steps[index + 1..][..chain.taken()] {
-                step.action = Action::Fused;
+            self.operations[index].folded = folded;
+            self.operations[index].action = Action::Compute { epilogue: chain.take_epilogue() };
+            for operation in &mut self.operations[index + 1..][..chain.taken()] {
+                operation.action = Action::Fused;
             }
         }
     }
@@ -37,9 +37,9 @@ impl Plan {
     pub(super) fn misfolded_sums(&self, graph: &Graph) -> Vec<usize> {
         let differ =
             |inputs: &[usize]| matches!(*inputs, [a, b] if self.shapes[a] != self.shapes[b]);
-        let fused = self.steps.iter().filter(|step| step.action == Action::Fused);
+        let fused = self.operations.iter().filter(|operation| operation.action == Action::Fused);
         fused
-            .map(|step| step.node)
+            .map(|operation| operation.node)
             .filter(|&node| differ(&graph.wiring.nodes[node].inputs))
             .collect()
     }

@@ -14,7 +14,7 @@ impl Plan {
         let rank = |node: usize| nodes[node].pattern.sample.len();
         let mut regions = Regions::new(nodes.len());
         let (mut images, mut standard) = (Vec::new(), [&self.supplied[..], &self.wanted].concat());
-        for node in self.steps.iter().map(|step| step.node) {
+        for node in self.operations.iter().map(|operation| operation.node) {
             let inputs = &nodes[node].inputs;
             match graph.properties(node).layouts {
                 Layouts::PrefersChannelsLast => images.push(node),

@@ -4,7 +4,7 @@ use super::{Keep, Plan};
 use crate::graph::Graph;
 use crate::layer::{BackwardReads, Param};
 
-/// What the backward step of one node needs from the forward sweep.
+/// What the `backward` of one node needs from the forward sweep.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Needs {
     pub reads: BackwardReads,

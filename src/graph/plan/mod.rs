@@ -1,7 +1,7 @@
 //! A graph compiled for one purpose: which nodes to compute, how, and where their values lie.
 //!
-//! The steps and slots depend on the request alone. The shapes are fitted afterwards, in place, so a
-//! batch of a new size costs a walk over the steps and no allocation.
+//! The operations and slots depend on the request alone. The shapes are fitted afterwards, in place, so a
+//! batch of a new size costs a walk over the operations and no allocation.
 
 mod actions;
 mod layouts;
@@ -21,7 +21,7 @@ use crate::layer::{Layout, Layouts};
 
 /// So many rows give sgemm its full speed.
 pub(crate) const MAX_CHUNK_ROWS: usize = 256;
-/// A chunk has fewer rows where one step would otherwise read and write more than this.
+/// A chunk has fewer rows where one operation would otherwise read and write more than this.
 const MAX_CHUNK_BYTES: usize = 16 << 20;
 /// Large filters raise that limit up to this, because each chunk must read them all again.
 const MAX_IMAGE_CHUNK_BYTES: usize = 64 << 20;
@@ -65,7 +65,7 @@ pub(super) enum Slot {
 
 /// One application of a layer.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub(super) struct Operation {
     pub node: usize,
     pub layer: usize,
     pub action: Action,
@@ -73,12 +73,12 @@ pub(super) struct Step {
     pub multiplications: u64,
 }
 
-/// What the forward sweep does for a step.
+/// What the forward sweep does for an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
     /// It calls the layer, which also computes the node of any epilogue.
     Compute { epilogue: Option<usize> },
-    /// It does nothing, because an earlier step has computed this one, folded in or as its epilogue.
+    /// It does nothing, because an earlier operation has computed this one, folded in or as its epilogue.
     Fused,
     /// It does nothing, because the values already lie in the slot.
     View,
@@ -92,7 +92,7 @@ pub(crate) struct Plan {
     pub(super) supplied: Vec<usize>,
     pub(super) wanted: Vec<usize>,
 
-    pub(super) steps: Vec<Step>,
+    pub(super) operations: Vec<Operation>,
     /// What a backward sweep needs of each node, and which parameters were frozen for that.
     needs: Vec<Needs>,
     frozen: Vec<bool>,
@@ -101,7 +101,7 @@ pub(crate) struct Plan {
     pub(super) layouts: Vec<Layout>,
     /// The nodes of each region that can run without its padding.
     pub(super) packable: Vec<Vec<usize>>,
-    /// The sums that cannot be folded into a step, because they have been seen to broadcast.
+    /// The sums that cannot be folded into an operation, because they have been seen to broadcast.
     broadcasting_sums: Vec<usize>,
     pub(super) buffers: usize,
     /// Which buffer holds each node's gradient, if there will be a backward sweep.
@@ -110,15 +110,15 @@ pub(crate) struct Plan {
     only_computes: bool,
     /// Whether some layer may mean an infinity.
     allows_infinity: bool,
-    /// The most values that one step of a chunk may read and write.
+    /// The most values that one operation of a chunk may read and write.
     chunk_values: usize,
 
     shapes: Vec<Shape>,
     shapes_are_valid: bool,
     operand_shapes: Vec<Shape>,
-    /// The most values with a batch axis that one step reads and writes.
-    widest_step: usize,
-    /// The multiplications of all steps, and as many again as they touch values.
+    /// The most values with a batch axis that one operation reads and writes.
+    widest_operation: usize,
+    /// The multiplications of all operations, and as many again as they touch values.
     work: u64,
 }
 
@@ -133,17 +133,21 @@ impl Plan {
         broadcasting_sums: Vec<usize>,
     ) -> Result<Self> {
         let (nodes, Request { keep, training, .. }) = (&graph.wiring.nodes, request);
-        let (steps, slots) = select_steps(graph, request)?;
+        let (operations, slots) = select_operations(graph, request)?;
         let mut plan = Self {
             graph: graph.wiring.id,
             keep,
             training,
             supplied: request.supplied.to_vec(),
             wanted: request.wanted.to_vec(),
-            only_computes: steps.iter().all(|step| graph.properties(step.node).only_computes),
-            allows_infinity: steps.iter().any(|step| graph.properties(step.node).allows_infinity),
-            chunk_values: chunk_bytes(graph, &steps) / size_of::<f32>(),
-            steps,
+            only_computes: operations
+                .iter()
+                .all(|operation| graph.properties(operation.node).only_computes),
+            allows_infinity: operations
+                .iter()
+                .any(|operation| graph.properties(operation.node).allows_infinity),
+            chunk_values: chunk_bytes(graph, &operations) / size_of::<f32>(),
+            operations,
             slots,
             needs: Vec::new(),
             frozen: Vec::new(),
@@ -155,12 +159,12 @@ impl Plan {
             shapes: vec![Shape::default(); nodes.len()],
             shapes_are_valid: false,
             operand_shapes: Vec::new(),
-            widest_step: 0,
+            widest_operation: 0,
             work: 0,
         };
         // The caller counts as a reader of each wanted node.
         let mut readers = vec![0; nodes.len()];
-        let inputs = plan.steps.iter().flat_map(|step| &nodes[step.node].inputs);
+        let inputs = plan.operations.iter().flat_map(|operation| &nodes[operation.node].inputs);
         inputs.chain(&plan.wanted).for_each(|&node| readers[node] += 1);
 
         plan.choose_layouts(graph);
@@ -197,23 +201,23 @@ impl Plan {
 
     fn infer_shapes(&mut self, graph: &Graph) -> Result<()> {
         let nodes = &graph.wiring.nodes;
-        (self.shapes_are_valid, self.widest_step, self.work) = (false, 0, 0);
-        for step in &mut self.steps {
-            let (node, named) = (&nodes[step.node], &graph.layers[step.layer]);
+        (self.shapes_are_valid, self.widest_operation, self.work) = (false, 0, 0);
+        for operation in &mut self.operations {
+            let (node, named) = (&nodes[operation.node], &graph.layers[operation.layer]);
             node.gather_shapes(&self.shapes, &mut self.operand_shapes);
             let shape = named.layer.output_shape(&self.operand_shapes);
-            self.shapes[step.node] = shape.map_err(|error| error.within(named))?;
-            step.multiplications = named.layer.multiplications(&self.operand_shapes);
+            self.shapes[operation.node] = shape.map_err(|error| error.within(named))?;
+            operation.multiplications = named.layer.multiplications(&self.operand_shapes);
 
-            let touched = node.inputs.iter().chain([&step.node]);
+            let touched = node.inputs.iter().chain([&operation.node]);
             let batched = touched.filter(|&&node| nodes[node].batch_use != BatchUse::Unbatched);
             let values =
                 batched.map(|&node| self.shapes[node].elements()).fold(0, usize::saturating_add);
-            if step.action != Action::Fused {
-                self.widest_step = self.widest_step.max(values);
+            if operation.action != Action::Fused {
+                self.widest_operation = self.widest_operation.max(values);
             }
             self.work =
-                self.work.saturating_add(step.multiplications).saturating_add(values as u64);
+                self.work.saturating_add(operation.multiplications).saturating_add(values as u64);
         }
         let mut sums = self.misfolded_sums(graph);
         if sums.is_empty() {
@@ -258,15 +262,15 @@ impl Plan {
     /// It depends on the shapes alone, because the bits of a result change with it.
     #[inline]
     pub fn rows_per_chunk(&self, rows: usize) -> usize {
-        if self.widest_step <= self.chunk_values {
+        if self.widest_operation <= self.chunk_values {
             return rows;
         }
-        (self.chunk_values / (self.widest_step / rows.max(1))).max(1)
+        (self.chunk_values / (self.widest_operation / rows.max(1))).max(1)
     }
 }
 
-fn chunk_bytes(graph: &Graph, steps: &[Step]) -> usize {
-    let layers = steps.iter().map(|step| &graph.layers[step.layer].layer);
+fn chunk_bytes(graph: &Graph, operations: &[Operation]) -> usize {
+    let layers = operations.iter().map(|operation| &graph.layers[operation.layer].layer);
     let image_layers =
         layers.filter(|layer| layer.properties().layouts == Layouts::PrefersChannelsLast);
     let filters = image_layers.flat_map(|layer| layer.params()).map(|param| param.value().len());
@@ -275,11 +279,11 @@ fn chunk_bytes(graph: &Graph, steps: &[Step]) -> usize {
 }
 
 /// Walks back from the wanted nodes to the supplied ones, whose slots it fills in.
-fn select_steps(graph: &Graph, request: Request<'_>) -> Result<(Vec<Step>, Vec<Slot>)> {
+fn select_operations(graph: &Graph, request: Request<'_>) -> Result<(Vec<Operation>, Vec<Slot>)> {
     let nodes = &graph.wiring.nodes;
     let mut needed = vec![request.keep == Keep::Everything; nodes.len()];
     request.wanted.iter().for_each(|&node| needed[node] = true);
-    let (mut steps, mut slots) = (Vec::new(), vec![Slot::Unused; nodes.len()]);
+    let (mut operations, mut slots) = (Vec::new(), vec![Slot::Unused; nodes.len()]);
     for (array, &node) in request.supplied.iter().enumerate() {
         if std::mem::replace(&mut slots[node], Slot::Supplied(array)) != Slot::Unused {
             let arrays = request.supplied.iter().filter(|&&other| other == node);
@@ -295,12 +299,18 @@ fn select_steps(graph: &Graph, request: Request<'_>) -> Result<(Vec<Step>, Vec<S
             (_, Some(layer)) => {
                 node.inputs.iter().for_each(|&input| needed[input] = true);
                 let (action, folded) = (Action::Compute { epilogue: None }, FoldedNodes::default());
-                steps.push(Step { node: index, layer, action, folded, multiplications: 0 });
+                operations.push(Operation {
+                    node: index,
+                    layer,
+                    action,
+                    folded,
+                    multiplications: 0,
+                });
             }
         }
     }
-    steps.reverse();
-    missing.map_or(Ok((steps, slots)), |node| Err(not_one_array(graph, node, 0)))
+    operations.reverse();
+    missing.map_or(Ok((operations, slots)), |node| Err(not_one_array(graph, node, 0)))
 }
 
 fn not_one_array(graph: &Graph, node: usize, arrays: usize) -> Error {

@@ -58,7 +58,7 @@ impl Plan {
         }
         let mut supplied = self.supplied.clone();
         supplied.retain(|&node| self.needs(node));
-        let computed: Vec<_> = self.steps.iter().map(|step| step.node).collect();
+        let computed: Vec<_> = self.operations.iter().map(|operation| operation.node).collect();
         self.packable = graph.packable_regions(&supplied, &computed);
         // Dropout draws in the order of memory, which packing would change for channels that lie last.
         if self.training {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Keep, Plan, Slot, Step};
+use super::{Action, Keep, Operation, Plan, Slot};
 use crate::graph::Graph;
 
 /// Buffers to lend. The sizes are those of a trial batch, and only guide the choice.
@@ -54,7 +54,7 @@ impl Plan {
 
     fn assign_value_slots(&mut self, graph: &Graph, readers: &[usize]) {
         let mut pool = BufferPool::default();
-        for (index, &Step { node, layer, action, .. }) in self.steps.iter().enumerate() {
+        for (index, &Operation { node, layer, action, .. }) in self.operations.iter().enumerate() {
             let inputs = &graph.wiring.nodes[node].inputs;
             let mut new_slot =
                 |node| Slot::Buffer(pool.take(trial_size(graph, node), readers[node]));
@@ -72,7 +72,7 @@ impl Plan {
                 Action::View if inputs.is_empty() => self.slots[node] = Slot::Weight(layer),
                 Action::View => alias = Some((node, inputs[0])),
                 Action::Fused if self.slots[node] == Slot::Unused => {
-                    alias = Some((node, self.steps[index - 1].node));
+                    alias = Some((node, self.operations[index - 1].node));
                 }
                 Action::Fused => {}
             }
@@ -105,7 +105,7 @@ impl Plan {
         }
     }
 
-    /// A gradient lives from the backward step of the node's last reader to the node's own.
+    /// A gradient lives from the `backward` of the node's last reader to the node's own.
     fn shared_gradient_buffers(
         &self,
         graph: &Graph,
@@ -120,7 +120,7 @@ impl Plan {
         for &node in &self.wanted {
             buffers[node].get_or_insert_with(|| pool.take(trial_size(graph, node), 1));
         }
-        for &Step { node, action, .. } in self.steps.iter().rev() {
+        for &Operation { node, action, .. } in self.operations.iter().rev() {
             let own = *buffers[node].get_or_insert_with(|| pool.take(trial_size(graph, node), 1));
             // A view that is its source's only reader hands its gradient over without a copy.
             if let (Action::View, &[source]) = (action, &nodes[node].inputs[..])

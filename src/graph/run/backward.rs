@@ -6,7 +6,7 @@ use super::executor::{Executor, Stopwatch, Values};
 use super::supply::Supply;
 use crate::blas::{Matrix, Product};
 use crate::error::Result;
-use crate::graph::plan::{Action, Keep, Slot, Step};
+use crate::graph::plan::{Action, Keep, Operation, Slot};
 use crate::graph::{Cost, Graph, StreamedGradient};
 use crate::kernels::first_non_finite;
 use crate::layer::{Backward, Mode, Operands, Sinks};
@@ -76,7 +76,7 @@ impl Executor {
         let packing = &self.packing;
         let blobs =
             &Values { plan, buffers: &self.buffers, packing, layers: &graph.layers, supply };
-        for &Step { node: index, layer, action, .. } in plan.steps.iter().rev() {
+        for &Operation { node: index, layer, action, .. } in plan.operations.iter().rev() {
             let (named, inputs, output) =
                 (&graph.layers[layer], &nodes[index].inputs[..], blobs.stored(index));
             let params = &mut params[graph.wiring.params_of[layer].clone()];
@@ -117,12 +117,13 @@ impl Executor {
 
     /// Counts the multiplications of both sweeps, after [`start_backward`](Self::start_backward).
     pub fn step_cost(&self, graph: &Graph) -> Cost {
-        let cost = |step: &Step| {
-            let node = &graph.wiring.nodes[step.node];
-            let forward = self.packing.real_share(&self.plans[0], step.node, step.multiplications);
+        let cost = |operation: &Operation| {
+            let node = &graph.wiring.nodes[operation.node];
+            let forward =
+                self.packing.real_share(&self.plans[0], operation.node, operation.multiplications);
             graph.cost(node, forward, |input| self.gradients.is_wanted(input))
         };
-        self.plans[0].steps.iter().map(cost).sum()
+        self.plans[0].operations.iter().map(cost).sum()
     }
 
     /// Returns the product that is a streamed gradient, if a gradient reached its node.

@@ -97,7 +97,7 @@ impl<'a> Sequences<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mode {
     pub training: bool,
-    /// The randomness of this step.
+    /// The randomness of this pass.
     pub key: Key,
     /// The place in the whole batch of this pass's first row.
     pub first_row: usize,

@@ -51,7 +51,7 @@ impl Linear {
     }
 }
 
-/// A tied head takes these two steps as well, with the table of an embedding as its weight.
+/// A tied head calls these two as well, with the table of an embedding as its weight.
 impl Linear {
     #[inline]
     pub(super) fn forward_with(

@@ -76,7 +76,7 @@ impl Resample for AvgPool {
 
 impl Layer for AvgPool {
     basics!();
-    resample::passes!();
+    resample::forward_and_backward!();
 
     fn kind(&self) -> &'static str {
         if self.window.axes == 1 { "AvgPool1d" } else { "AvgPool2d" }
@@ -165,7 +165,7 @@ impl Resample for AdaptiveAvgPool2d {
 
 impl Layer for AdaptiveAvgPool2d {
     basics!("AdaptiveAvgPool2d");
-    resample::passes!();
+    resample::forward_and_backward!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x] = exactly(inputs)?;

@@ -27,7 +27,7 @@ delegate_layer!(MaxPool1d, MaxPool2d);
 /// Writes the settings that all pooling layers have. Sizes are of this type.
 macro_rules! pool_settings {
     ($size:ty) => {
-        /// Sets the step between two windows, which is their size by default.
+        /// Sets the distance between two windows, which is their size by default.
         pub fn stride(mut self, stride: $size) -> Self {
             self.0.window.set(stride, |slide, stride| slide.stride = stride);
             self

@@ -73,7 +73,7 @@ pub(super) fn axis_names(axes: usize) -> &'static str {
     if axes == 1 { "T" } else { "H, W" }
 }
 
-/// A forward step in which the input `x` and the output `y` lie channels-last.
+/// A call of `forward` in which the input `x` and the output `y` lie channels-last.
 pub(super) struct ImageForward<'a> {
     pub threads: Threads,
     pub input: Images,
@@ -87,7 +87,7 @@ pub(super) struct ImageForward<'a> {
     pub epilogue: Option<&'a dyn Elementwise>,
 }
 
-/// A backward step in which all values and gradients lie channels-last.
+/// A call of `backward` in which all values and gradients lie channels-last.
 pub(super) struct ImageBackward<'a> {
     pub threads: Threads,
     pub input: Images,
@@ -102,7 +102,7 @@ pub(super) struct ImageBackward<'a> {
     pub work: &'a mut [Buffer; 3],
 }
 
-/// Runs a forward step channels-last, and reorders the input and the output if they are not.
+/// Runs a `forward` channels-last, and reorders the input and the output if they are not.
 pub(super) fn forward(
     pass: &mut Forward<'_>,
     compute: &dyn Fn(ImageForward<'_>) -> Result<()>,
@@ -135,7 +135,7 @@ pub(super) fn forward(
     Ok(())
 }
 
-/// Runs a backward step channels-last, and reorders whatever is not.
+/// Runs a `backward` channels-last, and reorders whatever is not.
 pub(super) fn backward(
     pass: &mut Backward<'_>,
     reads_input: bool,

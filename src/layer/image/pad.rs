@@ -68,7 +68,7 @@ impl Resample for Pad {
 
 impl Layer for Pad {
     basics!("Pad");
-    resample::passes!();
+    resample::forward_and_backward!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let ([x], amounts) = (exactly(inputs)?, &self.amounts);

@@ -112,7 +112,7 @@ fn spread_row(layer: &dyn Resample, input: Images, down: Blend, dy: &[f32], dx: 
 }
 
 /// Writes `forward` and `backward` for a layer that implements [`Resample`].
-macro_rules! passes {
+macro_rules! forward_and_backward {
     () => {
         fn forward(&self, pass: &mut $crate::layer::Forward<'_>) -> $crate::Result<()> {
             $crate::layer::image::resample::forward(self, pass)
@@ -123,4 +123,4 @@ macro_rules! passes {
         }
     };
 }
-pub(crate) use passes;
+pub(crate) use forward_and_backward;

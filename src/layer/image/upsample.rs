@@ -49,7 +49,7 @@ impl Resample for Upsample {
 
 impl Layer for Upsample {
     basics!("Upsample");
-    resample::passes!();
+    resample::forward_and_backward!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let [x] = exactly(inputs)?;

@@ -50,7 +50,7 @@ impl Layer for DynamicReshape {
         &extent::OPERANDS
     }
 
-    // The passes of a reshape only copy, whatever the shape.
+    // A reshape only copies, whatever the shape.
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         Reshape::new(&[]).forward(pass)
     }

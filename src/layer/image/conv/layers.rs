@@ -35,7 +35,7 @@ delegate_layer!(Conv1d, Conv2d, ConvTranspose2d);
 /// Writes the settings that all convolutions have. Sizes are of this type.
 macro_rules! settings {
     ($size:ty) => {
-        /// Sets the step between two places of the kernel, which is 1 by default.
+        /// Sets the distance between two places of the kernel, which is 1 by default.
         pub fn stride(mut self, stride: $size) -> Self {
             self.0.window.set(stride, |slide, stride| slide.stride = stride);
             self

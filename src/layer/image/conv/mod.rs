@@ -168,7 +168,7 @@ impl Convolution {
     fn forward_images(&self, pass: ImageForward<'_>) -> Result<()> {
         let ImageForward { threads, x, y, saved, work: [scratch, vectors, _], .. } = pass;
         let geometry = self.geometry(pass.input, pass.output);
-        // Whatever an earlier step left is stale.
+        // Whatever an earlier call left is stale.
         saved.resize(0, "the reordered weight")?;
         let task = self.task(threads, &geometry, saved, scratch)?;
         let bias = self.params.get(BIAS).map(Param::values);

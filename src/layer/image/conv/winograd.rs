@@ -1,7 +1,7 @@
 //! Winograd's method, for 3 × 3 and 5 × 5 kernels at stride 1. A strip is a row of tiles.
 //!
 //! Each tile of m × m outputs needs n × n inputs. Transformed, they give one row to each of n² planes,
-//! and every plane is multiplied by its own (in, out) matrix. The backward pass takes the same steps
+//! and every plane is multiplied by its own (in, out) matrix. The backward pass runs the same stages
 //! in reverse, with each transform transposed.
 //!
 //! The rounding error follows the size of the terms, |weight · input|, and not that of their sum. It
