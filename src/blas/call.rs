@@ -20,7 +20,8 @@ pub(super) fn multiply(
     beta: f32,
     mut c: MatrixMut<'_>,
 ) {
-    let ((m, k), n) = (a.dim(), b.dim().1);
+    let (m, k) = a.dim();
+    let n = b.dim().1;
     // OpenBLAS answers a bad argument by printing a line and leaving C as it was.
     assert!(b.dim().0 == k && c.dim() == (m, n));
     if m == 0 || n == 0 || k == 0 {
@@ -38,11 +39,17 @@ pub(super) fn multiply(
     } else {
         beta
     };
-    let ((a_start, lda), (b_start, ldb), (c_start, ldc)) = (a.address(), b.address(), c.address());
+    let (a_start, lda) = a.address();
+    let (b_start, ldb) = b.address();
+    let (c_start, ldc) = c.address();
     let ldc = if m == 1 { n } else { ldc };
     assert!(i32::try_from(m | n | k | lda | ldb).is_ok(), "a product's sizes were checked");
-    let (m, n, k, lda, ldb, ldc) =
-        (m as i32, n as i32, k as i32, lda as i32, ldb as i32, ldc as i32);
+    let m = m as i32;
+    let n = n as i32;
+    let k = k as i32;
+    let lda = lda as i32;
+    let ldb = ldb as i32;
+    let ldc = ldc as i32;
 
     if is_vector {
         let (rows, columns) = match b.flag() {

@@ -71,7 +71,8 @@ impl<'a> Matrix<'a> {
     #[inline]
     pub fn new(values: &'a [f32], dim: (usize, usize)) -> Self {
         assert!(dim.0.checked_mul(dim.1).is_some_and(|len| len <= values.len()));
-        let (start, flag) = (values.as_ptr(), Transpose::NoTrans);
+        let start = values.as_ptr();
+        let flag = Transpose::NoTrans;
         Self { start, dim, leading: dim.1.max(1), flag, borrow: PhantomData }
     }
 
@@ -118,7 +119,8 @@ impl<'a> Matrix<'a> {
             Transpose::NoTrans => rows.start * self.leading + columns.start,
             Transpose::Trans => columns.start * self.leading + rows.start,
         };
-        let (start, dim) = (self.start.wrapping_add(offset), (rows.len(), columns.len()));
+        let start = self.start.wrapping_add(offset);
+        let dim = (rows.len(), columns.len());
         Self { start, dim, ..self }.normalized()
     }
 
@@ -216,8 +218,10 @@ impl<'a> MatrixMut<'a> {
     }
 
     #[inline(always)]
-    fn lines(&mut self, (count, len): (usize, usize)) -> impl Iterator<Item = &mut [f32]> {
-        let (start, leading) = (self.start, self.leading);
+    fn lines(&mut self, dim: (usize, usize)) -> impl Iterator<Item = &mut [f32]> {
+        let (count, len) = dim;
+        let start = self.start;
+        let leading = self.leading;
         // SAFETY: the lines are disjoint, and lie in the values that the matrix borrows exclusively.
         let line =
             move |at| unsafe { std::slice::from_raw_parts_mut(start.add(at * leading), len) };
@@ -233,12 +237,11 @@ impl<'a> MatrixMut<'a> {
 
 /// Returns the flag and the leading dimension of a matrix with these strides, if BLAS has any.
 #[inline]
-fn addressing(
-    (rows, columns): (usize, usize),
-    (down, across): (isize, isize),
-) -> Option<(Transpose, usize)> {
-    let row_major = leading_dimension((rows, down), (columns, across));
-    let column_major = || leading_dimension((columns, across), (rows, down));
+fn addressing(dim: (usize, usize), strides: (isize, isize)) -> Option<(Transpose, usize)> {
+    let (rows, columns) = dim;
+    let (down, across) = strides;
+    let row_major = leading_dimension(rows, down, columns, across);
+    let column_major = || leading_dimension(columns, across, rows, down);
     row_major
         .map(|leading| (Transpose::NoTrans, leading))
         .or_else(|| column_major().map(|leading| (Transpose::Trans, leading)))
@@ -247,10 +250,7 @@ fn addressing(
 /// Returns the distance between lines, if each line is contiguous and no two overlap.
 /// The stride of an axis of length 1 means nothing, and ndarray often leaves it at 0.
 #[inline]
-fn leading_dimension(
-    (lines, between): (usize, isize),
-    (length, along): (usize, isize),
-) -> Option<usize> {
+fn leading_dimension(lines: usize, between: isize, length: usize, along: isize) -> Option<usize> {
     let length = length.max(1);
     let leading = match lines {
         0 | 1 => length,

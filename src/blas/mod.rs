@@ -80,7 +80,8 @@ fn gemm_with(
     beta: f32,
     mut c: ArrayViewMut2<'_, f32>,
 ) -> Result<()> {
-    let ((m, k), n) = (a.dim(), b.ncols());
+    let (m, k) = a.dim();
+    let n = b.ncols();
     let found = || format!("op(A) {:?}, op(B) {:?}, C {:?}", a.dim(), b.dim(), c.dim());
     if b.nrows() != k || c.dim() != (m, n) {
         let expected = "op(A) (m, k), op(B) (k, n), C (m, n)";
@@ -89,8 +90,10 @@ fn gemm_with(
     if i32::try_from(m.max(n).max(k)).is_err() {
         return Err(Error::shape("gemm", "sizes below 2³¹", found()));
     }
-    let (mut a_copy, mut b_copy) = (Vec::new(), Vec::new());
-    let (a, b) = (readable(a.reborrow(), &mut a_copy)?, readable(b.reborrow(), &mut b_copy)?);
+    let mut a_copy = Vec::new();
+    let mut b_copy = Vec::new();
+    let a = readable(a.reborrow(), &mut a_copy)?;
+    let b = readable(b.reborrow(), &mut b_copy)?;
     let product = Product::with_kernels(kernels, alpha, a, b);
     if let Some(c) = MatrixMut::from_view(c.view_mut()) {
         return product.write_strided(Threads::ONE, beta, c);

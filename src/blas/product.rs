@@ -116,7 +116,8 @@ impl<'a> Product<'a> {
             let sums = sums.resize(items.count * n, "the partial sums of a product")?;
             items.run(threads, &mut *sums, |Item { index, caller, .. }, sums| {
                 let terms = index * depth..k.min((index + 1) * depth);
-                let (a, b) = (self.a.part(0..1, terms.clone()), self.b.part(terms, 0..n));
+                let a = self.a.part(0..1, terms.clone());
+                let b = self.b.part(terms, 0..n);
                 multiply(
                     caller.0,
                     self.kernels,
@@ -159,7 +160,8 @@ impl<'a> Product<'a> {
     pub(crate) fn stream<const N: usize>(
         &self,
         threads: Threads,
-        (first, others): (&mut [f32], [Option<&mut [f32]>; N]),
+        first: &mut [f32],
+        others: [Option<&mut [f32]>; N],
         consume: impl Fn(&[f32], MatrixMut<'_>, [Option<MatrixMut<'_>>; N]) + Sync,
     ) -> Result<()> {
         let Tiling { grid, depth } = &self.tiling();
@@ -232,8 +234,8 @@ impl ProductTile<'_> {
     /// Computes `c = tile + beta · c`.
     #[inline]
     pub fn write(&self, mut beta: f32, mut c: MatrixMut<'_>) {
-        let (Product { kernels, alpha, a, b }, Tile { rows, columns }) =
-            (*self.product, &self.place);
+        let Product { kernels, alpha, a, b } = *self.product;
+        let Tile { rows, columns } = &self.place;
         let (caller, depth) = match self.terms {
             Terms::Calls { caller, depth } => (caller, depth),
             Terms::Summed(sums) => {
@@ -250,7 +252,8 @@ impl ProductTile<'_> {
             if terms.end == a.dim().1 {
                 return;
             }
-            (start, beta) = (terms.end, 1.0);
+            start = terms.end;
+            beta = 1.0;
         }
     }
 

@@ -13,7 +13,8 @@ const FAMILIES: [Kernels; 2] = [Kernels::Packing, Kernels::SmallMatrix];
 const LAYOUTS: usize = 6;
 
 /// Storage for a matrix of `dim` in the given layout; [`view`] cuts the matrix out of it.
-fn storage(rng: &mut impl Rng, layout: usize, (m, n): (usize, usize)) -> Array2<f32> {
+fn storage(rng: &mut impl Rng, layout: usize, dim: (usize, usize)) -> Array2<f32> {
+    let (m, n) = dim;
     let shape = match layout {
         1 => (m, n).f(),
         2 => (m + 2, n + 3).set_f(rng.random()),
@@ -42,16 +43,14 @@ fn view(storage: &Array2<f32>, layout: usize, dim: (usize, usize)) -> ArrayView2
     }
 }
 
-fn check_against_f64(
-    rng: &mut impl Rng,
-    kernels: Kernels,
-    [m, n, k]: [usize; 3],
-    flags: [bool; 2],
-) {
+fn check_against_f64(rng: &mut impl Rng, kernels: Kernels, sizes: [usize; 3], flags: [bool; 2]) {
+    let [m, n, k] = sizes;
     let stored = |dim: (usize, usize), flip| if flip { (dim.1, dim.0) } else { dim };
-    let (a_dim, b_dim) = (stored((m, k), flags[0]), stored((k, n), flags[1]));
+    let a_dim = stored((m, k), flags[0]);
+    let b_dim = stored((k, n), flags[1]);
     let [in_a, in_b, in_c] = [LAYOUTS, LAYOUTS, LAYOUTS - 1].map(|n| rng.random_range(0..n));
-    let (a, b) = (storage(rng, in_a, a_dim), storage(rng, in_b, b_dim));
+    let a = storage(rng, in_a, a_dim);
+    let b = storage(rng, in_b, b_dim);
     let a = if flags[0] { view(&a, in_a, a_dim).reversed_axes() } else { view(&a, in_a, a_dim) };
     let b = if flags[1] { view(&b, in_b, b_dim).reversed_axes() } else { view(&b, in_b, b_dim) };
     let (alpha, beta) = [(1.0, 0.0), (1.0, 1.0), (-0.5, 2.0), (0.0, 0.0)][rng.random_range(0..4)];
@@ -171,14 +170,16 @@ fn large_products_have_tiles_for_many_cores() {
 #[test]
 fn neither_threads_nor_streaming_change_a_bit_under_any_plan() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(4);
-    let (dz, a) = (storage(&mut rng, 0, (40, 250)), storage(&mut rng, 0, (40, 790)));
+    let dz = storage(&mut rng, 0, (40, 250));
+    let a = storage(&mut rng, 0, (40, 790));
     for kernels in FAMILIES {
         let [dz, a] = [dz.t(), a.view()].map(|view| Matrix::from_view(view).unwrap());
         let product = Product::with_kernels(kernels, 1.0, dz, a);
-        let (mut alone, mut streamed) = (vec![0.0; 250 * 790], vec![0.0; 250 * 790]);
+        let mut alone = vec![0.0; 250 * 790];
+        let mut streamed = vec![0.0; 250 * 790];
         product.write(Threads::ONE, 0.0, &mut alone).unwrap();
         let threads = Threads::new(5).unwrap();
-        let streaming = product.stream(threads, (&mut streamed, []), |tile, to, []| {
+        let streaming = product.stream(threads, &mut streamed, [], |tile, to, []| {
             as_matrix(tile, to.dim()).assign_to(to.into_view());
         });
         streaming.unwrap();
@@ -219,7 +220,8 @@ fn an_output_with_rows_far_apart_is_right() {
     // Zeroed pages that are never touched cost no memory.
     let far = i32::MAX as usize / 16 + 1;
     let mut wide = Array2::<f32>::zeros((2, far));
-    let (a, b) = (ndarray::array![[1.0], [2.0]], ndarray::array![[3.0, 4.0]]);
+    let a = ndarray::array![[1.0], [2.0]];
+    let b = ndarray::array![[3.0, 4.0]];
     let c = wide.slice_mut(s![.., ..2]);
     gemm_with(Kernels::in_use(), 1.0, a.view(), b.view(), 0.0, c).unwrap();
     assert_eq!(wide.slice(s![.., ..2]), ndarray::array![[3.0, 4.0], [6.0, 8.0]]);

@@ -319,7 +319,8 @@ impl GraphBuilder {
         let dims = graph.params().map(|param| param.stored_dim()).collect();
         let is_table = graph.find_tables();
         let wiring = Arc::make_mut(&mut graph.wiring);
-        (wiring.param_dims, wiring.is_table) = (dims, is_table);
+        wiring.param_dims = dims;
+        wiring.is_table = is_table;
         Ok(graph)
     }
 

@@ -108,7 +108,8 @@ impl Graph {
         let Wiring { param_names, param_dims, params_of, .. } = &*self.wiring;
         for (named, own) in self.layers.iter().zip(params_of).filter(|(_, own)| !own.is_empty()) {
             for (param, index) in named.layer.params().iter().zip(own.clone()) {
-                let (dim, found) = (param_dims[index], param.stored_dim());
+                let dim = param_dims[index];
+                let found = param.stored_dim();
                 if found != dim {
                     let [dim, found] = [dim, found].map(|dim| format!("{dim:?}"));
                     return Err(Error::shape(&param_names[index], dim, found));

@@ -59,7 +59,8 @@ pub(super) fn rebuild(model: &Model, file: &TensorFile<'_>) -> Result<Network> {
     let Model { nodes, outputs, axes, .. } = model;
     check_description(nodes, outputs)?;
     let mut layers = layers_with_weights(nodes, file)?.into_iter();
-    let (mut graph, mut ids) = (Network::graph(), Vec::new());
+    let mut graph = Network::graph();
+    let mut ids = Vec::new();
     for node in nodes {
         let operands = node.inputs().iter().map(|&place| earlier(&ids, place));
         let operands = operands.collect::<Result<Vec<_>>>()?;
@@ -99,7 +100,8 @@ fn earlier(ids: &[NodeId], place: usize) -> Result<NodeId> {
 }
 
 fn layers_with_weights(nodes: &[Node], file: &TensorFile<'_>) -> Result<Vec<Box<dyn StoredLayer>>> {
-    let (mut declared, mut names) = (Vec::new(), Vec::new());
+    let mut declared = Vec::new();
+    let mut names = Vec::new();
     for node in nodes {
         if let Node::Apply { name, layer, .. } = node {
             let layer = construct(layer, name)?;

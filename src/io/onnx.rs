@@ -118,7 +118,8 @@ fn translate(graph: &Graph) -> Result<Program> {
 }
 
 fn add_param(program: &mut Program, name: &str, param: &Param) -> Result<String> {
-    let (tensor, mut bytes) = (Tensor::new(name, param, param.value())?, Vec::new());
+    let tensor = Tensor::new(name, param, param.value())?;
+    let mut bytes = Vec::new();
     reserve(&mut bytes, tensor.byte_count(), format_args!("`{name}`"))?;
     tensor.write(&mut bytes).map_err(Error::other)?;
     Ok(program.constant(name.to_owned(), param.shape(), Element::Float, bytes))

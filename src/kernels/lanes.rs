@@ -30,8 +30,8 @@ pub(crate) fn add_scaled<const N: usize>(sums: &mut [f32; N], factor: f32, value
 /// Adds `values` to the equally long `sums`.
 #[inline(always)]
 pub(crate) fn add_run(sums: &mut [f32], values: &[f32]) {
-    let ((sums, last_sums), (values, last_values)) =
-        (sums.as_chunks_mut::<LANES>(), values.as_chunks::<LANES>());
+    let (sums, last_sums) = sums.as_chunks_mut::<LANES>();
+    let (values, last_values) = values.as_chunks::<LANES>();
     for (sums, values) in sums.iter_mut().zip(values) {
         let mut chunk = *sums;
         add_scaled(&mut chunk, 1.0, values);

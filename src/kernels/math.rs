@@ -141,7 +141,8 @@ mod tests {
     fn assert_close(name: &str, ours: fn(f32) -> f32, truth: fn(f64) -> f64, span: (f32, f32)) {
         let spread = (0..=20_000).map(|i| span.0 + (span.1 - span.0) * i as f32 / 20_000.0);
         for x in spread.chain([-1e-3, -1e-6, -1e-20]) {
-            let (found, expected) = (f64::from(ours(x)), truth(f64::from(x)));
+            let found = f64::from(ours(x));
+            let expected = truth(f64::from(x));
             let error = (found - expected).abs();
             assert!(error <= 5e-7 * expected.abs(), "{name}({x}) = {found}, not {expected}");
         }
@@ -167,7 +168,8 @@ mod tests {
     #[test]
     fn the_normal_distribution_is_the_integral_of_its_density() {
         let density = |x: f64| (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt();
-        let (step, mut integral) = (1.0 / 1024.0, 0.0);
+        let step = 1.0 / 1024.0;
+        let mut integral = 0.0;
         for x in (-9 * 1024..9 * 1024).map(|i| f64::from(i) * step) {
             assert!((f64::from(normal_cdf(x as f32)) - integral).abs() < 4e-7, "at {x}");
             integral +=

@@ -26,19 +26,23 @@ pub(crate) fn sum_inline<const N: usize>(
     slices: [&[f32]; N],
     term: impl Fn([f32; N]) -> f32,
 ) -> f32 {
-    let (len, chunks) = (slices[0].len(), slices[0].len() / LANES);
+    let len = slices[0].len();
+    let chunks = slices[0].len() / LANES;
     let rest = (chunks * LANES..len).map(|at| term(slices.map(|slice| slice[at]))).sum::<f32>();
     let slices = slices.map(|slice| &slice.as_chunks::<LANES>().0[..chunks]);
-    let (mut total, mut start) = (f64::from(rest), 0);
+    let mut total = f64::from(rest);
+    let mut start = 0;
     while start < chunks {
-        let (mut lanes, end) = ([0.0; LANES], chunks.min(start + TERMS));
+        let mut lanes = [0.0; LANES];
+        let end = chunks.min(start + TERMS);
         #[expect(clippy::needless_range_loop, reason = "the index goes into every slice")]
         for chunk in start..end {
             for (lane, sum) in lanes.iter_mut().enumerate() {
                 *sum += term(std::array::from_fn(|slice| slices[slice][chunk][lane]));
             }
         }
-        (total, start) = (total + f64::from(fold_lanes(lanes, |a, b| a + b)), end);
+        total += f64::from(fold_lanes(lanes, |a, b| a + b));
+        start = end;
     }
     total as f32
 }
@@ -99,8 +103,10 @@ pub(crate) fn sum_columns(
 }
 
 fn add_in_blocks(rows: usize, sums: &mut [f32], add: &dyn Fn(Range<usize>, &mut [f32])) {
-    let (mut totals, mut partial) = ([0.0_f64; COLUMNS], [0.0; COLUMNS]);
-    let (totals, partial) = (&mut totals[..sums.len()], &mut partial[..sums.len()]);
+    let mut totals = [0.0_f64; COLUMNS];
+    let mut partial = [0.0; COLUMNS];
+    let totals = &mut totals[..sums.len()];
+    let partial = &mut partial[..sums.len()];
     simd!({
         for start in (0..rows).step_by(TERMS) {
             add(start..rows.min(start + TERMS), partial);

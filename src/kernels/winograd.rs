@@ -99,9 +99,11 @@ impl Coefficients {
             FILTER => (r, transposed),
             _ => (m, !transposed),
         };
-        let (mut values, mut at) = ([[0.0; MAX_POINTS]; MAX_POINTS], 0);
+        let mut values = [[0.0; MAX_POINTS]; MAX_POINTS];
+        let mut at = 0;
         while at < n * columns {
-            let (point, power) = (at / columns, at % columns);
+            let point = at / columns;
+            let power = at % columns;
             let others = vanishing_polynomial(points, point);
             let mut monomial = [0.0; MAX_POINTS];
             monomial[power] = 1.0;
@@ -122,7 +124,8 @@ impl Coefficients {
 
 /// Returns the coefficients of the product of `x − p` over all points `p` but number `skipped`.
 const fn vanishing_polynomial(points: &[f64], skipped: usize) -> [f64; MAX_POINTS] {
-    let (mut product, mut point) = ([0.0; MAX_POINTS], 0);
+    let mut product = [0.0; MAX_POINTS];
+    let mut point = 0;
     product[0] = 1.0;
     while point < points.len() {
         let mut power = MAX_POINTS;
@@ -137,7 +140,8 @@ const fn vanishing_polynomial(points: &[f64], skipped: usize) -> [f64; MAX_POINT
 }
 
 const fn evaluate(polynomial: [f64; MAX_POINTS], x: f64) -> f64 {
-    let (mut value, mut power) = (0.0, MAX_POINTS);
+    let mut value = 0.0;
+    let mut power = MAX_POINTS;
     while power > 0 {
         power -= 1;
         value = value * x + polynomial[power];
@@ -174,10 +178,12 @@ fn combine<const M: usize, const R: usize, const KIND: u8, const TRANSPOSED: boo
     let Runs { len, repeats, from, from_step, to, to_stride, to_step, kept } = runs;
     simd!({
         let matrix = const { &Coefficients::new(M, R, KIND, TRANSPOSED) };
-        let (from, to) = (from.map(<[f32]>::as_ptr), to.as_mut_ptr());
+        let from = from.map(<[f32]>::as_ptr);
+        let to = to.as_mut_ptr();
         for repeat in 0..repeats {
             for start in chunk_starts::<LANES>(len) {
-                let (read, write) = (repeat * from_step + start, repeat * to_step + start);
+                let read = repeat * from_step + start;
+                let write = repeat * to_step + start;
                 let mut inputs = [[0.0; LANES]; MAX_POINTS];
                 unrolled!(input < matrix.columns => {
                     // SAFETY: `check` found every run of every input within its slice.

@@ -65,7 +65,8 @@ impl TransformerLayer {
     /// Describes a layer whose feed-forward part has `hidden` features. As in PyTorch, it has ReLU and
     /// a dropout of 0.1, and normalises after each sum.
     pub fn new(width: usize, heads: usize, hidden: usize) -> Self {
-        let (attention, activation) = (MultiHeadAttention::new(width, heads), Activation::Relu);
+        let attention = MultiHeadAttention::new(width, heads);
+        let activation = Activation::Relu;
         Self { attention, hidden, activation, dropout: 0.1, epsilon: 1e-5, norm_first: false }
     }
 

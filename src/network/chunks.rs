@@ -82,11 +82,13 @@ impl Network {
         arrays: NamedArrays<'_>,
         mut visit: impl FnMut(&mut Results, Chunk<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (graph, wiring) = (&self.graph, &*self.graph.wiring);
+        let graph = &self.graph;
+        let wiring = &*self.graph.wiring;
         check_library()?;
         let mode = Mode::evaluation(workspace.thread_limit()?);
         let Workspace { executor, chooser, feeds, results, .. } = workspace;
-        let (supplied, wanted) = (&feeds.nodes[..], &results.nodes[..]);
+        let supplied = &feeds.nodes[..];
+        let wanted = &results.nodes[..];
         let plan = executor
             .plan(graph, Request { keep: Keep::Wanted, training: false, supplied, wanted })?;
 

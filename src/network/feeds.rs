@@ -243,7 +243,8 @@ impl Feed {
         match array.in_place(rows.clone()).filter(|_| !is_converted) {
             Some(values) => {
                 self.lent = Some(rows.clone());
-                let (port, width) = (self.port, self.shape.examples().1);
+                let port = self.port;
+                let width = self.shape.examples().1;
                 // Each thread checks the rows that it is about to multiply, and so fetches them.
                 let work = width * ELEMENT_WORK;
                 threads.try_for_rows(rows.len(), work, (), |part, ()| {
@@ -266,7 +267,8 @@ impl Feed {
         array: &dyn AnyArray,
         rows: Range<usize>,
     ) -> Result<()> {
-        let (subject, rows) = (self.port.subject(wiring), RowSelection::Span(rows));
+        let subject = self.port.subject(wiring);
+        let rows = RowSelection::Span(rows);
         self.lent = None;
         let values = self.copy.resize(rows.len() * self.row_len(), subject)?;
         let scaling = self.port.scaling(wiring);

@@ -51,7 +51,8 @@ impl Network {
 
 /// `W ≈ (U·√Σ)·(√Σ·Vᵀ)`. Factors of equal scale can be trained further at one learning rate.
 fn factors(linear: &Linear, rank: usize) -> Result<([Linear; 2], f64)> {
-    let (weight, bias) = (&linear.params()[WEIGHT], linear.params().get(BIAS));
+    let weight = &linear.params()[WEIGHT];
+    let bias = linear.params().get(BIAS);
     let full_rank = linear.inputs.min(linear.outputs);
     if !(1..=full_rank).contains(&rank) {
         return Err(Error::setting("rank", format!("from 1 to {full_rank}"), rank));
@@ -83,7 +84,8 @@ fn factors(linear: &Linear, rank: usize) -> Result<([Linear; 2], f64)> {
     if let Some(bias) = bias {
         pair[1].params_mut()[BIAS] = bias.clone();
     }
-    let (lost, all) = (singular.slice(s![rank..]).pow2().sum(), singular.pow2().sum());
+    let lost = singular.slice(s![rank..]).pow2().sum();
+    let all = singular.pow2().sum();
     Ok((pair, if lost == 0.0 { 0.0 } else { (lost / all).sqrt() }))
 }
 

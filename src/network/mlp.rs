@@ -75,7 +75,8 @@ impl MlpBuilder {
         self.widths.iter().try_for_each(|&width| require::at_least_one("a width", width))?;
         require::zero_to_one("dropout probability", self.dropout.unwrap_or(0.0))?;
 
-        let (mut chain, mut inputs) = (Network::sequential(&[first]), first);
+        let mut chain = Network::sequential(&[first]);
+        let mut inputs = first;
         for &width in hidden {
             let dense = linear(inputs, width);
             chain = match self.normalization {

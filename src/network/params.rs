@@ -89,7 +89,8 @@ impl Network {
         ) -> Option<Option<T>> {
             (own != other && (replaces || own.is_none())).then(|| other.clone())
         }
-        let (own, other) = (Arc::clone(&self.graph.wiring), &source.graph.wiring);
+        let own = Arc::clone(&self.graph.wiring);
+        let other = &source.graph.wiring;
         let fits = |node: Option<usize>, scaling: &Option<Scaling>| {
             let width = node.map(|node| own.scaled_extents(node).iter().product());
             scaling.as_ref().is_none_or(|scaling| width == Some(scaling.mean.len()))

@@ -58,11 +58,14 @@ impl Network {
         workspace: &'w mut Workspace,
         inputs: &[(&str, &dyn AnyArray)],
     ) -> Result<Pass<'w>> {
-        let (graph, wiring, mode) = (&self.graph, &self.graph.wiring, workspace.mode()?);
+        let graph = &self.graph;
+        let wiring = &self.graph.wiring;
+        let mode = workspace.mode()?;
         let Workspace { executor, feeds, results, .. } = workspace;
         feeds.bind(wiring, inputs, |name| wiring.input(name).map(Port::Input))?;
         results.want_outputs(wiring);
-        let (supplied, wanted) = (&feeds.nodes[..], &results.nodes[..]);
+        let supplied = &feeds.nodes[..];
+        let wanted = &results.nodes[..];
         let request = Request { keep: Keep::Everything, training: mode.training, supplied, wanted };
         let plan = executor.plan(graph, request)?;
         // The pass outlives the arrays, so it copies them.
@@ -115,7 +118,8 @@ impl Pass<'_> {
     /// Returns the gradient of a node. That of an input needs [`Workspace::input_gradients`], and is
     /// in the user's units.
     pub fn gradient(&self, node: &str) -> Result<ArrayViewD<'_, f32>> {
-        let (index, executor) = (self.wiring.node(node)?, &self.workspace.executor);
+        let index = self.wiring.node(node)?;
+        let executor = &self.workspace.executor;
         let values = executor.standard_gradient(index).ok_or_else(|| {
             Error::invalid(format!(
                 "no gradient reached node `{node}`: it needs a backward pass from an output after it, \
@@ -162,7 +166,8 @@ impl Pass<'_> {
         graph: &Graph,
         output_gradients: &[(&str, &dyn AnyArray)],
     ) -> Result<()> {
-        let (wiring, Workspace { revisions, reached, .. }) = (&self.wiring, &mut *self.workspace);
+        let wiring = &self.wiring;
+        let Workspace { revisions, reached, .. } = &mut *self.workspace;
         if !Arc::ptr_eq(wiring, &graph.wiring) {
             return Err(Error::invalid("this pass was made by a different network"));
         }

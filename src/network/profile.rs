@@ -60,8 +60,10 @@ impl Network {
     ) -> Result<Profile> {
         require::at_least_one("batch size", batch_size)?;
         require::at_least_one("passes", passes as usize)?;
-        let (graph, wiring) = (&self.graph, &self.graph.wiring);
-        let (shapes, mode) = (graph.trial_shapes(batch_size)?, workspace.mode()?);
+        let graph = &self.graph;
+        let wiring = &self.graph.wiring;
+        let shapes = graph.trial_shapes(batch_size)?;
+        let mode = workspace.mode()?;
         let supplied: &Vec<_> = &wiring.inputs.iter().map(|input| input.node).collect();
         let outputs: &Vec<_> = &wiring.outputs.iter().map(|output| output.node).collect();
         let wanted = &[&outputs[..], &graph.loose_ends(outputs)].concat();
@@ -73,7 +75,8 @@ impl Network {
         });
         let zeros = Zeros(zeros.collect::<Result<_>>()?);
 
-        let (mut executor, mut gradients) = (Executor::default(), Gradients::new());
+        let mut executor = Executor::default();
+        let mut gradients = Gradients::new();
         let keep = Keep::ForBackward { streams: false };
         let plan =
             executor.plan(graph, Request { keep, training: mode.training, supplied, wanted })?;

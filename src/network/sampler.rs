@@ -99,7 +99,8 @@ impl Sampler {
     /// Returns the first candidate at which the weights so far reach this share of them all.
     fn place_of_share(&self, share: f64) -> usize {
         let weights = self.candidates.iter().map(|&(weight, _)| f64::from(weight));
-        let (wanted, mut so_far) = (share * weights.clone().sum::<f64>(), 0.0);
+        let wanted = share * weights.clone().sum::<f64>();
+        let mut so_far = 0.0;
         let is_short = |weight: &f64| {
             so_far += weight;
             so_far < wanted

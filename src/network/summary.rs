@@ -53,7 +53,8 @@ impl Network {
     /// multiplications. A free axis has the extent 64, or another if the network cannot take that.
     pub fn summary(&self, batch_size: usize) -> Result<Summary> {
         require::at_least_one("batch size", batch_size)?;
-        let (graph, mut lines) = (&self.graph, Vec::new());
+        let graph = &self.graph;
+        let mut lines = Vec::new();
         let shapes = graph.trial_shapes(batch_size)?;
         let costs = graph.costs(&shapes);
         let is_dense = |node| graph.properties(node).weight_gradient.is_some();

@@ -180,7 +180,8 @@ impl Program {
     }
 
     pub(crate) fn yield_output(&mut self, output: &str, value: &str) {
-        let (inputs, outputs) = (vec![value.to_owned()], vec![output.to_owned()]);
+        let inputs = vec![value.to_owned()];
+        let outputs = vec![output.to_owned()];
         self.operators.push(Operator { kind: "Identity", inputs, outputs, settings: Vec::new() });
     }
 

@@ -58,7 +58,8 @@ impl Program {
 
     /// Returns the extent of one axis, as a scalar.
     pub fn extent(&mut self, x: &str, axis: i64) -> String {
-        let (shape, axis) = (self.op("Shape", &[x]), self.integer(axis));
+        let shape = self.op("Shape", &[x]);
+        let axis = self.integer(axis);
         self.op("Gather", &[&shape, &axis])
     }
 

@@ -189,7 +189,7 @@ fn learn(
     let moments = [moments.next(), moments.next()];
     let (stored, part) = match gradient {
         Gradient::Streamed(product) => {
-            return product.stream(threads, (value, moments), apply_to_tile);
+            return product.stream(threads, value, moments, apply_to_tile);
         }
         Gradient::Stored(stored) => (stored, 0..value.len()),
         Gradient::Part(stored, part) => (stored, part),

@@ -38,8 +38,10 @@ pub(crate) enum Storage {
 impl ParamGradient {
     /// Empties it and makes room for the gradient of `param`, as far as that is to be stored.
     pub fn reset_for(&mut self, name: &str, param: &Param, storage: Storage) -> Result<()> {
-        (self.is_wanted, self.writers) = (false, 0);
-        (self.dim, self.is_learned) = (param.stored_dim(), param.role == Role::Learned);
+        self.is_wanted = false;
+        self.writers = 0;
+        self.dim = param.stored_dim();
+        self.is_learned = param.role == Role::Learned;
         self.expanded.take();
         match storage {
             Storage::Rows => self.rows.get_or_insert_default().clear(),
@@ -115,7 +117,8 @@ impl ParamGradient {
 
     /// Returns the row and the column of a value of [`written`](Self::written).
     pub fn place_of(&self, at: usize) -> (usize, usize) {
-        let (row, column) = (at / self.dim.1, at % self.dim.1);
+        let row = at / self.dim.1;
+        let column = at % self.dim.1;
         (self.stored_rows().map_or(row, |rows| rows[row] as usize), column)
     }
 

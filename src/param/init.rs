@@ -45,7 +45,8 @@ impl Init {
 
     /// `field` is the product of the extents after the second, which the columns include.
     pub(crate) fn fill(self, values: &mut Array2<f32>, field: usize, key: Key) -> Result<()> {
-        let (fan_out, fan_in) = ((values.nrows() * field) as f32, values.ncols() as f32);
+        let fan_out = (values.nrows() * field) as f32;
+        let fan_in = values.ncols() as f32;
         let mut rng = key.generator();
         match self {
             Self::He | Self::Xavier | Self::PyTorch => {
@@ -73,7 +74,8 @@ impl Init {
     }
 }
 
-fn orthonormal((rows, columns): (usize, usize), rng: &mut impl Rng) -> Result<Array2<f64>> {
+fn orthonormal(dim: (usize, usize), rng: &mut impl Rng) -> Result<Array2<f64>> {
+    let (rows, columns) = dim;
     check_library()?;
     let tall = (rows.max(columns), rows.min(columns));
     let gaussian = Array2::<f64>::random_using(tall, StandardNormal, rng);

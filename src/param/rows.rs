@@ -34,11 +34,13 @@ impl SparseRows {
     pub fn add(
         &mut self,
         values: &mut Buffer,
-        (entries, width): (usize, usize),
+        dim: (usize, usize),
         rows: impl ExactSizeIterator<Item = Option<usize>>,
         new: Option<&[f32]>,
     ) -> Result<()> {
-        let (older_rows, older_bound) = (self.numbers.len(), self.bound);
+        let (entries, width) = dim;
+        let older_rows = self.numbers.len();
+        let older_bound = self.bound;
         self.older.resize(older_bound * width, SUBJECT)?;
         let older = self.older.resize(older_rows * width, SUBJECT)?;
         older.copy_from_slice(&values.values()[..older.len()]);
@@ -71,8 +73,8 @@ impl SparseRows {
     /// Fills `to` with the whole table's gradient, from value number `start` on.
     pub fn expand(&self, values: &[f32], width: usize, start: usize, to: &mut [f32]) {
         to.fill(0.0);
-        let (first, end) =
-            (self.numbers.partition_point(|&row| (row as usize) < start / width), start + to.len());
+        let first = self.numbers.partition_point(|&row| (row as usize) < start / width);
+        let end = start + to.len();
         let rows =
             self.numbers.iter().map(|&row| row as usize * width).zip(values.chunks_exact(width));
         for (place, row) in rows.skip(first).take_while(|&(place, _)| place < end) {

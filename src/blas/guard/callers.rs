@@ -150,7 +150,8 @@ mod fork {
 
     extern "C" fn in_child() {
         if let Some(mut callers) = HELD.take().map(ManuallyDrop::into_inner) {
-            (callers.forking, callers.waiting) = (0, 0);
+            callers.forking = 0;
+            callers.waiting = 0;
         }
     }
 }

@@ -42,7 +42,8 @@ pub fn reserve(max_callers: usize) -> Result<Option<usize>, String> {
 
 /// Takes up to `wanted` buffers at once, gives them back, and returns their number.
 pub(super) fn map_buffers(wanted: usize) -> Option<usize> {
-    let (allocate, free) = (find_symbol(c"blas_memory_alloc")?, find_symbol(c"blas_memory_free")?);
+    let allocate = find_symbol(c"blas_memory_alloc")?;
+    let free = find_symbol(c"blas_memory_free")?;
     // SAFETY: these are the signatures in OpenBLAS's common.h. Every build's buffers have several
     // MiB, and each is freed once.
     unsafe {

@@ -113,7 +113,8 @@ impl fmt::Display for Info {
             Threading::Pthreads => "pthreads",
             Threading::OpenMp => "OpenMP",
         };
-        let (version, kernel) = (&self.version, &self.kernel);
+        let version = &self.version;
+        let kernel = &self.kernel;
         write!(f, "OpenBLAS {version}, {kernel} kernels, {threading}")
     }
 }

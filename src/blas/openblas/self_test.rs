@@ -26,11 +26,14 @@ pub fn check_products() -> Result<(), String> {
 }
 
 /// Multiplies small whole numbers, whose sums are exact in any order.
-fn is_right([m, n, k]: [usize; 3], transposed: [bool; 2], beta: f32) -> bool {
+fn is_right(sizes: [usize; 3], transposed: [bool; 2], beta: f32) -> bool {
+    let [m, n, k] = sizes;
     let whole_numbers = |count: usize, period: usize| -> Vec<f32> {
         (0..count).map(|index| (1 + index % period) as f32).collect()
     };
-    let (a, b, mut c) = (whole_numbers(m * k, 11), whole_numbers(k * n, 13), vec![1.0; m * n]);
+    let a = whole_numbers(m * k, 11);
+    let b = whole_numbers(k * n, 13);
+    let mut c = vec![1.0; m * n];
     let (flag_a, lda) = if transposed[0] { (CblasTrans, m) } else { (CblasNoTrans, k) };
     let (flag_b, ldb) = if transposed[1] { (CblasTrans, k) } else { (CblasNoTrans, n) };
     // SAFETY: the three matrices are dense, and have these sizes and leading dimensions.

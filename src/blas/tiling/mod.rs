@@ -51,7 +51,8 @@ impl Kernels {
     /// Returns the depth of the parts in which threads share one row times a row-major matrix, if
     /// they should. Each then reads whole rows, which sgemv does far faster than pieces of them.
     #[inline]
-    pub fn row_depth(self, flags: (Transpose, Transpose), [m, n, k]: [usize; 3]) -> Option<usize> {
+    pub fn row_depth(self, flags: (Transpose, Transpose), sizes: [usize; 3]) -> Option<usize> {
+        let [m, n, k] = sizes;
         /// Longer rows can be cut into pieces that are long enough.
         const MAX_ROW: usize = 4_096;
         let suits = (self, m, flags) == (Self::Packing, 1, (NoTrans, NoTrans)) && n <= MAX_ROW;
@@ -163,13 +164,15 @@ impl Tiling {
 /// Tells whether a product is so small that no plan would cut it, and planning would take a
 /// noticeable part of its time.
 #[inline]
-fn is_tiny([m, n, k]: [usize; 3]) -> bool {
+fn is_tiny(sizes: [usize; 3]) -> bool {
+    let [m, n, k] = sizes;
     const MAX_WORK: usize = 1 << 15;
     k <= small_matrix::MAX_DOT_LENGTH && (m * n).saturating_mul(k.max(1)) <= MAX_WORK
 }
 
 /// Returns the sizes of one call.
-fn call(kernels: Kernels, flags: (Transpose, Transpose), [m, n, k]: [usize; 3]) -> [usize; 3] {
+fn call(kernels: Kernels, flags: (Transpose, Transpose), sizes: [usize; 3]) -> [usize; 3] {
+    let [m, n, k] = sizes;
     let small = match (kernels, flags) {
         _ if m == 1 => return [1, vector_tile(flags.1, n, k), k],
         (Kernels::Packing, _) => None,

@@ -20,14 +20,12 @@ const MAX_WHOLE_ROW: usize = 2_048;
 const MIN_WHOLE_ROWS: usize = 96;
 
 /// Halves the output while the pieces stay large enough to hide the repeated packing.
-pub(super) fn call(
-    (left, right): (Transpose, Transpose),
-    m: usize,
-    n: usize,
-    k: usize,
-) -> [usize; 3] {
+pub(super) fn call(flags: (Transpose, Transpose), m: usize, n: usize, k: usize) -> [usize; 3] {
+    let (left, right) = flags;
     let half = |side: usize| side.div_ceil(2).next_multiple_of(LANES);
-    let (mut rows, mut columns, mut min_side) = (m, n, MIN_SIDE_OF_FIRST_CUT);
+    let mut rows = m;
+    let mut columns = n;
+    let mut min_side = MIN_SIDE_OF_FIRST_CUT;
     while rows.saturating_mul(columns).saturating_mul(k.max(1)) >= 2 * MIN_TILE_WORK {
         let whole_rows = left == Trans
             && m >= WHOLE_ROWS_FROM

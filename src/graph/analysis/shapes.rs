@@ -41,7 +41,8 @@ impl Graph {
 
     /// Returns the shape of every node, given that of each input.
     pub fn shapes_from(&self, input_shape: impl Fn(usize) -> Result<Shape>) -> Result<Vec<Shape>> {
-        let (nodes, mut operands) = (&self.wiring.nodes, Vec::new());
+        let nodes = &self.wiring.nodes;
+        let mut operands = Vec::new();
         let mut shapes = vec![Shape::default(); nodes.len()];
         for (index, input) in self.wiring.inputs.iter().enumerate() {
             shapes[input.node] = input_shape(index)?;
@@ -57,7 +58,8 @@ impl Graph {
 
     /// Returns what each node costs in a training step on these shapes.
     pub fn costs(&self, shapes: &[Shape]) -> Vec<Cost> {
-        let (mut wanted, mut operands) = (Vec::new(), Vec::new());
+        let mut wanted = Vec::new();
+        let mut operands = Vec::new();
         let cost = |node: &Node| {
             wanted.push(self.wants_gradient(node, |input| wanted[input]));
             node.gather_shapes(shapes, &mut operands);

@@ -61,8 +61,8 @@ impl Graph {
         let wiring = Arc::make_mut(&mut self.wiring);
         wiring.trial_extents = trial_extents;
         for (index, node) in wiring.nodes.iter_mut().enumerate() {
-            (node.pattern, node.batch_use) =
-                (ShapePattern::exactly(trials[0].two[index]), uses[index]);
+            node.pattern = ShapePattern::exactly(trials[0].two[index]);
+            node.batch_use = uses[index];
             for shapes in trials.iter().flat_map(|trial| [&trial.two, &trial.three]) {
                 node.pattern.admit(&shapes[index]);
             }

@@ -17,7 +17,8 @@ pub(crate) struct StreamedGradient {
 impl Graph {
     /// Returns, for each parameter, how its gradient can be streamed, if it can.
     pub fn streamable_gradients(&self) -> Vec<Option<StreamedGradient>> {
-        let (nodes, mut uses) = (&self.wiring.nodes, vec![0; self.layers.len()]);
+        let nodes = &self.wiring.nodes;
+        let mut uses = vec![0; self.layers.len()];
         nodes.iter().filter_map(|node| node.layer).for_each(|layer| uses[layer] += 1);
         // An operand that is a view of a weight would change while the optimizer runs.
         let mut views_weight = vec![false; nodes.len()];
@@ -36,7 +37,8 @@ impl Graph {
             {
                 let mut params = self.wiring.params_of[layer].clone();
                 let weight = params.start + WEIGHT;
-                let (input, bias) = (node.inputs[0], params.nth(BIAS));
+                let input = node.inputs[0];
+                let bias = params.nth(BIAS);
                 streamed[weight] = Some(StreamedGradient { node: index, input, bias, product });
             }
         }

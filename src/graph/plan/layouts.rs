@@ -13,7 +13,8 @@ impl Plan {
         let nodes = &graph.wiring.nodes;
         let rank = |node: usize| nodes[node].pattern.sample.len();
         let mut regions = Regions::new(nodes.len());
-        let (mut images, mut standard) = (Vec::new(), [&self.supplied[..], &self.wanted].concat());
+        let mut images = Vec::new();
+        let mut standard = [&self.supplied[..], &self.wanted].concat();
         for node in self.operations.iter().map(|operation| operation.node) {
             let inputs = &nodes[node].inputs;
             match graph.properties(node).layouts {

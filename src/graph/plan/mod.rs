@@ -132,7 +132,8 @@ impl Plan {
         request: Request<'_>,
         broadcasting_sums: Vec<usize>,
     ) -> Result<Self> {
-        let (nodes, Request { keep, training, .. }) = (&graph.wiring.nodes, request);
+        let nodes = &graph.wiring.nodes;
+        let Request { keep, training, .. } = request;
         let (operations, slots) = select_operations(graph, request)?;
         let mut plan = Self {
             graph: graph.wiring.id,
@@ -193,7 +194,8 @@ impl Plan {
         for (array, &node) in self.supplied.iter().enumerate() {
             let shape = shape_of(array)?;
             if shape != self.shapes[node] {
-                (self.shapes[node], self.shapes_are_valid) = (shape, false);
+                self.shapes[node] = shape;
+                self.shapes_are_valid = false;
             }
         }
         if self.shapes_are_valid { Ok(()) } else { self.infer_shapes(graph) }
@@ -201,9 +203,12 @@ impl Plan {
 
     fn infer_shapes(&mut self, graph: &Graph) -> Result<()> {
         let nodes = &graph.wiring.nodes;
-        (self.shapes_are_valid, self.widest_operation, self.work) = (false, 0, 0);
+        self.shapes_are_valid = false;
+        self.widest_operation = 0;
+        self.work = 0;
         for operation in &mut self.operations {
-            let (node, named) = (&nodes[operation.node], &graph.layers[operation.layer]);
+            let node = &nodes[operation.node];
+            let named = &graph.layers[operation.layer];
             node.gather_shapes(&self.shapes, &mut self.operand_shapes);
             let shape = named.layer.output_shape(&self.operand_shapes);
             self.shapes[operation.node] = shape.map_err(|error| error.within(named))?;
@@ -283,7 +288,8 @@ fn select_operations(graph: &Graph, request: Request<'_>) -> Result<(Vec<Operati
     let nodes = &graph.wiring.nodes;
     let mut needed = vec![request.keep == Keep::Everything; nodes.len()];
     request.wanted.iter().for_each(|&node| needed[node] = true);
-    let (mut operations, mut slots) = (Vec::new(), vec![Slot::Unused; nodes.len()]);
+    let mut operations = Vec::new();
+    let mut slots = vec![Slot::Unused; nodes.len()];
     for (array, &node) in request.supplied.iter().enumerate() {
         if std::mem::replace(&mut slots[node], Slot::Supplied(array)) != Slot::Unused {
             let arrays = request.supplied.iter().filter(|&&other| other == node);
@@ -298,7 +304,8 @@ fn select_operations(graph: &Graph, request: Request<'_>) -> Result<(Vec<Operati
             (_, None) => missing = Some(index),
             (_, Some(layer)) => {
                 node.inputs.iter().for_each(|&input| needed[input] = true);
-                let (action, folded) = (Action::Compute { epilogue: None }, FoldedNodes::default());
+                let action = Action::Compute { epilogue: None };
+                let folded = FoldedNodes::default();
                 operations.push(Operation {
                     node: index,
                     layer,

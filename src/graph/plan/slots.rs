@@ -26,7 +26,8 @@ impl BufferPool {
             return self.sizes.len() - 1;
         };
         self.free.remove(&best);
-        (self.sizes[buffer], self.claims[buffer]) = (self.sizes[buffer].max(size), claims);
+        self.sizes[buffer] = self.sizes[buffer].max(size);
+        self.claims[buffer] = claims;
         buffer
     }
 
@@ -112,7 +113,8 @@ impl Plan {
         readers: &[usize],
         streams: bool,
     ) -> Vec<usize> {
-        let (nodes, mut pool) = (&graph.wiring.nodes, BufferPool::default());
+        let nodes = &graph.wiring.nodes;
+        let mut pool = BufferPool::default();
         // The inputs get no gradient, so they can all name one buffer that stays empty.
         let unused = pool.take(0, 1);
         let mut buffers: Vec<_> =

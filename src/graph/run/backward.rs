@@ -72,13 +72,15 @@ impl Executor {
         params: &mut [ParamGradient],
     ) -> Result<()> {
         self.pack_seeds(graph)?;
-        let (plan, nodes) = (&self.plans[0], &graph.wiring.nodes);
+        let plan = &self.plans[0];
+        let nodes = &graph.wiring.nodes;
         let packing = &self.packing;
         let blobs =
             &Values { plan, buffers: &self.buffers, packing, layers: &graph.layers, supply };
         for &Operation { node: index, layer, action, .. } in plan.operations.iter().rev() {
-            let (named, inputs, output) =
-                (&graph.layers[layer], &nodes[index].inputs[..], blobs.stored(index));
+            let named = &graph.layers[layer];
+            let inputs = &nodes[index].inputs[..];
+            let output = blobs.stored(index);
             let params = &mut params[graph.wiring.params_of[layer].clone()];
             let saved = &mut self.saved[plan.saved_place(index)];
             if output.shape.contains(&0) {
@@ -104,8 +106,8 @@ impl Executor {
                 )?;
             }
             let outcome = self.gradients.while_reading(index, |output_gradient, nodes| {
-                let (node, sinks) =
-                    (Operands { blobs, index, inputs, mode }, Sinks { inputs, nodes, params });
+                let node = Operands { blobs, index, inputs, mode };
+                let sinks = Sinks { inputs, nodes, params };
                 let scratch = &mut self.scratch;
                 let mut pass = Backward { node, output, output_gradient, saved, scratch, sinks };
                 self.stopwatch.time(index, Stopwatch::BACKWARD, || named.layer.backward(&mut pass))

@@ -93,7 +93,8 @@ impl Layer for MatMul {
             return Err(wrong("at least two axes each"));
         };
         let read = |flag, [a, b]: [usize; 2]| if flag == Trans { [b, a] } else { [a, b] };
-        let ([m, k], [y_rows, n]) = (read(self.left, x_dim), read(self.right, y_dim));
+        let [m, k] = read(self.left, x_dim);
+        let [y_rows, n] = read(self.right, y_dim);
         if k != y_rows {
             return Err(wrong("(…, M, K) and (…, K, N) once transposed"));
         }
@@ -108,7 +109,9 @@ impl Layer for MatMul {
         if let Some(weight) = self.linear_weight(pass.node) {
             return Linear::forward_with(pass, weight, None);
         }
-        let (x, y, z_shape) = (pass.node.input(0), pass.node.input(1), pass.shape);
+        let x = pass.node.input(0);
+        let y = pass.node.input(1);
+        let z_shape = pass.shape;
         let [x, y, z] = self.stacks([(x.shape, x.values), (y.shape, y.values), (z_shape, &[])]);
         // Z = X·Y
         pass.parallel().multiply_stack(&mut *pass.output, 1, |item, _| {

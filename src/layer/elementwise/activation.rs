@@ -88,7 +88,8 @@ impl Elementwise for Activation {
 impl Activation {
     /// `values` are the inputs `x` if the gradient reads those, and otherwise the outputs `y`.
     fn differentiate(self, dx: Sink<'_>, dy: &[f32], values: &[f32]) {
-        let (x, y) = (values, values);
+        let x = values;
+        let y = values;
         match self {
             Self::Relu => each!(dx, [dy, y] => if y <= 0.0 { 0.0 } else { dy }),
             Self::LeakyRelu(slope) => each!(dx, [dy, x] => if x > 0.0 { dy } else { slope * dy }),
@@ -100,7 +101,8 @@ impl Activation {
             Self::Gelu => each!(dx, [dy, x] => dy * (normal_cdf(x) + x * normal_pdf(x))),
             Self::GeluTanh => each!(dx, [dy, x] => {
                 let x = x.clamp(-GELU_SATURATED, GELU_SATURATED);
-                let (gate, slope) = (gelu_gate(x), GELU_LINEAR + 3.0 * GELU_CUBIC * x * x);
+                let gate = gelu_gate(x);
+                let slope = GELU_LINEAR + 3.0 * GELU_CUBIC * x * x;
                 dy * gate * (1.0 + x * (1.0 - gate) * slope)
             }),
             Self::Silu => each!(dx, [dy, x] => {

@@ -113,7 +113,8 @@ fn to_factors(pass: &mut Backward<'_>) -> Result<()> {
 
 /// With `y = a / b`, the gradients are `da = dy / b` and `db = −dy · y / b`.
 fn to_dividend_and_divisor(pass: &mut Backward<'_>) -> Result<()> {
-    let (dy, y) = (pass.output_gradient, pass.output.values);
+    let dy = pass.output_gradient;
+    let y = pass.output.values;
     let products = pass.scratch.work[0].resize(y.len(), "the divisor's gradient")?;
     each!(&mut *products, [dy, y] => -dy * y);
     for (own, values) in [dy, products].into_iter().enumerate() {

@@ -118,7 +118,8 @@ impl Layer for Dropout {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (node, dy) = (pass.node, pass.output_gradient);
+        let node = pass.node;
+        let dy = pass.output_gradient;
         if let Some(dx) = pass.sinks.input(0) {
             self.mask(&node, dx, dy);
         }

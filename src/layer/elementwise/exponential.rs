@@ -43,7 +43,9 @@ macro_rules! function {
             }
 
             fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-                let (x, y, dy) = (pass.node.input(0).values, pass.output.values, pass.output_gradient);
+                let x = pass.node.input(0).values;
+                let y = pass.output.values;
+                let dy = pass.output_gradient;
                 if let Some(dx) = pass.sinks.input(0) {
                     each!(dx, [dy, x, y] => $gradient(dy, x, y));
                 }

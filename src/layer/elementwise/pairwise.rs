@@ -20,7 +20,9 @@ pub(super) trait Formula: Fn(f32, f32) -> f32 + Copy + Sync {}
 impl<F: Fn(f32, f32) -> f32 + Copy + Sync> Formula for F {}
 
 pub(super) fn combine_inputs(pass: &mut Forward<'_>, formula: impl Formula) {
-    let (layout, a, b) = (pass.node.output_layout(), pass.node.input(0), pass.node.input(1));
+    let layout = pass.node.output_layout();
+    let a = pass.node.input(0);
+    let b = pass.node.input(1);
     let [shape, a_shape, b_shape] = &[pass.shape, a.shape, b.shape].map(|own| layout.stored(own));
     let operands = [Blob { shape: a_shape, ..a }, Blob { shape: b_shape, ..b }];
     combine(pass.parallel(), (&mut *pass.output).into(), shape, operands, formula);
@@ -31,9 +33,10 @@ fn combine(
     parallel: Parallel<'_>,
     to: Sink<'_>,
     shape: &Shape,
-    [a, b]: [Blob<'_>; 2],
+    operands: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
+    let [a, b] = operands;
     let runs = Runs::new(shape, [a.shape, b.shape]);
     parallel.for_rows(to.values.len(), ELEMENT_WORK, to, |span, to| {
         for Piece { run, start, in_span } in runs.pieces(span) {
@@ -57,7 +60,8 @@ pub(super) fn distribute(
     operands: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
-    let (parallel, layout) = (node.parallel(), node.output_layout());
+    let parallel = node.parallel();
+    let layout = node.output_layout();
     let [dy, other] = operands;
     let [shape, own_shape, other_shape] =
         &[dy, node.input(own), other].map(|blob| layout.stored(blob.shape));
@@ -76,11 +80,13 @@ fn collect(
     parallel: Parallel<'_>,
     dx: &mut [f32],
     shape: &Shape,
-    [dy, other]: [Blob<'_>; 2],
+    operands: [Blob<'_>; 2],
     formula: impl Formula,
 ) {
+    let [dy, other] = operands;
     let runs = Runs::new(dy.shape, [shape, other.shape]);
-    let (spread, len) = (runs.spreads[0], runs.len);
+    let spread = runs.spreads[0];
+    let len = runs.len;
     let operands = |run: usize, start: usize| {
         (&dy.values[run * len..][start..len], runs.read(1, other.values, run, start))
     };

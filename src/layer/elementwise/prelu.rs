@@ -35,10 +35,12 @@ impl PRelu {
         &self,
         parallel: Parallel<'_>,
         to: Sink<'_>,
-        (shape, x): (&Shape, &[f32]),
+        shape: &Shape,
+        x: &[f32],
         values: &[f32],
     ) {
-        let ((rows, width), len) = (shape.examples(), self.run_len(shape));
+        let (rows, width) = shape.examples();
+        let len = self.run_len(shape);
         let slopes = self.params[WEIGHT].values();
         parallel.for_rows(rows, width * ELEMENT_WORK, to, |rows, to| {
             for (row, to) in rows.zip(to.rows(width)) {
@@ -68,12 +70,14 @@ impl Layer for PRelu {
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let x = pass.node.input(0);
-        self.scale(pass.parallel(), (&mut *pass.output).into(), (x.shape, x.values), x.values);
+        self.scale(pass.parallel(), (&mut *pass.output).into(), x.shape, x.values, x.values);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0), pass.output_gradient);
+        let parallel = pass.parallel();
+        let x = pass.node.input(0);
+        let dy = pass.output_gradient;
         if let Some(dw) = pass.sinks.param(WEIGHT) {
             let len = self.run_len(x.shape);
             let sums = pass.scratch.work[0].resize(dy.len() / len, "the slopes' gradient")?;
@@ -86,7 +90,7 @@ impl Layer for PRelu {
             parallel.add_rows(dw.into_sum(), sums);
         }
         if let Some(dx) = pass.sinks.input(0) {
-            self.scale(parallel, dx, (x.shape, x.values), dy);
+            self.scale(parallel, dx, x.shape, x.values, dy);
         }
         Ok(())
     }

@@ -52,7 +52,8 @@ impl Layer for Scale {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (parallel, dy) = (pass.parallel(), pass.output_gradient);
+        let parallel = pass.parallel();
+        let dy = pass.output_gradient;
         if let Some(dx) = pass.sinks.input(0) {
             Self::new(self.factor).write(parallel, dx, dy);
         }

@@ -140,10 +140,13 @@ impl AdaptiveAvgPool2d {
         let m = self.size[axis] as i64;
         let shape = onnx.op("Shape", &[x]);
         let [zero, one, place, m] = [0, 1, 2 + axis as i64, m].map(|value| onnx.integer(value));
-        let (n, last_axis) = (onnx.op("Gather", &[&shape, &place]), onnx.integers(&[1]));
-        let (j, i) = (onnx.op("Range", &[&zero, &n, &one]), onnx.op("Range", &[&zero, &m, &one]));
+        let n = onnx.op("Gather", &[&shape, &place]);
+        let last_axis = onnx.integers(&[1]);
+        let j = onnx.op("Range", &[&zero, &n, &one]);
+        let i = onnx.op("Range", &[&zero, &m, &one]);
         let i = onnx.op("Unsqueeze", &[&i, &last_axis]);
-        let (pixel_start, window_start) = (onnx.op("Mul", &[&j, &m]), onnx.op("Mul", &[&i, &n]));
+        let pixel_start = onnx.op("Mul", &[&j, &m]);
+        let window_start = onnx.op("Mul", &[&i, &n]);
         let pixel_end = onnx.op("Add", &[&pixel_start, &m]);
         let window_end = onnx.op("Add", &[&window_start, &n]);
         let after_start = onnx.op("Greater", &[&pixel_end, &window_start]);

@@ -71,10 +71,12 @@ impl PixelRuns {
     pub fn for_each(
         &self,
         threads: Threads,
-        (values, second): (&mut [f32], Option<&mut [f32]>),
+        outputs: (&mut [f32], Option<&mut [f32]>),
         task: &RunTask<'_>,
     ) {
-        let (pixels, work) = (values.len() / self.channels, self.channels * 2 * ELEMENT_WORK);
+        let (values, second) = outputs;
+        let pixels = values.len() / self.channels;
+        let work = self.channels * 2 * ELEMENT_WORK;
         threads.for_rows(pixels, work, (values, second), |pixels, (values, second)| {
             let mut seconds = second.into_iter().flat_map(|second| second.chunks_mut(self.len));
             for (index, run) in values.chunks_mut(self.len).enumerate() {
@@ -93,7 +95,8 @@ impl PixelRuns {
         totals: &mut [&mut [f32]],
         add: &(dyn Fn(Range<usize>, &mut [f32]) + Sync),
     ) -> Result<()> {
-        let (block_len, sums_len) = (RUNS_PER_BLOCK * self.len, totals.len() * self.len);
+        let block_len = RUNS_PER_BLOCK * self.len;
+        let sums_len = totals.len() * self.len;
         let blocks = len.div_ceil(block_len);
         let partial = memory.resize(blocks * sums_len, "the channels' sums")?;
         threads.for_rows(blocks, block_len * ELEMENT_WORK, &mut *partial, |blocks, partial| {

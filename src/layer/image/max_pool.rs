@@ -105,19 +105,22 @@ impl MaxPool {
     #[inline(always)]
     fn pool_row<const N: usize>(
         &self,
-        (input, x): (Images, &[f32]),
+        input: Images,
+        x: &[f32],
         row: usize,
         y: &mut [f32],
         winners: &mut [f32],
     ) {
-        let ([down, across], channels) = (self.window.slides, input.channels);
+        let [down, across] = self.window.slides;
+        let channels = input.channels;
         let (rows, top) = down.taps(row, input.height);
         let outputs = y.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels));
         for (place, (y, winners)) in outputs.enumerate() {
             let (columns, left) = across.taps(place, input.width);
             let corner = top * input.width + left;
             for start in chunk_starts::<N>(channels) {
-                let (mut best, mut at) = ([f32::NEG_INFINITY; N], [corner as u32; N]);
+                let mut best = [f32::NEG_INFINITY; N];
+                let mut at = [corner as u32; N];
                 for first in (0..rows.len()).map(|row| corner + row * input.width) {
                     for pixel in first..first + columns.len() {
                         let values = load::<N>(x, pixel * channels + start);
@@ -138,17 +141,17 @@ impl MaxPool {
 
     fn forward_images(&self, pass: ImageForward<'_>) -> Result<()> {
         let ImageForward { threads, input, output, x, y, saved, .. } = pass;
-        let (winners, len) =
-            (saved.resize(y.len(), "the largest values' places")?, output.row_len());
+        let winners = saved.resize(y.len(), "the largest values' places")?;
+        let len = output.row_len();
         let work = self.window.tap_count().saturating_mul(len * ELEMENT_WORK);
         threads.for_rows(output.count * output.height, work, (y, winners), |rows, (y, winners)| {
             let outputs = y.chunks_exact_mut(len).zip(winners.chunks_exact_mut(len));
             for (row, (y, winners)) in rows.zip(outputs) {
-                let (image, row) =
-                    ((input, &x[row / output.height * input.image_len()..]), row % output.height);
+                let image = &x[row / output.height * input.image_len()..];
+                let row = row % output.height;
                 match input.channels {
-                    ..LANES => self.pool_row::<1>(image, row, y, winners),
-                    _ => simd!(self.pool_row::<LANES>(image, row, y, winners)),
+                    ..LANES => self.pool_row::<1>(input, image, row, y, winners),
+                    _ => simd!(self.pool_row::<LANES>(input, image, row, y, winners)),
                 }
             }
         });
@@ -159,7 +162,8 @@ impl MaxPool {
         let ImageBackward { threads, input, output, dy, dx: Some(dx), saved, .. } = pass else {
             return Ok(());
         };
-        let (winners, len) = (saved.values(), output.image_len());
+        let winners = saved.values();
+        let len = output.image_len();
         let is_tiling = (0..2).all(|axis| {
             let Slide { size, stride, padding, .. } = self.window.slides[axis];
             (stride, padding) == (size, Some(0))
@@ -179,8 +183,10 @@ impl MaxPool {
 
     /// Writes the gradient of an image that the windows cover exactly once, in vector loops.
     #[inline(always)]
-    fn fill_windows(&self, input: Images, [dy, winners]: [&[f32]; 2], dx: &mut [f32]) {
-        let ([height, width], channels) = (self.window.slides.map(|own| own.size), input.channels);
+    fn fill_windows(&self, input: Images, pooled: [&[f32]; 2], dx: &mut [f32]) {
+        let [dy, winners] = pooled;
+        let [height, width] = self.window.slides.map(|own| own.size);
+        let channels = input.channels;
         let len = input.row_len() / width;
         for (row, (dy, winners)) in dy.chunks_exact(len).zip(winners.chunks_exact(len)).enumerate()
         {
@@ -188,7 +194,8 @@ impl MaxPool {
                 let corner = row * height * input.width + place * width;
                 for start in chunk_starts::<LANES>(channels) {
                     let at = place * channels + start;
-                    let (dy, winners) = (load::<LANES>(dy, at), load::<LANES>(winners, at));
+                    let dy = load::<LANES>(dy, at);
+                    let winners = load::<LANES>(winners, at);
                     for first in (0..height).map(|row| corner + row * input.width) {
                         for pixel in first..first + width {
                             let mut values = [0.0; LANES];
@@ -206,7 +213,8 @@ impl MaxPool {
 }
 
 /// Writes the gradient of an image by adding each of its output's to the pixel that won.
-fn scatter(channels: usize, [dy, winners]: [&[f32]; 2], dx: &mut [f32]) {
+fn scatter(channels: usize, pooled: [&[f32]; 2], dx: &mut [f32]) {
+    let [dy, winners] = pooled;
     dx.fill(0.0);
     for (dy, winners) in dy.chunks_exact(channels).zip(winners.chunks_exact(channels)) {
         for (channel, (dy, winner)) in dy.iter().zip(winners).enumerate() {

@@ -50,7 +50,8 @@ impl Images {
         [self.height, self.width]
     }
 
-    pub fn with_sides(self, [height, width]: [usize; 2]) -> Self {
+    pub fn with_sides(self, sides: [usize; 2]) -> Self {
+        let [height, width] = sides;
         Self { height, width, ..self }
     }
 
@@ -107,7 +108,8 @@ pub(super) fn forward(
     pass: &mut Forward<'_>,
     compute: &dyn Fn(ImageForward<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (threads, x) = (pass.threads(), pass.node.input(0));
+    let threads = pass.threads();
+    let x = pass.node.input(0);
     let Scratch { reordered: [x_copy, y_copy, _], work } = &mut *pass.scratch;
     let is_in_place = pass.node.output_layout().is_channels_last(pass.shape);
     let len = pass.output.len();
@@ -141,7 +143,9 @@ pub(super) fn backward(
     reads_input: bool,
     compute: &dyn Fn(ImageBackward<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (threads, x, layout) = (pass.threads(), pass.node.input(0), pass.node.input_layout(0));
+    let threads = pass.threads();
+    let x = pass.node.input(0);
+    let layout = pass.node.input_layout(0);
     let Scratch { reordered: [x_copy, dy_copy, dx_copy], work } = &mut *pass.scratch;
     let dy = Blob { values: pass.output_gradient, ..pass.output };
     let is_ordered = layout.is_channels_last(x.shape);

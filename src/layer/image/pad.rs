@@ -56,7 +56,8 @@ impl Pad {
 
 impl Resample for Pad {
     fn blend(&self, axis: usize, place: usize, extent: usize) -> Blend {
-        let ([before, _], last) = (self.ends(axis), extent - 1);
+        let [before, _] = self.ends(axis);
+        let last = extent - 1;
         let distance = place.abs_diff(before);
         match self.border {
             Border::Zeros if place < before || distance > last => Blend::mean(0, 0, 1),
@@ -71,7 +72,8 @@ impl Layer for Pad {
     resample::forward_and_backward!();
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let ([x], amounts) = (exactly(inputs)?, &self.amounts);
+        let [x] = exactly(inputs)?;
+        let amounts = &self.amounts;
         if !matches!(amounts.len(), 2 | 4) {
             return Err(Error::setting("the amounts", "two or four numbers", Tuple(amounts)));
         }

@@ -38,7 +38,8 @@ impl Resample for Upsample {
         }
         // The centre lies at (place + ½) / factor − ½, which is this over 2 · factor.
         let centre = (2 * place + 1).saturating_sub(factor);
-        let (start, rest) = (centre / (2 * factor), centre % (2 * factor));
+        let start = centre / (2 * factor);
+        let rest = centre % (2 * factor);
         if rest == 0 || start + 1 == extent {
             return Blend::copy(start);
         }

@@ -75,7 +75,8 @@ impl Slide {
     /// under the first of them.
     #[inline(always)]
     pub fn taps(&self, place: usize, extent: usize) -> (Range<usize>, usize) {
-        let (start, before) = (place * self.stride, self.before());
+        let start = place * self.stride;
+        let before = self.before();
         if start >= before && start + self.span() <= before + extent {
             return (0..self.size, start - before);
         }
@@ -155,7 +156,8 @@ impl Window {
     }
 
     /// Returns the height and width of the output, unless the window does not fit.
-    pub fn places(&self, [height, width]: [usize; 2], round_up: bool) -> Option<[usize; 2]> {
+    pub fn places(&self, sides: [usize; 2], round_up: bool) -> Option<[usize; 2]> {
+        let [height, width] = sides;
         Some([self.slides[0].places(height, round_up)?, self.slides[1].places(width, round_up)?])
     }
 
@@ -168,7 +170,8 @@ impl Window {
 
     /// Returns ONNX's attributes for the window, with this padding before and after each axis. The
     /// dilations come last.
-    pub fn onnx_settings(&self, [before, after]: [Measure; 2]) -> Vec<(&'static str, Setting)> {
+    pub fn onnx_settings(&self, paddings: [Measure; 2]) -> Vec<(&'static str, Setting)> {
+        let [before, after] = paddings;
         let each = |get: Measure| self.own_slides().iter().map(move |slide| get(slide) as i64);
         vec![
             ("kernel_shape", Setting::Ints(each(|slide| slide.size).collect())),

@@ -51,7 +51,8 @@ impl Layer for GroupNorm {
     basics!("GroupNorm", params);
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let (Self { groups, channels, .. }, [x]) = (self, exactly(inputs)?);
+        let Self { groups, channels, .. } = self;
+        let [x] = exactly(inputs)?;
         require::positive("epsilon", self.epsilon)?;
         if *groups == 0 || channels % groups != 0 {
             return Err(Error::setting(
@@ -67,8 +68,10 @@ impl Layer for GroupNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (parallel, x) = (pass.parallel(), pass.node.input(0));
-        let (groups, pixels) = (x.shape[0] * self.groups, pixels(x.shape));
+        let parallel = pass.parallel();
+        let x = pass.node.input(0);
+        let groups = x.shape[0] * self.groups;
+        let pixels = pixels(x.shape);
         let len = x.values.len() / groups;
         // Each group keeps its mean and its 1 / √(variance + ε).
         let outputs = (&mut *pass.output, pass.saved.resize(2 * groups, "the statistics")?);
@@ -93,9 +96,13 @@ impl Layer for GroupNorm {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0), pass.output_gradient);
-        let (groups, pixels) = (x.shape[0] * self.groups, pixels(x.shape));
-        let (len, per_group) = (dy.len() / groups, self.channels / self.groups);
+        let parallel = pass.parallel();
+        let x = pass.node.input(0);
+        let dy = pass.output_gradient;
+        let groups = x.shape[0] * self.groups;
+        let pixels = pixels(x.shape);
+        let len = dy.len() / groups;
+        let per_group = self.channels / self.groups;
         let statistics = pass.saved.values().as_chunks::<2>().0;
         // Each example has its own gradient of the weight and of the bias.
         let [dw, db, _] = &mut pass.scratch.work;
@@ -110,7 +117,8 @@ impl Layer for GroupNorm {
                 let mut dx = dx.into_iter().flat_map(|dx| dx.rows(pixels));
                 let sums = dw.chunks_exact_mut(per_group).zip(db.chunks_exact_mut(per_group));
                 for (group, (dw, db)) in groups.zip(sums) {
-                    let ([mean, scale], weight) = (statistics[group], self.own(WEIGHT, group));
+                    let [mean, scale] = statistics[group];
+                    let weight = self.own(WEIGHT, group);
                     let of = |channel| {
                         [x.values, dy].map(|all| &all[group * len + channel * pixels..][..pixels])
                     };
@@ -146,8 +154,10 @@ impl Layer for GroupNorm {
 
     // This opset has no GroupNormalization, so each group becomes one channel of an instance.
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
-        let (x, grouped) = (node.inputs[0], onnx.integers(&[0, self.groups as i64, -1]));
-        let (groups, shape) = (onnx.op("Reshape", &[x, &grouped]), onnx.op("Shape", &[x]));
+        let x = node.inputs[0];
+        let grouped = onnx.integers(&[0, self.groups as i64, -1]);
+        let groups = onnx.op("Reshape", &[x, &grouped]);
+        let shape = onnx.op("Shape", &[x]);
         let [ones, zeros] =
             [1.0, 0.0].map(|value| onnx.floats(&[self.groups], &vec![value; self.groups]));
         let epsilon = [("epsilon", Float(self.epsilon))];

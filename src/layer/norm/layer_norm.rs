@@ -77,8 +77,17 @@ impl LayerNorm {
     }
 
     #[inline(always)]
-    fn differentiate(&self, dx: Sink<'_>, [x, dy, weight]: [&[f32]; 3], [mean, scale]: [f32; 2]) {
-        let (count, unit) = (x.len() as f32, move |x: f32| (x - mean) * scale);
+    fn differentiate(
+        &self,
+        dx: Sink<'_>,
+        x: &[f32],
+        dy: &[f32],
+        weight: &[f32],
+        statistics: [f32; 2],
+    ) {
+        let [mean, scale] = statistics;
+        let count = x.len() as f32;
+        let unit = move |x: f32| (x - mean) * scale;
         let shift = if self.subtracts_mean {
             sum_inline([dy, weight], |[dy, w]| dy * w) / count
         } else {
@@ -113,10 +122,11 @@ impl Layer for LayerNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (parallel, x, (rows, width)) =
-            (pass.parallel(), pass.node.input(0).values, pass.shape.matrix());
-        let (weight, bias) =
-            (self.params[WEIGHT].values(), self.params.get(BIAS).map(Param::values));
+        let parallel = pass.parallel();
+        let x = pass.node.input(0).values;
+        let (rows, width) = pass.shape.matrix();
+        let weight = self.params[WEIGHT].values();
+        let bias = self.params.get(BIAS).map(Param::values);
         let (statistics, _) = pass.saved.resize(2 * rows, "the statistics")?.as_chunks_mut();
         let outputs = (&mut *pass.output, statistics);
         parallel.for_rows(rows, width * 3 * ELEMENT_WORK, outputs, |rows, (y, statistics)| {
@@ -137,21 +147,26 @@ impl Layer for LayerNorm {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (parallel, x, dy) = (pass.parallel(), pass.node.input(0).values, pass.output_gradient);
-        let ((rows, width), weight) = (pass.output.shape.matrix(), self.params[WEIGHT].values());
+        let parallel = pass.parallel();
+        let x = pass.node.input(0).values;
+        let dy = pass.output_gradient;
+        let (rows, width) = pass.output.shape.matrix();
+        let weight = self.params[WEIGHT].values();
         let (statistics, _) = pass.saved.values().as_chunks();
         if let Some(dx) = pass.sinks.input(0) {
             parallel.for_rows(rows, width * 4 * ELEMENT_WORK, dx, |rows, dx| {
                 simd!(for (row, dx) in rows.zip(dx.rows(width)) {
-                    let (x, dy) = (&x[row * width..][..width], &dy[row * width..][..width]);
-                    self.differentiate(dx, [x, dy, weight], statistics[row]);
+                    let x = &x[row * width..][..width];
+                    let dy = &dy[row * width..][..width];
+                    self.differentiate(dx, x, dy, weight, statistics[row]);
                 });
             });
         }
         if let Some(dw) = pass.sinks.param(WEIGHT) {
             parallel.sum_columns(rows, dw.into_sum(), |rows, columns, dw| {
                 simd!(for row in rows {
-                    let ([mean, scale], start) = (statistics[row], row * width + columns.start);
+                    let [mean, scale] = statistics[row];
+                    let start = row * width + columns.start;
                     for ((dw, x), dy) in dw.iter_mut().zip(&x[start..]).zip(&dy[start..]) {
                         *dw += dy * ((x - mean) * scale);
                     }

@@ -11,7 +11,8 @@ impl Forward<'_> {
         work: usize,
         formula: impl Fn(&mut [f32], &[f32]) + Sync,
     ) {
-        let (x, (rows, width)) = (self.node.input(0).values, self.shape.matrix());
+        let x = self.node.input(0).values;
+        let (rows, width) = self.shape.matrix();
         self.parallel().for_rows(rows, width * work, &mut *self.output, |rows, y| {
             let x = x[rows.start * width..].chunks_exact(width);
             y.chunks_exact_mut(width).zip(x).for_each(|(y, x)| formula(y, x));
@@ -28,7 +29,8 @@ impl Backward<'_> {
         formula: impl Fn(Sink<'_>, [&[f32]; 3]) + Sync,
     ) {
         let known = [self.output_gradient, self.output.values, self.node.input(0).values];
-        let (parallel, (rows, width)) = (self.parallel(), self.output.shape.matrix());
+        let parallel = self.parallel();
+        let (rows, width) = self.output.shape.matrix();
         let Some(dx) = self.sinks.input(0) else { return };
         parallel.for_rows(rows, width * work, dx, |rows, dx| {
             for (row, dx) in rows.zip(dx.rows(width)) {

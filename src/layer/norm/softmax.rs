@@ -43,7 +43,8 @@ impl Layer for Softmax {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (x, (rows, width)) = (pass.node.input(0).values, pass.shape.matrix());
+        let x = pass.node.input(0).values;
+        let (rows, width) = pass.shape.matrix();
         pass.parallel().for_rows(rows, width * SOFTMAX_WORK, &mut *pass.output, |rows, y| {
             softmax(y, &x[rows.start * width..rows.end * width], width);
         });
@@ -87,7 +88,8 @@ impl Layer for LogSoftmax {
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         pass.for_each_row(SOFTMAX_WORK, |y, x| {
             shifted_exp(y, x, x.len());
-            let (largest, log_sum) = (max(x), sum(y).ln());
+            let largest = max(x);
+            let log_sum = sum(y).ln();
             each!(y, [x] => x - largest - log_sum);
         });
         Ok(())

@@ -96,7 +96,8 @@ impl Layer for Max {
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
-        let (x, axis) = (node.inputs[0], self.axis as i64);
+        let x = node.inputs[0];
+        let axis = self.axis as i64;
         let largest = |onnx: &mut Program, x: &str| {
             onnx.op_with("ReduceMax", &[x], [("axes", Ints(vec![axis])), ("keepdims", Int(0))])
         };

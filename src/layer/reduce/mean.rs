@@ -142,7 +142,8 @@ impl Layer for Mean {
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
-        let (x, axis) = (node.inputs[0], self.axis as i64);
+        let x = node.inputs[0];
+        let axis = self.axis as i64;
         let add_up = |onnx: &mut Program, x: &str| {
             onnx.along("ReduceSum", x, &[axis], [("keepdims", Int(0))])
         };

@@ -38,7 +38,8 @@ impl Spread<'_> {
         if self.operand.iter().eq(self.result) {
             return item;
         }
-        let (mut source, mut stride) = (0, 1);
+        let mut source = 0;
+        let mut stride = 1;
         for (extent, repeats) in self.axes() {
             if !repeats {
                 source += item % extent * stride;
@@ -56,7 +57,8 @@ impl Spread<'_> {
 
     /// Returns the `nth` item of the result that reads this item of the operand.
     pub fn reader(&self, mut source: usize, mut nth: usize) -> usize {
-        let (mut item, mut stride) = (0, 1);
+        let mut item = 0;
+        let mut stride = 1;
         for (extent, repeats) in self.axes() {
             let digits = if repeats { &mut nth } else { &mut source };
             item += *digits % extent * stride;
@@ -87,7 +89,8 @@ pub(crate) enum RunValues<'a> {
 
 impl<'a> Runs<'a> {
     pub fn new(result: &'a [usize], operands: [&'a [usize]; 2]) -> Self {
-        let (mut axes, mut repeats) = (0, None);
+        let mut axes = 0;
+        let mut repeats = None;
         for (from_last, &extent) in result.iter().rev().enumerate() {
             let here =
                 operands.map(|own| own.iter().nth_back(from_last).is_none_or(|&n| n != extent));
@@ -124,7 +127,8 @@ impl<'a> Runs<'a> {
     pub fn pieces(&self, span: Range<usize>) -> impl Iterator<Item = Piece> {
         let len = self.len;
         (span.start / len..span.end.div_ceil(len)).map(move |run| {
-            let (start, end) = (span.start.max(run * len), span.end.min((run + 1) * len));
+            let start = span.start.max(run * len);
+            let end = span.end.min((run + 1) * len);
             Piece { run, start: start - run * len, in_span: start - span.start..end - span.start }
         })
     }

@@ -41,8 +41,8 @@ impl Concat {
     }
 
     fn joined_shape(&self, inputs: &[Shape]) -> Option<Shape> {
-        let (axis, rank) =
-            (self.axis, inputs.iter().map(|x| x.len()).max().filter(|&rank| rank > self.axis)?);
+        let axis = self.axis;
+        let rank = inputs.iter().map(|x| x.len()).max().filter(|&rank| rank > self.axis)?;
         let mut shapes = inputs.iter().map(|x| self.with_batch_axis(x, rank));
         let first = shapes.next()??;
         shapes.try_fold(first, |joined, x| {
@@ -70,8 +70,10 @@ impl Layer for Concat {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (layout, shape) = (pass.node.output_layout(), pass.shape);
-        let (whole, mut start) = (self.block(layout, shape, shape), 0);
+        let layout = pass.node.output_layout();
+        let shape = pass.shape;
+        let whole = self.block(layout, shape, shape);
+        let mut start = 0;
         for index in 0..pass.input_count() {
             let x = pass.node.input(index);
             let block = self.block(layout, x.shape, shape);
@@ -85,9 +87,11 @@ impl Layer for Concat {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (layout, shape, dy) =
-            (pass.node.output_layout(), pass.output.shape, pass.output_gradient);
-        let (whole, mut start) = (self.block(layout, shape, shape), 0);
+        let layout = pass.node.output_layout();
+        let shape = pass.output.shape;
+        let dy = pass.output_gradient;
+        let whole = self.block(layout, shape, shape);
+        let mut start = 0;
         for index in 0..pass.input_count() {
             let block = self.block(layout, pass.node.input(index).shape, shape);
             if let Some(Sink { values, accumulate }) = pass.sinks.input(index).filter(|_| block > 0)
@@ -95,7 +99,8 @@ impl Layer for Concat {
                 // An input that was repeated gets the sum over its repetitions.
                 let blocks = values.len() / block;
                 for (at, dy) in dy.chunks_exact(whole).enumerate() {
-                    let (values, dy) = (&mut values[at % blocks * block..][..block], &dy[start..]);
+                    let values = &mut values[at % blocks * block..][..block];
+                    let dy = &dy[start..];
                     each!(Sink { values, accumulate: accumulate || at >= blocks }, [dy] => dy);
                 }
             }
@@ -126,7 +131,8 @@ impl Layer for Concat {
             let mut shape = onnx.integers(&vec![1; rank]);
             if let Some(&batched) = batched.first() {
                 let own = onnx.op("Shape", &[node.inputs[batched]]);
-                let (rows, ones) = (onnx.sliced(&own, 0, 0..1), onnx.integers(&vec![1; rank - 1]));
+                let rows = onnx.sliced(&own, 0, 0..1);
+                let ones = onnx.integers(&vec![1; rank - 1]);
                 shape = onnx.joined(&[&rows, &ones], 0);
             }
             parts[at] = onnx.op("Expand", &[&parts[at], &shape]);

@@ -4,8 +4,8 @@ use crate::array::{Shape, Tuple};
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, each};
 use crate::layer::{
-    AxisEffect, Backward, Forward, Layer, Parallel, Properties, Record, Stepping, ValueEffect,
-    basics, exactly, record,
+    AxisEffect, Backward, Blob, Forward, Layer, Parallel, Properties, Record, Stepping,
+    ValueEffect, basics, exactly, record,
 };
 use crate::memory::Sink;
 use crate::onnx::{OnnxOperands, Program};
@@ -27,20 +27,23 @@ impl Permute {
 /// Writes an array of this shape, whose axis `i` is axis `source(i)` of `from`.
 fn reorder(
     parallel: Parallel<'_>,
-    (to, shape): (Sink<'_>, &Shape),
-    (from, from_shape): (&[f32], &Shape),
+    to: Sink<'_>,
+    shape: &Shape,
+    from: Blob<'_>,
     source: impl Fn(usize) -> usize + Sync,
 ) {
-    let stride = |axis: usize| from_shape[source(axis) + 1..].iter().product::<usize>();
-    let ((rows, width), last) = (shape.matrix(), shape.len() - 1);
+    let stride = |axis: usize| from.shape[source(axis) + 1..].iter().product::<usize>();
+    let (rows, width) = shape.matrix();
+    let last = shape.len() - 1;
     let along_row = stride(last);
     parallel.for_rows(rows, 2 * width * ELEMENT_WORK, to, |rows, to| {
         for (mut row, to) in rows.zip(to.rows(width)) {
             let mut start = 0;
             for axis in (0..last).rev() {
-                (start, row) = (start + row % shape[axis] * stride(axis), row / shape[axis]);
+                start += row % shape[axis] * stride(axis);
+                row /= shape[axis];
             }
-            let from = &from[start..];
+            let from = &from.values[start..];
             match along_row {
                 1 => each!(to, [from] => from),
                 _ => each!(to, column, [] => from[column * along_row]),
@@ -65,18 +68,24 @@ impl Layer for Permute {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (parallel, x) = (pass.parallel(), pass.node.input(0));
-        reorder(parallel, ((&mut *pass.output).into(), pass.shape), (x.values, x.shape), |axis| {
-            self.axes[axis]
-        });
+        let parallel = pass.parallel();
+        let x = pass.node.input(0);
+        reorder(parallel, (&mut *pass.output).into(), pass.shape, x, |axis| self.axes[axis]);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (parallel, shape) = (pass.parallel(), pass.node.input(0).shape);
+        let parallel = pass.parallel();
+        let shape = pass.node.input(0).shape;
         let place_of = |axis| self.axes.iter().take_while(|&&other| other != axis).count();
         if let Some(dx) = pass.sinks.input(0) {
-            reorder(parallel, (dx, shape), (pass.output_gradient, pass.output.shape), place_of);
+            reorder(
+                parallel,
+                dx,
+                shape,
+                Blob { values: pass.output_gradient, ..pass.output },
+                place_of,
+            );
         }
         Ok(())
     }

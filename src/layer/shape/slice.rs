@@ -62,8 +62,10 @@ impl Slice {
 
     /// Returns how many values lie together from the axis on, and which of them are kept.
     fn block(&self, x: &Shape) -> (usize, Range<usize>) {
-        let (extent, inner) = (x[self.axis], x[self.axis + 1..].iter().product::<usize>());
-        let (start, end) = (self.start, self.end.unwrap_or(extent));
+        let extent = x[self.axis];
+        let inner = x[self.axis + 1..].iter().product::<usize>();
+        let start = self.start;
+        let end = self.end.unwrap_or(extent);
         let (start, end) =
             if self.from_end { (extent - end, extent - start) } else { (start, end) };
         (extent * inner, start * inner..end * inner)
@@ -74,7 +76,8 @@ impl Layer for Slice {
     basics!("Slice");
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let ([x], Self { axis, start, .. }) = (exactly(inputs)?, *self);
+        let [x] = exactly(inputs)?;
+        let Self { axis, start, .. } = *self;
         if let Some(end) = self.end.filter(|&end| end <= start) {
             return Err(Error::setting(
                 "the range",
@@ -114,7 +117,8 @@ impl Layer for Slice {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let ((len, kept), dy) = (self.block(pass.node.input(0).shape), pass.output_gradient);
+        let (len, kept) = self.block(pass.node.input(0).shape);
+        let dy = pass.output_gradient;
         let Some(dx) = pass.sinks.input(0) else { return Ok(()) };
         if let Some(borders) = pass.node.packed_borders(0).filter(|_| self.axis == 1) {
             let dx = dx.into_sum();
@@ -146,7 +150,8 @@ impl Layer for Slice {
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
-        let (axis, start) = (self.axis as i64, self.start as i64);
+        let axis = self.axis as i64;
+        let start = self.start as i64;
         let range = match (self.from_end, self.end.map(|end| end as i64)) {
             (false, end) => start..end.unwrap_or(i64::MAX),
             (true, end) => end.map_or(0, |end| -end)..if start == 0 { i64::MAX } else { -start },

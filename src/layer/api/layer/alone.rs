@@ -86,7 +86,8 @@ pub(crate) fn gradients(
     inputs: &[&dyn AnyArray],
     output_gradient: &dyn AnyArray,
 ) -> Result<LayerGradients> {
-    let (inputs, mut saved) = (Inputs::read(inputs)?, Buffer::default());
+    let inputs = Inputs::read(inputs)?;
+    let mut saved = Buffer::default();
     let (shape, output) = inputs.forward(layer, &mut saved)?;
     let (found, output_gradient) = to_f32(output_gradient)?;
     if found != shape {

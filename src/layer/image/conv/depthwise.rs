@@ -43,7 +43,8 @@ impl Depthwise<'_> {
 #[inline(always)]
 fn add_products(sums: &mut [f32], a: &[f32], b: &[f32]) {
     let (sums, last_sums) = sums.as_chunks_mut::<LANES>();
-    let ((a, last_a), (b, last_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let (a, last_a) = a.as_chunks::<LANES>();
+    let (b, last_b) = b.as_chunks::<LANES>();
     for (sums, (a, b)) in sums.iter_mut().zip(a.iter().zip(b)) {
         let mut chunk = *sums;
         for lane in 0..LANES {
@@ -67,7 +68,8 @@ impl Method for Depthwise<'_> {
         self.0.weight_len()
     }
 
-    fn forward(&self, Band { strips, x, weight, .. }: Band<'_>, y: &mut [f32]) -> Result<()> {
+    fn forward(&self, band: Band<'_>, y: &mut [f32]) -> Result<()> {
+        let Band { strips, x, weight, .. } = band;
         y.fill(0.0);
         simd!(self.for_taps(
             strips,
@@ -79,14 +81,16 @@ impl Method for Depthwise<'_> {
 
     fn backward(
         &self,
-        Band { strips, x, weight, scratch, .. }: Band<'_>,
+        band: Band<'_>,
         dy: &[f32],
         dx: Option<&mut [f32]>,
         dw: Option<&mut [f32]>,
     ) -> Result<()> {
+        let Band { strips, x, weight, scratch, .. } = band;
         if let Some(dw) = dw {
             // A sum for each band keeps the rounding of a long sum small.
-            let (strips, sums) = (strips.clone(), &mut scratch[..dw.len()]);
+            let strips = strips.clone();
+            let sums = &mut scratch[..dw.len()];
             sums.fill(0.0);
             simd!(self.for_taps(
                 strips,

@@ -22,7 +22,8 @@ impl<'a> Finish<'a> {
     pub fn new(
         channels: usize,
         bias: Option<&[f32]>,
-        (folds, epilogue): (Folds<'a>, Option<&'a dyn Elementwise>),
+        folds: Folds<'a>,
+        epilogue: Option<&'a dyn Elementwise>,
         memory: &'a mut Buffer,
     ) -> Result<Self> {
         let runs = PixelRuns::new(channels);

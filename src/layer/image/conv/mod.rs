@@ -72,7 +72,8 @@ impl Convolution {
         let mut shape = vec![filters, channels / self.groups.max(1)];
         shape.extend(self.window.own_slides().iter().map(|slide| slide.size));
         let fan = |axis: usize| shape[axis] as f32 * self.window.tap_count() as f32;
-        let (weight, bias) = (self.init[WEIGHT], self.init[BIAS].with_fans(fan(1), fan(0)));
+        let weight = self.init[WEIGHT];
+        let bias = self.init[BIAS].with_fans(fan(1), fan(0));
         self.params = vec![Param::new("weight", &shape, weight)];
         self.params.extend(has_bias.then(|| Param::new("bias", &[self.outputs], bias)));
     }
@@ -103,7 +104,8 @@ impl Convolution {
 
     fn output_images(&self, x: &Shape) -> Result<Images> {
         self.check_settings()?;
-        let (axes, channels) = (self.window.axes, self.inputs);
+        let axes = self.window.axes;
+        let channels = self.inputs;
         if x.len() != 2 + axes || x[1] != channels {
             let is_last = x.len() == 2 + axes && x.last() == Some(&channels);
             let hint = if is_last { ", with the channels before the other axes" } else { "" };
@@ -148,10 +150,11 @@ impl Convolution {
         saved: &'a mut Buffer,
         scratch: &mut Buffer,
     ) -> Result<Task<'a>> {
-        let (index, param) = (geometry.best_scheme(), &self.params[WEIGHT]);
+        let index = geometry.best_scheme();
+        let param = &self.params[WEIGHT];
         let scheme = index.map(|index| &SCHEMES[index]);
         let mut prepare = |form: &mut Buffer| {
-            weights::prepare(threads, (geometry, scheme), param.values(), form, scratch)
+            weights::prepare(threads, geometry, scheme, param.values(), form, scratch)
         };
         let form = index.map_or(Form::Filters, |scheme| Form::Winograd { scheme });
         let weight = match param.forms() {
@@ -172,11 +175,11 @@ impl Convolution {
         saved.resize(0, "the reordered weight")?;
         let task = self.task(threads, &geometry, saved, scratch)?;
         let bias = self.params.get(BIAS).map(Param::values);
-        let finish = Finish::new(self.outputs, bias, (pass.folds, pass.epilogue), vectors)?;
+        let finish = Finish::new(self.outputs, bias, pass.folds, pass.epilogue, vectors)?;
         if !self.is_transposed() {
             return task.forward(x, y, &finish, scratch);
         }
-        task.backward((&[], x), Some(y), None, scratch)?;
+        task.backward(&[], x, Some(y), None, scratch)?;
         let runs = PixelRuns::new(self.outputs);
         runs.for_each(threads, (y, None), &|start, y, _| finish.apply(start, y));
         Ok(())
@@ -191,26 +194,21 @@ impl Convolution {
             PixelRuns::new(self.outputs).add_up(threads, dy, scratch, sums)?;
             each!(db, [sums] => sums);
         }
-        let (task, dw) = (self.task(threads, &geometry, saved, scratch)?, params[WEIGHT].sink());
+        let task = self.task(threads, &geometry, saved, scratch)?;
+        let dw = params[WEIGHT].sink();
         let partial_dw = dw.is_some().then_some(&mut *partial);
         if self.is_transposed() {
             if let Some(dx) = dx {
                 task.forward(dy, dx, &Finish::default(), scratch)?;
             }
             if partial_dw.is_some() {
-                task.backward((dy, x), None, partial_dw, scratch)?;
+                task.backward(dy, x, None, partial_dw, scratch)?;
             }
         } else if dx.is_some() || partial_dw.is_some() {
-            task.backward((x, dy), dx, partial_dw, scratch)?;
+            task.backward(x, dy, dx, partial_dw, scratch)?;
         }
         dw.map_or(Ok(()), |dw: Sink<'_>| {
-            weights::store_gradient(
-                threads,
-                (&geometry, task.scheme),
-                partial.values(),
-                dw,
-                scratch,
-            )
+            weights::store_gradient(threads, &geometry, task.scheme, partial.values(), dw, scratch)
         })
     }
 }
@@ -235,7 +233,8 @@ impl Layer for Convolution {
     }
 
     fn output_shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        let ([x], weight) = (exactly(inputs)?, Tuple(self.params[WEIGHT].shape()));
+        let [x] = exactly(inputs)?;
+        let weight = Tuple(self.params[WEIGHT].shape());
         let output = self.output_images(&x).map_err(|error| match error {
             Error::Shape { .. } => error.within(format_args!("with weight {weight}")),
             _ => error.within(format_args!("with input {x} and weight {weight}")),

@@ -76,12 +76,15 @@ impl Patches<'_> {
 
     /// Returns a group's patches for the pixels of a band.
     fn gather<'a>(&self, group: usize, band: &'a mut Band<'_>) -> Matrix<'a> {
-        let (x, pixels, channels) = (band.x, band.strips.clone(), self.0.input.channels);
+        let x = band.x;
+        let pixels = band.strips.clone();
+        let channels = self.0.input.channels;
         if self.is_pointwise() {
             return Matrix::new(x, (pixels.end, channels))
                 .part(pixels, self.share(group, channels));
         }
-        let (dim, patches) = ((pixels.len(), self.0.patch_len()), &mut *band.scratch);
+        let dim = (pixels.len(), self.0.patch_len());
+        let patches = &mut *band.scratch;
         // A short run is copied as whole vectors, which needs no call and no loop.
         match self.0.window.slides[1].size * self.0.input.channels {
             ..=8 => self.copy_patches::<8>(group, pixels, x, patches),
@@ -140,18 +143,20 @@ impl Patches<'_> {
     #[inline(always)]
     fn for_runs(&self, group: usize, pixels: Range<usize>, mut visit: impl FnMut(Run)) {
         let Geometry { input, output, window, groups } = *self.0;
-        let ([down, across], channels) = (window.slides, self.share(group, input.channels));
-        let (tap_len, patch_len) = (channels.len(), self.0.patch_len());
-        let (row_len, row_step) =
-            (across.size * tap_len, down.dilation.wrapping_mul(input.row_len()));
+        let [down, across] = window.slides;
+        let channels = self.share(group, input.channels);
+        let tap_len = channels.len();
+        let patch_len = self.0.patch_len();
+        let row_len = across.size * tap_len;
+        let row_step = down.dilation.wrapping_mul(input.row_len());
         let taps_touch = groups == 1 && across.dilation == 1;
         let inner = if taps_touch { across.inner_places(input.width) } else { 0..0 };
         for row in pixels.start / output.width..pixels.end.div_ceil(output.width) {
             let (tap_rows, top) = down.taps(row % output.height, input.height);
             let corner = row / output.height * input.image_len() + top * input.row_len();
             let first = row * output.width;
-            let (mut place, end) =
-                (pixels.start.saturating_sub(first), output.width.min(pixels.end - first));
+            let mut place = pixels.start.saturating_sub(first);
+            let end = output.width.min(pixels.end - first);
             while place < end {
                 // Away from the edges, many patches in a row have the same runs.
                 let count = if inner.contains(&place) { inner.end.min(end) - place } else { 1 };
@@ -206,8 +211,10 @@ impl Method for Patches<'_> {
     }
 
     fn forward(&self, mut band: Band<'_>, y: &mut [f32]) -> Result<()> {
-        let (workers, weight) = (band.workers, band.weight);
-        let (pixels, outputs) = (band.strips.len(), self.0.output.channels);
+        let workers = band.workers;
+        let weight = band.weight;
+        let pixels = band.strips.len();
+        let outputs = self.0.output.channels;
         let mut y = MatrixMut::new(y, (pixels, outputs));
         for group in 0..self.0.groups {
             let product =
@@ -225,8 +232,11 @@ impl Method for Patches<'_> {
         mut dx: Option<&mut [f32]>,
         mut dw: Option<&mut [f32]>,
     ) -> Result<()> {
-        let (workers, pixels, patch_len) = (band.workers, band.strips.clone(), self.0.patch_len());
-        let (inputs, outputs) = (self.0.input.channels, self.0.output.channels);
+        let workers = band.workers;
+        let pixels = band.strips.clone();
+        let patch_len = self.0.patch_len();
+        let inputs = self.0.input.channels;
+        let outputs = self.0.output.channels;
         for group in 0..self.0.groups {
             let dy = self.columns(group, dy);
             if let Some(dw) = &mut dw {

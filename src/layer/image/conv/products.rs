@@ -49,7 +49,8 @@ impl Workers<'_> {
     /// Each product has `depth` terms in its sums.
     pub fn write_planes<'a>(
         self,
-        (count, depth): (usize, usize),
+        count: usize,
+        depth: usize,
         product: &(dyn Fn(usize) -> Product<'a> + Sync),
         beta: f32,
         planes: &mut [f32],

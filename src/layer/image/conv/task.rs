@@ -68,7 +68,8 @@ impl Task<'_> {
             let items = self.items(banding.count(), method.scratch_len(banding.strips_per_band));
             let outputs = (Some(Bands::new(y, banding)), None);
             self.run(items, outputs, scratch, &|workers, index, scratch, (y, _)| {
-                let (strips, y) = (banding.strips(index), y.unwrap_or_default());
+                let strips = banding.strips(index);
+                let y = y.unwrap_or_default();
                 let start = banding.start_of(strips.start);
                 method.forward(Band { workers, strips, x, weight: self.weight, scratch }, y)?;
                 finish.apply(start, y);
@@ -81,12 +82,14 @@ impl Task<'_> {
     /// the gradient of the weight reads `x`.
     pub fn backward(
         &self,
-        (x, dy): (&[f32], &[f32]),
+        x: &[f32],
+        dy: &[f32],
         dx: Option<&mut [f32]>,
         dw: Option<&mut Buffer>,
         scratch: &mut Buffer,
     ) -> Result<()> {
-        let (Geometry { input, output, .. }, weight) = (*self.geometry, self.weight);
+        let Geometry { input, output, .. } = *self.geometry;
+        let weight = self.weight;
         self.geometry.with_method(self.scheme, |method| {
             let parts = self.parts(method);
             let most = self.banding(method, parts.strips_per_band).strips_per_band;
@@ -124,7 +127,8 @@ impl Task<'_> {
 
     /// Cuts the output of this many images into bands of nearly equal size.
     fn banding(&self, method: &dyn Method, images: usize) -> Banding {
-        let (image_len, strip_len) = (self.geometry.output.image_len(), method.strip_len());
+        let image_len = self.geometry.output.image_len();
+        let strip_len = method.strip_len();
         let widest =
             Banding { images, image_len, strip_len, strips_per_band: method.strips_per_band() };
         let strips_per_band = (images * widest.strips_per_image()).div_ceil(widest.count());
@@ -154,7 +158,8 @@ impl Task<'_> {
         scratch: &mut Buffer,
         task: &ItemTask<'_>,
     ) -> Result<()> {
-        let (failure, threads) = (FirstFailure::default(), self.threads);
+        let failure = FirstFailure::default();
+        let threads = self.threads;
         if items.count == 1 {
             let scratch = scratch.resize(items.scratch, "a band of patches")?;
             Threads::ONE.for_spans(1, 1, (scratch, outputs), |_, (scratch, outputs)| {

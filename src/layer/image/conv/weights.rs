@@ -19,7 +19,8 @@ const CHUNK: usize = 128;
 /// Fills `form` with the weight as the method of this scheme takes it.
 pub fn prepare(
     threads: Threads,
-    (geometry, scheme): (&Geometry, Option<&Scheme>),
+    geometry: &Geometry,
+    scheme: Option<&Scheme>,
     weight: &[f32],
     form: &mut Buffer,
     scratch: &mut Buffer,
@@ -39,7 +40,8 @@ pub fn prepare(
 /// Turns the gradient of the form that [`prepare`] makes, which starts `form`, into the parameter's.
 pub fn store_gradient(
     threads: Threads,
-    (geometry, scheme): (&Geometry, Option<&Scheme>),
+    geometry: &Geometry,
+    scheme: Option<&Scheme>,
     form: &[f32],
     gradient: Sink<'_>,
     scratch: &mut Buffer,
@@ -52,8 +54,10 @@ pub fn store_gradient(
             direct
         }
     };
-    let (outputs, patch_len) = (geometry.output.channels, geometry.patch_len());
-    let (taps, inputs) = (geometry.window.tap_count(), geometry.input.channels / geometry.groups);
+    let outputs = geometry.output.channels;
+    let patch_len = geometry.patch_len();
+    let taps = geometry.window.tap_count();
+    let inputs = geometry.input.channels / geometry.groups;
     threads.for_rows(outputs, 2 * patch_len * ELEMENT_WORK, gradient, |span, gradient| {
         let Sink { values, accumulate } = gradient;
         for (first, block) in span.step_by(BLOCK).zip(values.chunks_mut(BLOCK * patch_len)) {
@@ -73,11 +77,14 @@ pub fn store_gradient(
 
 /// Reorders (out, in, taps) into (taps, in, out).
 fn put_outputs_last(threads: Threads, geometry: &Geometry, weight: &[f32], to: &mut [f32]) {
-    let (outputs, patch_len) = (geometry.output.channels, geometry.patch_len());
-    let (taps, inputs) = (geometry.window.tap_count(), geometry.input.channels / geometry.groups);
+    let outputs = geometry.output.channels;
+    let patch_len = geometry.patch_len();
+    let taps = geometry.window.tap_count();
+    let inputs = geometry.input.channels / geometry.groups;
     threads.for_rows(patch_len, 2 * outputs * ELEMENT_WORK, to, |rows, to| {
         for (block, filters) in weight.chunks(BLOCK * patch_len).enumerate() {
-            let (mut tap, mut input) = (rows.start / inputs, rows.start % inputs);
+            let mut tap = rows.start / inputs;
+            let mut input = rows.start % inputs;
             for row in to.chunks_exact_mut(outputs) {
                 for (to, filter) in
                     row[block * BLOCK..].iter_mut().zip(filters.chunks_exact(patch_len))
@@ -94,7 +101,8 @@ fn put_outputs_last(threads: Threads, geometry: &Geometry, weight: &[f32], to: &
 fn transform_both_axes(transform: &Transform, from: &[f32], to: &mut [f32]) {
     let Transform { inputs, outputs, apply } = *transform;
     let matrix_len = to.len() / outputs.pow(2);
-    let (len, mut halfway) = (CHUNK.min(matrix_len), [0.0; MAX_POINTS * MAX_POINTS * CHUNK]);
+    let len = CHUNK.min(matrix_len);
+    let mut halfway = [0.0; MAX_POINTS * MAX_POINTS * CHUNK];
     for start in (0..matrix_len).step_by(len).map(|start| start.min(matrix_len - len)) {
         for column in 0..inputs {
             let from = spaced(&from[column * matrix_len + start..], inputs * matrix_len);

@@ -67,14 +67,16 @@ impl<'a> Winograd<'a> {
     /// Estimates the time of a forward pass in multiplications, if the scheme applies.
     pub fn cost(geometry: &Geometry, scheme: &Scheme) -> Option<f64> {
         const TRANSFORMING: f64 = 20.0;
-        let (inputs, outputs) = (geometry.input.channels, geometry.output.channels);
+        let inputs = geometry.input.channels;
+        let outputs = geometry.output.channels;
         let fits =
             |slide: &Slide| (slide.size, slide.stride, slide.dilation) == (scheme.taps, 1, 1);
         let applies = geometry.window.slides.iter().all(fits) && geometry.groups == 1;
         (applies && inputs.min(outputs) >= LANES).then(|| {
             let Winograd { down, across, .. } = Winograd::new(geometry, scheme);
             let tiles = (geometry.output.count * down * across) as f64;
-            let (matrix, channels) = (inputs as f64 * outputs as f64, (inputs + outputs) as f64);
+            let matrix = inputs as f64 * outputs as f64;
+            let channels = (inputs + outputs) as f64;
             let plane = tiles * (matrix + channels * TRANSFORMING) + matrix * WEIGHT_COST;
             scheme.points().pow(2) as f64 * plane
         })
@@ -107,27 +109,31 @@ impl<'a> Winograd<'a> {
         Memory { inputs, outputs, halfway, tiles }
     }
 
-    /// Transforms the tiles of some strips of images into planes. `values` starts `skipped` values
-    /// into the images, and the first tile starts `padding` before their corner.
+    /// Transforms the tiles of some strips of images into planes.
     fn fill_planes(
         &self,
         transform: &Transform,
-        (images, padding): (Images, [usize; 2]),
-        (values, skipped): (&[f32], usize),
+        source: TiledImages<'_>,
         strips: Range<usize>,
         planes: &mut Planes<'_>,
-        [halfway, zeros]: [&mut [f32]; 2],
+        halfway: &mut [f32],
+        zeros: &mut [f32],
     ) {
-        let (tile, points, channels) = (self.scheme.tile, self.scheme.points(), images.channels);
+        let TiledImages { images, padding, values, skipped } = source;
+        let tile = self.scheme.tile;
+        let points = self.scheme.points();
+        let channels = images.channels;
         let padded_len = ((self.across - 1) * tile + transform.inputs) * channels;
-        let (len, left) = (images.row_len(), padding[1] * channels);
+        let len = images.row_len();
+        let left = padding[1] * channels;
         zeros[..len].fill(0.0);
         for row in halfway.chunks_exact_mut(padded_len).take(points) {
             row[..left].fill(0.0);
             row[left + len..].fill(0.0);
         }
         for (own, strip) in strips.enumerate() {
-            let (image, top) = (strip / self.down, strip % self.down * tile);
+            let image = strip / self.down;
+            let top = strip % self.down * tile;
             let from = from_fn(|row| match (top + row).checked_sub(padding[0]) {
                 Some(at) if at < images.height && row < transform.inputs => {
                     &values[(image * images.height + at) * len - skipped..]
@@ -137,7 +143,8 @@ impl<'a> Winograd<'a> {
             (transform.apply)(once(len, from, &mut halfway[left..], padded_len, points));
             for (row, halfway) in halfway.chunks_exact(padded_len).take(points).enumerate() {
                 let start = row * points * planes.stride + own * self.across * channels;
-                let (from, to) = (spaced(halfway, channels), &mut planes.values[start..]);
+                let from = spaced(halfway, channels);
+                let to = &mut planes.values[start..];
                 (transform.apply)(Runs {
                     repeats: self.across,
                     from_step: tile * channels,
@@ -153,11 +160,14 @@ impl<'a> Winograd<'a> {
     fn read_planes(
         &self,
         transform: &Transform,
-        (planes, own): (&Planes<'_>, usize),
+        planes: &Planes<'_>,
+        own: usize,
         halfway: &mut [f32],
-        (rows, len): (&mut [f32], usize),
+        rows: &mut [f32],
+        len: usize,
     ) {
-        let (points, channels) = (self.scheme.points(), planes.dim.1);
+        let points = self.scheme.points();
+        let channels = planes.dim.1;
         let full_len = self.across * transform.outputs * channels;
         for (row, to) in halfway.chunks_exact_mut(full_len).take(points).enumerate() {
             let start = row * points * planes.stride + own * self.across * channels;
@@ -175,18 +185,22 @@ impl<'a> Winograd<'a> {
 
     fn transform_input(&self, x: &[f32], strips: Range<usize>, memory: &mut Memory<'_>) {
         let Memory { inputs, halfway, tiles, .. } = memory;
-        let images = (self.geometry.input, self.geometry.window.slides.map(|slide| slide.before()));
-        self.fill_planes(&self.scheme.data[0], images, (x, 0), strips, inputs, [halfway, tiles]);
+        let padding = self.geometry.window.slides.map(|slide| slide.before());
+        let source = TiledImages { images: self.geometry.input, padding, values: x, skipped: 0 };
+        self.fill_planes(&self.scheme.data[0], source, strips, inputs, halfway, tiles);
     }
 
     /// Adds one strip of tiles, which lie side by side, to the overlapping places that they came from.
     fn add_tiles(&self, strip: usize, tiles: &[f32], dx: &mut [f32]) {
-        let (input, tile, points) = (self.geometry.input, self.scheme.tile, self.scheme.points());
-        let ([down, across], channels) = (self.geometry.window.slides, input.channels);
+        let input = self.geometry.input;
+        let tile = self.scheme.tile;
+        let points = self.scheme.points();
+        let [down, across] = self.geometry.window.slides;
+        let channels = input.channels;
         let as_window =
             |slide: Slide| Slide { padding: Some(slide.before()), ..Slide::new(points, tile) };
-        let (across, (rows, top)) =
-            (as_window(across), as_window(down).taps(strip % self.down, input.height));
+        let across = as_window(across);
+        let (rows, top) = as_window(down).taps(strip % self.down, input.height);
         let dx = &mut dx[strip / self.down * input.image_len() + top * input.row_len()..];
         simd!(for (row, dx) in rows.zip(dx.chunks_exact_mut(input.row_len())) {
             for place in 0..self.across {
@@ -227,14 +241,15 @@ impl Method for Winograd<'_> {
         let Memory { inputs, outputs, halfway, .. } = memory;
         let product =
             |plane| products::output(inputs.matrix(plane), self.weight_plane(weight, plane));
-        workers.write_planes((self.planes(), inputs.dim.1), &product, 0.0, outputs.values)?;
+        workers.write_planes(self.planes(), inputs.dim.1, &product, 0.0, outputs.values)?;
 
-        let (output, tile) = (self.geometry.output, self.scheme.tile);
+        let output = self.geometry.output;
+        let tile = self.scheme.tile;
         for (own, strip) in strips.enumerate() {
-            let (height, len) =
-                (tile.min(output.height - strip % self.down * tile), output.row_len());
+            let height = tile.min(output.height - strip % self.down * tile);
+            let len = output.row_len();
             let rows = y.split_off_mut(..height * len).unwrap_or_default();
-            self.read_planes(&self.scheme.output[0], (&outputs, own), halfway, (rows, len));
+            self.read_planes(&self.scheme.output[0], &outputs, own, halfway, rows, len);
         }
         Ok(())
     }
@@ -247,38 +262,49 @@ impl Method for Winograd<'_> {
         dw: Option<&mut [f32]>,
     ) -> Result<()> {
         let Band { workers, strips, x, weight, scratch } = band;
-        let (output, mut memory) = (self.geometry.output, self.memory(strips.len(), scratch));
+        let output = self.geometry.output;
+        let mut memory = self.memory(strips.len(), scratch);
         let skipped = strips.start / self.down * output.image_len()
             + strips.start % self.down * self.strip_len();
         self.fill_planes(
             &self.scheme.output[1],
-            (output, [0, 0]),
-            (dy, skipped),
+            TiledImages { images: output, padding: [0, 0], values: dy, skipped },
             strips.clone(),
             &mut memory.outputs,
-            [memory.halfway, memory.tiles],
+            memory.halfway,
+            memory.tiles,
         );
         if let Some(dw) = dw {
             self.transform_input(x, strips.clone(), &mut memory);
             let Memory { inputs, outputs, .. } = &memory;
             let product =
                 |plane| products::weight_gradient(inputs.matrix(plane), outputs.matrix(plane));
-            workers.write_planes((self.planes(), inputs.dim.0), &product, 1.0, dw)?;
+            workers.write_planes(self.planes(), inputs.dim.0, &product, 1.0, dw)?;
         }
         let Some(dx) = dx else { return Ok(()) };
         let Memory { inputs, outputs, halfway, tiles } = memory;
         let product = |plane| {
             products::patch_gradient(outputs.matrix(plane), self.weight_plane(weight, plane))
         };
-        workers.write_planes((self.planes(), outputs.dim.1), &product, 0.0, inputs.values)?;
+        workers.write_planes(self.planes(), outputs.dim.1, &product, 0.0, inputs.values)?;
         let len = self.across * self.scheme.points() * inputs.dim.1;
         let tiles = &mut tiles[..self.scheme.points() * len];
         for (own, strip) in strips.enumerate() {
-            self.read_planes(&self.scheme.data[1], (&inputs, own), halfway, (tiles, len));
+            self.read_planes(&self.scheme.data[1], &inputs, own, halfway, tiles, len);
             self.add_tiles(strip, tiles, dx);
         }
         Ok(())
     }
+}
+
+/// Images to cut into tiles.
+struct TiledImages<'a> {
+    images: Images,
+    /// The first tile starts so far before the corner of an image.
+    padding: [usize; 2],
+    values: &'a [f32],
+    /// The number of the images' values before the first of `values`.
+    skipped: usize,
 }
 
 /// Describes one application of a transform, to runs of `len` values.

@@ -12,10 +12,13 @@ use crate::threads::Threads;
 pub fn measure(
     threads: Threads,
     x: &[f32],
-    [mean, variance]: [&mut [f32]; 2],
-    [sums, vectors, _]: &mut [Buffer; 3],
+    mean: &mut [f32],
+    variance: &mut [f32],
+    work: &mut [Buffer; 3],
 ) -> Result<()> {
-    let (runs, count) = (PixelRuns::new(mean.len()), (x.len() / mean.len()) as f32);
+    let [sums, vectors, _] = work;
+    let runs = PixelRuns::new(mean.len());
+    let count = (x.len() / mean.len()) as f32;
     runs.add_up(threads, x, sums, mean)?;
     map_in_place(mean, move |sum| sum / count);
     let [mean] = runs.spread(vectors, [mean])?;
@@ -47,12 +50,17 @@ pub fn normalize(
 /// Leaves the gradients of the weight and the bias in the saved scratch vectors, and writes that of
 /// the input. `share` is the part that one value has in the statistics.
 pub fn differentiate(pass: &mut Backward<'_>, share: f32) -> Result<()> {
-    let (threads, x, dy) = (pass.threads(), pass.node.input(0).values, pass.output_gradient);
+    let threads = pass.threads();
+    let x = pass.node.input(0).values;
+    let dy = pass.output_gradient;
     let Columns { mean, scale, gain, scratch: [dw, db], .. } = Columns::of(pass.saved);
-    let (runs, [sums, vectors, _]) = (PixelRuns::new(mean.len()), &mut pass.scratch.work);
+    let runs = PixelRuns::new(mean.len());
+    let [sums, vectors, _] = &mut pass.scratch.work;
     let [means] = runs.spread(vectors, [mean])?;
     runs.sum(threads, dy.len(), sums, &mut [dw, db], &|span, sums| {
-        let ((dw, db), x, dy) = (sums.split_at_mut(runs.len), &x[span.clone()], &dy[span]);
+        let (dw, db) = sums.split_at_mut(runs.len);
+        let x = &x[span.clone()];
+        let dy = &dy[span];
         each!(Sink::adding_to(&mut dw[..x.len()]), [x, dy, means] => dy * (x - means));
         each!(Sink::adding_to(&mut db[..x.len()]), [dy] => dy);
     })?;
@@ -60,7 +68,8 @@ pub fn differentiate(pass: &mut Backward<'_>, share: f32) -> Result<()> {
     let Some(Sink { values, accumulate }) = pass.sinks.input(0) else { return Ok(()) };
     let [mean, scale, gain, dw, db] = runs.spread(vectors, [mean, scale, gain, dw, db])?;
     runs.for_each(threads, (values, None), &|start, values, _| {
-        let (x, dy) = (&x[start..], &dy[start..]);
+        let x = &x[start..];
+        let dy = &dy[start..];
         super::input_gradient_run(
             Sink { values, accumulate },
             [x, dy, mean, scale, gain, dw, db],

@@ -111,14 +111,17 @@ impl BatchNorm {
     /// Leaves the gradients of the weight and the bias in the saved scratch vectors, and writes that
     /// of the input. `share` is the part that one value has in the statistics.
     fn differentiate(&self, pass: &mut Backward<'_>, share: f32) {
-        let (threads, x, dy) = (pass.threads(), pass.node.input(0), pass.output_gradient);
+        let threads = pass.threads();
+        let x = pass.node.input(0);
+        let dy = pass.output_gradient;
         let (rows, width) = x.shape.examples();
         let Columns { mean, scale, gain, scratch: [dw, db], .. } = Columns::of(pass.saved);
         dw.fill(0.0);
         db.fill(0.0);
         add_rows(threads, db, dy);
         sum_columns(threads, rows, dw, |rows, columns, dw| {
-            let (mean, scale) = (&mean[columns.start..], &scale[columns.start..]);
+            let mean = &mean[columns.start..];
+            let scale = &scale[columns.start..];
             for row in rows {
                 let [x, dy] = [x.values, dy].map(|all| &all[row * width + columns.start..]);
                 each!(Sink::adding_to(dw), [x, dy, mean, scale] => dy * (x - mean) * scale);
@@ -140,11 +143,12 @@ impl BatchNorm {
 /// Writes a run of the output, and applies any epilogue to it.
 fn normalize_run(
     x: &[f32],
-    [mean, gain, bias]: [&[f32]; 3],
+    vectors: [&[f32]; 3],
     y: &mut [f32],
     epilogue: Option<&dyn Elementwise>,
     next: Option<&mut [f32]>,
 ) {
+    let [mean, gain, bias] = vectors;
     each!(&mut *y, [x, mean, gain, bias] => (x - mean) * gain + bias);
     finish(y, epilogue, next);
 }
@@ -158,7 +162,8 @@ fn finish(y: &mut [f32], epilogue: Option<&dyn Elementwise>, next: Option<&mut [
     }
 }
 
-fn input_gradient_run(dx: Sink<'_>, [x, dy, mean, scale, gain, dw, db]: [&[f32]; 7], share: f32) {
+fn input_gradient_run(dx: Sink<'_>, vectors: [&[f32]; 7], share: f32) {
+    let [x, dy, mean, scale, gain, dw, db] = vectors;
     each!(dx, [x, dy, mean, scale, gain, dw, db] => {
         gain * (dy - share * (db + (x - mean) * scale * dw))
     });
@@ -177,9 +182,12 @@ impl Layer for BatchNorm {
     }
 
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
-        let (threads, x, epsilon) = (pass.threads(), pass.node.input(0), self.epsilon);
+        let threads = pass.threads();
+        let x = pass.node.input(0);
+        let epsilon = self.epsilon;
         let is_channels_last = pass.node.output_layout() == Layout::ChannelsLast;
-        let (count, epilogue) = (x.values.len() / self.channels, pass.epilogue);
+        let count = x.values.len() / self.channels;
+        let epilogue = pass.epilogue;
         let (rows, width) =
             if is_channels_last { (count, self.channels) } else { x.shape.examples() };
         let from_batch = pass.is_training() && self.learns_statistics();
@@ -189,14 +197,14 @@ impl Layer for BatchNorm {
         if from_batch && count < 2 {
             return Err(Error::shape("input", "a training batch of at least 2 rows", x.shape));
         } else if from_batch && is_channels_last {
-            channels_last::measure(threads, x.values, [mean, variance], &mut pass.scratch.work)?;
+            channels_last::measure(threads, x.values, mean, variance, &mut pass.scratch.work)?;
         } else if from_batch {
             add_rows(threads, mean, x.values);
             self.pool(mean, (count as f32).recip());
             sum_columns(threads, rows, variance, |rows, columns, sums| {
                 for row in rows {
-                    let (x, mean) =
-                        (&x.values[row * width + columns.start..], &mean[columns.start..]);
+                    let x = &x.values[row * width + columns.start..];
+                    let mean = &mean[columns.start..];
                     each!(Sink::adding_to(sums), [x, mean] => (x - mean) * (x - mean));
                 }
             });

@@ -49,8 +49,9 @@ impl Cell {
         let width = gates.len() / ROW;
         match self {
             Self::Lstm => {
-                let ([i, f, g, o], [_, c], [next_h, next_c]) =
-                    (cut_mut(gates, width), cut(state, width), cut_mut(next, width));
+                let [i, f, g, o] = cut_mut(gates, width);
+                let [_, c] = cut(state, width);
+                let [next_h, next_c] = cut_mut(next, width);
                 map(i, sigmoid);
                 map(f, sigmoid);
                 map(g, tanh);
@@ -61,8 +62,9 @@ impl Cell {
                 }
             }
             Self::Gru => {
-                let ([r, z, n, of_state], [h], [next_h]) =
-                    (cut_mut(gates, width), cut(state, width), cut_mut(next, width));
+                let [r, z, n, of_state] = cut_mut(gates, width);
+                let [h] = cut(state, width);
+                let [next_h] = cut_mut(next, width);
                 map(r, sigmoid);
                 map(z, sigmoid);
                 for at in 0..width {
@@ -79,16 +81,19 @@ impl Cell {
     pub(super) fn backward(
         self,
         gates: &[f32],
-        [state, next]: [&[f32]; 2],
+        state: &[f32],
+        next: &[f32],
         carried: &mut [f32],
         sums: &mut [f32],
     ) {
         let width = gates.len() / ROW;
         match self {
             Self::Lstm => {
-                let ([i, f, g, o], [_, c], [_, next_c]) =
-                    (cut(gates, width), cut(state, width), cut(next, width));
-                let ([dh, dc], [di, df, dg, d_o]) = (cut_mut(carried, width), cut_mut(sums, width));
+                let [i, f, g, o] = cut(gates, width);
+                let [_, c] = cut(state, width);
+                let [_, next_c] = cut(next, width);
+                let [dh, dc] = cut_mut(carried, width);
+                let [di, df, dg, d_o] = cut_mut(sums, width);
                 for at in 0..width {
                     let squashed = tanh(next_c[at]);
                     d_o[at] = dh[at] * squashed * o[at] * (1.0 - o[at]);
@@ -100,13 +105,15 @@ impl Cell {
                 }
                 for at in 0..width {
                     df[at] = dc[at] * c[at] * f[at] * (1.0 - f[at]);
-                    (dh[at], dc[at]) = (0.0, dc[at] * f[at]);
+                    dh[at] = 0.0;
+                    dc[at] *= f[at];
                 }
             }
             Self::Gru => {
-                let ([r, z, n, of_state], [h]) = (cut(gates, width), cut(state, width));
-                let ([dh], [dr, dz, dn, d_of_state]) =
-                    (cut_mut(carried, width), cut_mut(sums, width));
+                let [r, z, n, of_state] = cut(gates, width);
+                let [h] = cut(state, width);
+                let [dh] = cut_mut(carried, width);
+                let [dr, dz, dn, d_of_state] = cut_mut(sums, width);
                 for at in 0..width {
                     dn[at] = dh[at] * (1.0 - z[at]) * (1.0 - n[at] * n[at]);
                     dz[at] = dh[at] * (h[at] - n[at]) * z[at] * (1.0 - z[at]);

@@ -6,9 +6,10 @@ use crate::onnx::{Element, OnnxOperands, Program};
 
 pub(super) fn recurrent(layer: &Recurrent, onnx: &mut Program, node: &OnnxOperands<'_>) -> String {
     let places = Places::of(node.inputs.len(), |index| node.ranks[index]);
-    let (mask, first_state) =
-        (places.mask.map(|at| node.inputs[at]), places.state.map(|at| node.inputs[at]));
-    let (mut x, mut lengths) = (node.inputs[0].to_owned(), String::new());
+    let mask = places.mask.map(|at| node.inputs[at]);
+    let first_state = places.state.map(|at| node.inputs[at]);
+    let mut x = node.inputs[0].to_owned();
+    let mut lengths = String::new();
     if let Some(mask) = mask {
         x = real_steps_first(onnx, &x, mask);
         lengths = onnx.along("ReduceSum", mask, &[1], [("keepdims", Int(0))]);
@@ -50,7 +51,8 @@ pub(super) fn recurrent(layer: &Recurrent, onnx: &mut Program, node: &OnnxOperan
 /// Returns ONNX's W, R and B, which stack the directions and have their gates in another order.
 fn weights(layer: &Recurrent, onnx: &mut Program, node: &OnnxOperands<'_>) -> [String; 3] {
     let order = onnx.integers(if layer.cell == Cell::Lstm { &[0, 3, 1, 2] } else { &[1, 0, 2] });
-    let (directions, gates) = (layer.directions() as i64, layer.cell.gates() as i64);
+    let directions = layer.directions() as i64;
+    let gates = layer.cell.gates() as i64;
     let [w, r, of_input, of_state] = std::array::from_fn(|place| {
         let both: Vec<_> = node.params[place..].iter().step_by(PARAMS).copied().collect();
         let both = onnx.joined(&both, 0);
@@ -98,7 +100,8 @@ fn steps_in_place(onnx: &mut Program, y: &str, mask: &str) -> String {
     let axis = onnx.integer(1);
     let earlier = onnx.op_with("CumSum", &[mask, &axis], [("exclusive", Int(1))]);
     let earlier = onnx.cast(&earlier, Element::Int64);
-    let (y, mask) = (gather_steps(onnx, y, &earlier), onnx.unsqueezed(mask, &[2]));
+    let y = gather_steps(onnx, y, &earlier);
+    let mask = onnx.unsqueezed(mask, &[2]);
     onnx.op("Mul", &[&y, &mask])
 }
 

@@ -106,8 +106,8 @@ impl Places {
 
 impl Recurrent {
     pub(crate) fn new(cell: Cell, inputs: usize, hidden: usize, bidirectional: bool) -> Self {
-        let (rows, init) =
-            (hidden.saturating_mul(cell.gates()), Init::Uniform((hidden as f32).sqrt().recip()));
+        let rows = hidden.saturating_mul(cell.gates());
+        let init = Init::Uniform((hidden as f32).sqrt().recip());
         let shapes: [(_, &[usize]); PARAMS] = [
             ("weight_ih", &[rows, inputs]),
             ("weight_hh", &[rows, hidden]),
@@ -233,11 +233,13 @@ impl Layer for Recurrent {
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
-        let (node, len) = (&pass.node, pass.saved.values().len() / self.directions());
+        let node = &pass.node;
+        let len = pass.saved.values().len() / self.directions();
         for (direction, trace) in pass.saved.values_mut().chunks_exact_mut(len).enumerate() {
-            let (sweep, state) = (self.sweep(node, direction)?, Places::in_pass(node).state);
+            let sweep = self.sweep(node, direction)?;
+            let state = Places::in_pass(node).state;
             let trace = Trace::new(&sweep, trace);
-            sweep.backward(&trace, pass.output_gradient, pass.scratch, (&mut pass.sinks, state))?;
+            sweep.backward(&trace, pass.output_gradient, pass.scratch, &mut pass.sinks, state)?;
         }
         Ok(())
     }

@@ -31,8 +31,10 @@ impl Sweep<'_> {
         y: &mut [f32],
         biases: &mut Buffer,
     ) -> Result<()> {
-        let (Recurrent { inputs, hidden, .. }, examples) = (self.layer, self.examples);
-        let (gate_width, state_width) = (self.gate_width(), self.state_width());
+        let Recurrent { inputs, hidden, .. } = self.layer;
+        let examples = self.examples;
+        let gate_width = self.gate_width();
+        let state_width = self.state_width();
         let biases = self.biases(biases)?;
         for (row, to) in trace.x.chunks_exact_mut(*inputs).enumerate() {
             match self.place_of(row) {
@@ -76,8 +78,9 @@ impl Sweep<'_> {
         states: &[f32],
         next: &mut [f32],
     ) -> Result<()> {
-        let (cell, gate_width, state_width) =
-            (self.layer.cell, self.gate_width(), self.state_width());
+        let cell = self.layer.cell;
+        let gate_width = self.gate_width();
+        let state_width = self.state_width();
         // G += H·W_hhᵀ
         for (rows, columns) in self.routes() {
             let product =
@@ -108,10 +111,14 @@ impl Sweep<'_> {
         &self,
         trace: &Trace<'_>,
         dy: &[f32],
-        Scratch { work: [sums, carried, spare], .. }: &mut Scratch,
-        (sinks, first_state): (&mut Sinks<'_>, Option<usize>),
+        scratch: &mut Scratch,
+        sinks: &mut Sinks<'_>,
+        first_state: Option<usize>,
     ) -> Result<()> {
-        let (hidden, examples, gate_width) = (self.layer.hidden, self.examples, self.gate_width());
+        let Scratch { work: [sums, carried, spare], .. } = scratch;
+        let hidden = self.layer.hidden;
+        let examples = self.examples;
+        let gate_width = self.gate_width();
         let carried = carried.resize(trace.step_len, "the state's gradient")?;
         carried.fill(0.0);
         for (part, carried) in self.appended_state().zip(carried.chunks_exact_mut(hidden)) {
@@ -120,9 +127,9 @@ impl Sweep<'_> {
         for rows in self.stretches().rev() {
             let sums = sums.resize(rows.len() * gate_width, "the gates' gradient")?;
             for (step, sums) in sums.chunks_exact_mut(examples * gate_width).enumerate().rev() {
-                self.step_back(rows.start + step * examples, (trace, dy), sums, carried)?;
+                self.step_back(rows.start + step * examples, trace, dy, sums, carried)?;
             }
-            self.add_gradients(rows, (trace, sums), spare, sinks)?;
+            self.add_gradients(rows, trace, sums, spare, sinks)?;
         }
         if let Some(state) = first_state.and_then(|place| sinks.input(place)).map(Sink::into_sum) {
             for (part, gradient) in carried.chunks_exact(hidden).enumerate() {
@@ -136,12 +143,15 @@ impl Sweep<'_> {
     fn step_back(
         &self,
         first_row: usize,
-        (trace, dy): (&Trace<'_>, &[f32]),
+        trace: &Trace<'_>,
+        dy: &[f32],
         sums: &mut [f32],
         carried: &mut [f32],
     ) -> Result<()> {
-        let (cell, examples) = (self.layer.cell, self.examples);
-        let (gate_width, state_width) = (self.gate_width(), self.state_width());
+        let cell = self.layer.cell;
+        let examples = self.examples;
+        let gate_width = self.gate_width();
+        let state_width = self.state_width();
         let state = |row: usize| &trace.states[row * state_width..][..state_width];
         self.threads.for_rows(
             examples,
@@ -161,7 +171,7 @@ impl Sweep<'_> {
                     let dy = &dy[self.in_output(example, self.step_of(row))];
                     carried.iter_mut().zip(dy).for_each(|(dh, dy)| *dh += dy);
                     let gates = &trace.gates[row * gate_width..][..gate_width];
-                    cell.backward(gates, [state(row), state(row + examples)], carried, sums);
+                    cell.backward(gates, state(row), state(row + examples), carried, sums);
                 });
             },
         );
@@ -181,12 +191,13 @@ impl Sweep<'_> {
     fn add_gradients(
         &self,
         rows: Range<usize>,
-        (trace, sums): (&Trace<'_>, &[f32]),
+        trace: &Trace<'_>,
+        sums: &[f32],
         spare: &mut Buffer,
         sinks: &mut Sinks<'_>,
     ) -> Result<()> {
-        let (Recurrent { cell, inputs, hidden, .. }, first_param) =
-            (self.layer, self.direction * PARAMS);
+        let Recurrent { cell, inputs, hidden, .. } = self.layer;
+        let first_param = self.direction * PARAMS;
         let dg = |columns| {
             Matrix::new(sums, (rows.len(), self.gate_width())).part(0..rows.len(), columns)
         };
@@ -262,7 +273,8 @@ impl Sweep<'_> {
 
     /// Cuts the rows into stretches of whole steps.
     fn stretches(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
-        let (rows, len) = (self.rows(), STRETCH_ROWS.next_multiple_of(self.examples));
+        let rows = self.rows();
+        let len = STRETCH_ROWS.next_multiple_of(self.examples);
         (0..rows).step_by(len).map(move |start| start..rows.min(start + len))
     }
 
