@@ -99,4 +99,6 @@ mod manual {
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]
     struct Architecture;
+    #[doc = include_str!("../docs/extending.md")]
+    struct Extending;
 }
