@@ -1,63 +1,90 @@
 #!/bin/sh
-# Checks that what was written against the release still compiles against this checkout: the
-# release's own tests, benches and examples. Then checks that the examples accept the release's flags.
+# Checks that a program which follows a release's manual still works with this checkout: the Rust code
+# in each release's README and docs/ compiles, and the examples accept the flags that it documents.
 set -eu
 cd "$(dirname "$0")/.."
-checkout=$PWD
-release=3ec6e59
-cargo=${CARGO:-cargo}
-
-# Both crates share their compiled dependencies.
-export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$checkout/target}"
-users=$CARGO_TARGET_DIR/release-users
+releases="3ec6e59 78327d8"
+target=${CARGO_TARGET_DIR:-$PWD/target}
+work=$target/release-manuals
 
 fail() {
     echo "$*" >&2
     exit 1
 }
 
-# Makes a crate of the release without its library. It depends on the checkout for that, and each of
-# its features turns on the checkout's feature of the same name.
-unpack_release() {
-    git cat-file -e "$release^{commit}" 2>/dev/null ||
-        fail "The history lacks the release, $release. In a shallow clone: git fetch --unshallow"
-    rm -rf "$users"
-    mkdir -p "$users"
-    git archive $release benches build.rs examples tests | tar -xf - -C "$users"
-    # The release's manual does not show this method, and the changelog has this upgrade step.
-    git show $release:tests/npy/main.rs | sed 's/\.to_f32()/&.unwrap()/' >"$users/tests/npy/main.rs"
-    git show $release:Cargo.toml | sed \
-        -e 's|^name = "gemmnet"$|name = "release-users"\nbuild = false|' \
-        -e 's|^\([a-z]*\) = \["dep:|\1 = ["gemmnet/\1", "dep:|' \
-        -e "s|^\[dependencies\]$|&\ngemmnet = { path = '$checkout', default-features = false }|" \
-        -e '$a [workspace]' >"$users/Cargo.toml"
-    cp Cargo.lock "$users"
+# The tests are built with the same features and dependencies, so the library is not compiled again.
+build_examples() {
+    "${CARGO:-cargo}" build --all-features --message-format json-render-diagnostics \
+        --example attention --example gpt --example mnist --example pretrained --example serve \
+        --example tabular >"$work/artifacts.json"
+}
+
+library() { # CRATE
+    grep -oE "[^\"]*/lib$1(-[0-9a-f]+)?\.rlib" "$work/artifacts.json" | tail -n 1
+}
+
+# Prints a page of a release, with its Rust code marked to be compiled and not run. If a deliberate
+# change breaks that code, add the changelog's upgrade step here as another expression.
+upgraded() { # RELEASE PAGE
+    git show "$1:$2" | sed -e 's/^```rust$/```rust,no_run/'
+}
+
+compile_manual() { # RELEASE
+    git cat-file -e "$1^{commit}" 2>/dev/null ||
+        fail "The history lacks the release $1. In a shallow clone: git fetch --unshallow"
+    mkdir -p "$work/$1/docs"
+    for page in $(git ls-tree -r --name-only "$1" README.md docs | grep '\.md$'); do
+        copy=$work/$1/$page
+        upgraded "$1" "$page" >"$copy"
+        grep -q '^```rust' "$copy" || continue
+        echo "Compiling the code in $page of the release $1."
+        "${RUSTDOC:-rustdoc}" --test "$copy" --edition 2024 --test-args --quiet \
+            -L "dependency=$target/debug/deps" \
+            --extern "gemmnet=$(library gemmnet)" --extern "tempfile=$(library tempfile)"
+    done
 }
 
 # An example reads its flags from the left and stops at --help, so it does no work.
 accepts() { # EXAMPLE ARGUMENT...
     example=$1
     shift
-    "$cargo" run --quiet --all-features --example "$example" -- "$@" --help >/dev/null ||
+    "$target/debug/examples/$example" "$@" --help >/dev/null ||
         fail "The $example example no longer accepts: $*"
 }
 
-unpack_release
-"$cargo" check --quiet --manifest-path "$users/Cargo.toml" --all-targets --all-features
-echo "The release's tests, benches and examples compile."
+rm -rf "$work"
+mkdir -p "$work"
+build_examples
+for release in $releases; do
+    compile_manual "$release"
+done
 
-file=$users/unwritten
+file=$work/unwritten
 accepts mnist --data . --hidden 8,4 --epochs 1 --batch-size 2 --optimizer sgd --lr 0.1 --seed 1 \
     --threads 1 --elastic --validation 0.1 --plot "$file" --checkpoint "$file" --save "$file" \
     --onnx "$file" --mpi
 accepts mnist --download --optimizer adam --load "$file"
-for reading in "--no-header --delimiter ; --decimal , --skip-lines 1-3" ; do
-    # shellcheck disable=SC2086 # one word a flag
-    accepts tabular predict "$file" "$file" $reading
-    # shellcheck disable=SC2086
-    accepts tabular train "$file" --target y $reading
-done
+accepts mnist --model lenet --mistakes "$file"
+accepts mnist --model cnn
+
+accepts tabular predict "$file" "$file" --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
+    --encoding latin1 --day-first
+accepts tabular train "$file" --target y --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
+    --encoding latin1 --month-first
 accepts tabular train --save "$file" --seed 1 --task classify --drop a --numeric b --categorical c \
     --missing -1 --not-missing NA --exact-spelling
-accepts tabular train --task regress
-echo "The mnist and tabular examples accept the release's flags."
+accepts tabular train --task regress --folds 2 --ensemble 2 --plot "$file"
+accepts tabular train --split-by-time date
+
+accepts attention --download
+accepts attention --data .
+accepts gpt --download --load "$file" --prompt text
+accepts gpt --data "$file" --save "$file"
+accepts serve "$file" --address 127.0.0.1:8080 --max-request-bytes 1000
+
+accepts pretrained search "$file" text
+accepts pretrained classify "$file"
+accepts pretrained generate text
+accepts pretrained tune "$file" --test "$file" --save "$file" --threads 2
+accepts pretrained predict --model "$file" text
+echo "The releases' code compiles, and the examples accept their flags."
