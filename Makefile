@@ -1,9 +1,9 @@
 # Each target installs the system packages that it lacks, then calls cargo.
 
 CARGO ?= cargo
-FEATURES := npy onnx plots progress tables mpi hf-hub image tensorboard tokenizers serve
+FEATURES = $(shell sed -n '/^\[features\]/,/^\[dep/s/^\([a-z0-9-]*\) = .*/\1/p' Cargo.toml | grep -vx default)
 PRETRAINED := --features hf-hub,image,tokenizers
-# With MORE_FEATURES=--all-features, the tests of the optional features share one build.
+# With MORE_FEATURES=--all-features, `make test` covers every feature, and all targets share its build.
 MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -12,7 +12,7 @@ LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
 .PHONY: pretrained test-loom test-openblas test-pretrained check-release
 .PHONY: test-arm test-mpi-network test-serve need-arm need-network
-.PHONY: bench bench-mpi race lint-race-peers interop
+.PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
 # Trains on handwritten digits, and compiles only the features that this needs.
 # Pass flags in ARGS: make mnist ARGS=--download
@@ -23,13 +23,14 @@ mnist: need-openblas
 pretrained: need-openblas
 	$(CARGO) run --release $(PRETRAINED) --example pretrained -- $(ARGS)
 
-test: need-openblas
-	$(CARGO) test
+# Pass a filter in ARGS: make test ARGS=checkpoint
+test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
+	$(CARGO) test $(MORE_FEATURES) $(ARGS)
 
-# Downloads four real models, 580 MB, and compares them with transformers' and timm's numbers.
+# Downloads real models, and compares them with transformers' and timm's numbers. These are the ignored
+# tests of every module named `real`.
 test-pretrained: need-openblas
-	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --test models --example pretrained -- --include-ignored --skip larger_
-	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --doc -- PublishedModels models::
+	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --tests -- --ignored real:: --skip larger_
 
 # Sends real requests to the HTTP example, on the loopback interface.
 test-serve: need-openblas
@@ -45,9 +46,9 @@ test-loom:
 
 # Runs the serving tests on Debian's three OpenBLAS builds and on conda-forge's OpenMP build.
 test-openblas: need-openblas
-	CARGO="$(CARGO)" scripts/test-openblas.sh
+	CARGO="$(CARGO)" scripts/test-openblas.sh $(MORE_FEATURES)
 
-# Checks that the release's tests, benches and examples still compile, and that its flags remain.
+# Checks that the code in each release's manual still compiles, and that its flags remain.
 check-release: need-openblas need-mpi
 	CARGO="$(CARGO)" scripts/check-release.sh
 
@@ -80,7 +81,10 @@ test-mpi-network: need-openblas need-mpi need-network
 
 # Exchanges files with PyTorch, ONNX Runtime and TensorBoard, which it installs in .venv-interop.
 interop: need-openblas
-	CARGO="$(CARGO)" scripts/interop/run.sh
+	CARGO="$(CARGO)" scripts/interop/run.sh $(MORE_FEATURES)
+
+interop-environment:
+	scripts/interop/run.sh --install-only
 
 lint: lint-rust lint-python
 

@@ -35,9 +35,11 @@ make_repository() {
         commit --quiet --no-gpg-sign --message "The checkout"
 }
 
-# gemmnet is compiled four times here, so it is not optimised.
+# gemmnet is compiled four times here, so it is not optimised. As in a real install, it has no debug
+# assertions.
 install_in() { # FOLDER ARGUMENT...
-    cargo install --quiet --debug --config profile.dev.package.gemmnet.opt-level=0 --root "$@"
+    cargo install --quiet --debug --config profile.dev.package.gemmnet.opt-level=0 \
+        --config profile.dev.package.gemmnet.debug-assertions=false --root "$@"
 }
 
 build_from() { # NAME path|git PLACE

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Runs the serving tests on several builds of OpenBLAS. Each is unpacked under target/ and chosen by
 # LD_LIBRARY_PATH, so nothing is linked again and the system's own library stays as it is.
+# Usage: scripts/test-openblas.sh [CARGO_FLAG...]
 set -eu
 cd "$(dirname "$0")/.."
 builds=${CARGO_TARGET_DIR:-$PWD/target}/openblas
+cargo_flags=$*
 tested=0
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -11,7 +13,8 @@ has() { command -v "$1" >/dev/null 2>&1; }
 test_on() { # NAME THREADING FOLDER
     echo "Testing on $1."
     # Only the tests get the library, since conda-forge's folder also holds a C runtime.
-    GEMMNET_TEST_THREADING=$2 "${CARGO:-cargo}" test --test serving \
+    # shellcheck disable=SC2086 # one word a flag
+    GEMMNET_TEST_THREADING=$2 "${CARGO:-cargo}" test $cargo_flags --test serving \
         --config "target.'cfg(all())'.runner = ['env', 'LD_LIBRARY_PATH=$3']"
     tested=$((tested + 1))
 }

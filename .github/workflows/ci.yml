@@ -19,25 +19,25 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # These are the targets of .ci/run, and the emulated Arm tests, which take too long for it.
+        # These are the targets of .ci/run, and two that take too long for it: the tests with only the
+        # default features, and the emulated Arm tests.
         target:
-          - test
+          - test MORE_FEATURES=--all-features
           - test-loom
           - test-openblas
-          - test-mpi
           - test-mpi-network
-          - test-serve
           - test-pretrained
           - lint
           - check-release
           - features
           - test-package
           - interop
+          - test
           - test-arm
     steps:
       - uses: actions/checkout@v4
         with:
-          # `make check-release` takes the release from the history.
+          # `make check-release` takes the releases from the history.
           fetch-depth: 0
       - if: matrix.target == 'test-openblas' || matrix.target == 'test-arm'
         uses: mamba-org/setup-micromamba@v2

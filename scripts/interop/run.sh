@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs PyTorch, ONNX Runtime and TensorBoard in .venv-interop, unless they are there, and runs the
-# tests that exchange files with them.
+# tests that exchange files with them. Those are the ignored tests with `interop` in their path.
+# Usage: scripts/interop/run.sh [--install-only | CARGO_FLAG...]
 set -eu
 cd "$(dirname "$0")/../.."
 
@@ -19,6 +20,7 @@ if [ ! -e "$venv/complete-3" ]; then
     fi
     touch "$venv/complete-3"
 fi
+[ "${1:-}" != --install-only ] || exit 0
 
-GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test --features tensorboard,tokenizers \
-    --test files --test reports interop -- --ignored --nocapture
+GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test "$@" --features tensorboard,tokenizers \
+    --tests -- --ignored interop --nocapture
