@@ -1,5 +1,6 @@
-//! Attention's bias and scale.
+//! Attention's bias, scale and window.
 
+use gemmnet::check::GradientCheck;
 use gemmnet::layer::*;
 use gemmnet::ndarray::{Array2, Array3, Array4, ArrayD, Axis, Ix4, s};
 use gemmnet::{Init, Network, Shape, Workspace};
@@ -20,6 +21,7 @@ struct Case {
     mask: Array2<f32>,
     dy: Array3<f32>,
     causal: bool,
+    window: Option<usize>,
 }
 
 impl Case {
@@ -31,6 +33,7 @@ impl Case {
             mask: Array2::from_shape_fn((EXAMPLES, keys), |at| f32::from((at.0 + at.1) % 5 != 4)),
             dy: random((EXAMPLES, queries, HEADS * WIDTH), 4),
             causal,
+            window: None,
         }
     }
 
@@ -55,9 +58,12 @@ impl Case {
             for ((query, key), p) in p.indexed_iter_mut() {
                 let is_later = self.causal && key + queries > query + keys;
                 let bias = f64::from(bias[&*place([example, head, query, key])]);
-                *p = (*p + bias).exp() * f64::from(self.mask[[example, key]] == 1.0 && !is_later);
+                let distance = (key + queries).abs_diff(query + keys);
+                let is_near = self.window.is_none_or(|reach| distance <= reach);
+                let is_seen = self.mask[[example, key]] == 1.0 && !is_later && is_near;
+                *p = (*p + bias).exp() * f64::from(is_seen);
             }
-            p /= &p.sum_axis(Axis(1)).insert_axis(Axis(1));
+            p /= &p.sum_axis(Axis(1)).mapv(|sum| sum.max(f64::MIN_POSITIVE)).insert_axis(Axis(1));
             let dp = product_by_loops(dy.view(), v.t());
             let ds = &p * (&dp - (&p * &dp).sum_axis(Axis(1)).insert_axis(Axis(1)));
             for ((query, key), ds) in ds.indexed_iter() {
@@ -71,6 +77,7 @@ impl Case {
 
         let layer = layer.key_heads(2).scale(SCALE);
         let layer = if self.causal { layer.causal() } else { layer };
+        let layer = self.window.map_or(layer, |reach| layer.window(reach));
         let inputs = [&self.q as _, &self.k as _, &self.v as _, bias as _, &self.mask as _];
         let case = format!("{queries} by {keys}, {:?}", bias.shape());
         assert_close(&case, &layer.apply(&inputs).unwrap(), &y, TOLERANCE);
@@ -107,6 +114,43 @@ fn a_relative_bias_goes_by_distance_up_to_its_reach() {
             case.check(Attention::new(HEADS).relative_bias(), &bias, place);
         }
     }
+}
+
+#[test]
+fn a_window_hides_the_keys_beyond_its_reach() {
+    for (queries, keys, causal) in [(150, 150, false), (90, 6, false), (70, 133, true)] {
+        for reach in [1, 20, usize::MAX] {
+            let case = Case { window: Some(reach), ..Case::new(queries, keys, causal) };
+            let full = random((1, 1, queries, keys), 5).into_dyn();
+            case.check(Attention::new(HEADS).bias(), &full, |at| vec![0, 0, at[2], at[3]]);
+            let place =
+                |at: [usize; 4]| vec![0, (at[3] + queries + 3).saturating_sub(at[2] + keys).min(6)];
+            case.check(Attention::new(HEADS).relative_bias(), &random((1, 7), 5).into_dyn(), place);
+        }
+    }
+}
+
+#[test]
+fn a_window_with_dropout_has_the_gradients_of_finite_differences() {
+    let layer = Attention::new(1).window(3).dropout(0.3);
+    GradientCheck::new().layer(layer, &[&random((1, 70, 6), 1)]).unwrap();
+}
+
+/// The borders are those that transformers' `relative_position_bucket` gives.
+#[test]
+fn distances_share_buckets_as_in_mpnet_and_t5() {
+    let mut layer = RelativeBias::new(1, 32, 128);
+    layer.params_mut()[0].set(&Array2::from_shape_fn((32, 1), |at| at.0 as f32)).unwrap();
+    let buckets = layer.apply(&[]).unwrap();
+    let borders = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91];
+    for distance in 1..=128 {
+        let bucket = borders.iter().filter(|&&border| border <= distance).count() as f32;
+        assert_eq!(buckets[[0, 128 - distance]], bucket, "{distance}");
+        assert_eq!(buckets[[0, 128 + distance]], bucket + 16.0, "{distance}");
+    }
+    assert_eq!(buckets[[0, 128]], 0.0);
+    assert_refused(RelativeBias::new(1, 3, 128).output_shape(&[]), &["buckets"]);
+    assert_refused(RelativeBias::new(1, 32, 8).output_shape(&[]), &["distance", "found 8"]);
 }
 
 #[test]

@@ -101,6 +101,29 @@ fn prompts_of_different_lengths_join_late_are_truncated_and_keep_their_own_logit
 }
 
 #[test]
+fn a_window_slides_over_the_cache_and_positions_go_on_counting() {
+    let mut graph = Network::graph();
+    let tokens = graph.input("tokens", &[Shape::ANY]);
+    let words = graph.add(Embedding::new(WORDS, 24), &[tokens]);
+    let places = graph.add(PositionIds::new(100, 1), &[tokens]);
+    let positions = graph.add(Embedding::new(100, 24), &[places]);
+    let qkv = graph.add(Add::new(), &[words, positions]);
+    let y = graph.add(Attention::new(2).causal().window(4).rotary(100.0), &[qkv]);
+    let logits = graph.add(Linear::new(8, WORDS), &[y]);
+    graph.output("logits", logits);
+    let net = &graph.build().unwrap();
+
+    let workspace = &mut Workspace::new();
+    let [mut a, mut b] = <[Text; 2]>::default();
+    let long = Vec::from_iter((0..70).map(|step| step * 7 % WORDS));
+    advance(net, workspace, &mut [&mut a, &mut b], &[&long, &[6, 1]]);
+    a.truncate(66);
+    for token in 0..WORDS {
+        advance(net, workspace, &mut [&mut a, &mut b], &[&[token], &[1, token]]);
+    }
+}
+
+#[test]
 fn sources_of_different_lengths_are_decoded_together() {
     let net = &translator();
     let workspace = &mut Workspace::new();

@@ -2,5 +2,7 @@
 
 pub(super) mod attention;
 pub(super) mod mask;
+pub(super) mod position_ids;
 pub(super) mod positions;
 pub(super) mod recurrent;
+pub(super) mod relative_bias;

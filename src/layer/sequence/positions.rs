@@ -129,7 +129,8 @@ pub(super) fn export_angles(
     width: &str,
 ) -> [String; 2] {
     let [zero, two] = [0, 2].map(|number| onnx.integer(number));
-    let (evens, steps) = (onnx.op("Range", &[&zero, width, &two]), onnx.unsqueezed(steps, &[1]));
+    let evens = onnx.op("Range", &[&zero, width, &two]);
+    let steps = onnx.unsqueezed(steps, &[1]);
     // In f32, the angles of late steps would be wrong in their fourth digit after the point.
     let base = onnx.floats(&[], &[base]);
     let [base, evens, width, steps] =
@@ -245,7 +246,8 @@ impl Layer for Positions {
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
-        let (x, zero) = (node.inputs[0], onnx.integer(0));
+        let x = node.inputs[0];
+        let zero = onnx.integer(0);
         let count = onnx.extent(x, 1);
         let steps = onnx.range(&zero, &count);
         let places = node.inputs.get(1).map(|mask| export_places(onnx, mask, &steps));
@@ -257,7 +259,8 @@ impl Layer for Positions {
                     .map(|wave| onnx.unsqueezed(&wave, &[2]));
                 let pairs = onnx.joined(&[&waves[0], &waves[1]], 2);
                 // An odd width has no room for its last cosine.
-                let (rows, features) = (onnx.reshaped(&pairs, &[0, -1]), onnx.range(&zero, &width));
+                let rows = onnx.reshaped(&pairs, &[0, -1]);
+                let features = onnx.range(&zero, &width);
                 let table = onnx.op_with("Gather", &[&rows, &features], [("axis", Int(1))]);
                 match places {
                     Some(places) => onnx.op("Gather", &[&table, &places]),

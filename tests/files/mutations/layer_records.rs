@@ -69,6 +69,15 @@ fn with_constant() -> Vec<u8> {
     graph.build().unwrap().to_bytes().unwrap()
 }
 
+fn with_relative_bias() -> Vec<u8> {
+    let mut graph = Network::graph();
+    let x = graph.input("x", SEQUENCE);
+    let bias = graph.add(RelativeBias::new(2, 8, 6), &[]);
+    let y = graph.add(Attention::new(2).relative_bias().window(1), &[x, x, x, bias]);
+    graph.output("y", y);
+    graph.build().unwrap().to_bytes().unwrap()
+}
+
 /// Settings that a record leaves out at their default have another value here.
 fn samples() -> Vec<Vec<u8>> {
     register("Identity", |_| Ok(Identity));
@@ -125,6 +134,8 @@ fn samples() -> Vec<Vec<u8>> {
         alone(Pad::zeros(&[1, 2, 0, 1]), &[IMAGE]),
         alone(Pad::reflect(&[1, 2, 0, 1]), &[IMAGE]),
         alone(Attention::new(2).causal().rotary(100.0), &[SEQUENCE; 3]),
+        with_relative_bias(),
+        alone(PositionIds::new(64, 1), &[ROW]),
         alone(Positions::learned(8, 4), &[SEQUENCE]),
         alone(Positions::sinusoidal(), &[SEQUENCE]),
         alone(Lstm::new(4, 3).bidirectional(), &[SEQUENCE]),

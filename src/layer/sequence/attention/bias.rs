@@ -79,6 +79,7 @@ impl<'a> Bias<'a> {
             values: &self.values[self.head_range(example, head)],
             row_len: self.row_len,
             first_query: (self.kind == BiasKind::Relative).then_some(first_query),
+            first_key: 0,
         }
     }
 
@@ -98,6 +99,8 @@ pub(crate) struct HeadBias<'a> {
     row_len: usize,
     /// The step of the first query, if the bias is relative.
     first_query: Option<isize>,
+    /// The key of the first score in a row.
+    first_key: isize,
 }
 
 /// The values that one query reads. Some keys have one each, and those before and after them share
@@ -110,15 +113,22 @@ struct Reading {
 }
 
 impl HeadBias<'_> {
+    /// Returns the bias for rows of scores that start at this key.
+    pub fn starting_at(self, first_key: usize) -> Self {
+        Self { first_key: first_key as isize, ..self }
+    }
+
     fn reading(&self, query: usize, keys: usize) -> Reading {
         let row_start = query * self.row_len % self.values.len();
         let row_len = self.row_len as isize;
-        let first_key = self.first_query.map_or(0, |first| first + query as isize - row_len / 2);
-        let [start, end] = [first_key, first_key + row_len].map(|key| key.clamp(0, keys as isize));
+        let first_read = self.first_query.map_or(0, |first| first + query as isize - row_len / 2);
+        let first_read = first_read - self.first_key;
+        let [start, end] =
+            [first_read, first_read + row_len].map(|key| key.clamp(0, keys as isize));
         Reading {
             row: row_start..row_start + self.row_len,
             keys: start as usize..end as usize,
-            start: row_start + (start - first_key).clamp(0, row_len) as usize,
+            start: row_start + (start - first_read).clamp(0, row_len) as usize,
         }
     }
 

@@ -14,7 +14,8 @@ pub(super) fn attention(layer: &Attention, onnx: &mut Program, node: &OnnxOperan
     let [mut q, mut k, v] = heads(layer, onnx, node);
     let [queries, keys, width] =
         [(&q, STEPS), (&k, STEPS), (&q, WIDTH)].map(|(x, axis)| onnx.extent(x, axis));
-    let (zero, first_query) = (onnx.integer(0), onnx.op("Sub", &[&keys, &queries]));
+    let zero = onnx.integer(0);
+    let first_query = onnx.op("Sub", &[&keys, &queries]);
     let [query_steps, key_steps] = [first_query, zero].map(|first| onnx.range(&first, &keys));
     if let Some(base) = layer.rotary {
         q = turned(onnx, &q, base, &query_steps, &width);
@@ -25,10 +26,19 @@ pub(super) fn attention(layer: &Attention, onnx: &mut Program, node: &OnnxOperan
         let mask = onnx.unsqueezed(node.inputs[place], &[1, 2, 3]);
         onnx.cast(&mask, Element::Bool)
     });
+    let mut limits = Vec::new();
     if layer.causal {
         let column = onnx.unsqueezed(&query_steps, &[1]);
-        let earlier = onnx.op("LessOrEqual", &[&key_steps, &column]);
-        visible = Some(visible.map_or(earlier.clone(), |kept| onnx.op("And", &[&kept, &earlier])));
+        limits.push(onnx.op("LessOrEqual", &[&key_steps, &column]));
+    }
+    if let Some(reach) = layer.window {
+        let reach = onnx.integer(reach as i64);
+        let offsets = offsets(onnx, &query_steps, &key_steps);
+        let distances = onnx.op("Abs", &[&offsets]);
+        limits.push(onnx.op("LessOrEqual", &[&distances, &reach]));
+    }
+    for limit in limits {
+        visible = Some(visible.map_or(limit.clone(), |kept| onnx.op("And", &[&kept, &limit])));
     }
 
     let k = onnx.transposed(&k, 5);
@@ -62,15 +72,20 @@ pub(super) fn attention(layer: &Attention, onnx: &mut Program, node: &OnnxOperan
     onnx.reshaped(&y, &[0, 0, -1])
 }
 
+/// Returns each key's step less each query's, as (queries, keys).
+fn offsets(onnx: &mut Program, query_steps: &str, key_steps: &str) -> String {
+    let column = onnx.unsqueezed(query_steps, &[1]);
+    onnx.op("Sub", &[key_steps, &column])
+}
+
 /// Returns the (heads, queries, keys) that a relative bias stands for.
 fn by_distance(onnx: &mut Program, bias: &str, query_steps: &str, key_steps: &str) -> String {
     let [zero, one, two] = [0, 1, 2].map(|number| onnx.integer(number));
     let columns = onnx.extent(bias, 1);
     let middle = onnx.op("Div", &[&columns, &two]);
     let last = onnx.op("Sub", &[&columns, &one]);
-    let query_steps = onnx.unsqueezed(query_steps, &[1]);
-    let distances = onnx.op("Sub", &[key_steps, &query_steps]);
-    let places = onnx.op("Add", &[&distances, &middle]);
+    let offsets = offsets(onnx, query_steps, key_steps);
+    let places = onnx.op("Add", &[&offsets, &middle]);
     let places = onnx.op("Clip", &[&places, &zero, &last]);
     onnx.op_with("Gather", &[bias, &places], [("axis", Int(1))])
 }
@@ -89,7 +104,8 @@ fn with_bias(layer: &Attention, onnx: &mut Program, scores: &str, bias: &str) ->
 
 /// Returns the heads of the queries, the keys and the values.
 fn heads(layer: &Attention, onnx: &mut Program, node: &OnnxOperands<'_>) -> [String; 3] {
-    let (heads, key_heads) = (layer.heads as i64, layer.key_heads as i64);
+    let heads = layer.heads as i64;
+    let key_heads = layer.key_heads as i64;
     let fused = Places::of(layer, node.inputs.len())
         .is_fused
         .then(|| onnx.reshaped(node.inputs[0], &[0, 0, heads + 2 * key_heads, -1]));
@@ -108,7 +124,8 @@ fn turned(onnx: &mut Program, heads: &str, base: f32, steps: &str, width: &str) 
     let [sine, cosine] = export_angles(onnx, base, steps, width);
     let [x, y] = onnx.op_with_outputs("Split", &[heads], [("axis", Int(WIDTH))]);
     let halves = [("Sub", &x, &y), ("Add", &y, &x)].map(|(kind, own, other)| {
-        let (kept, crossed) = (onnx.op("Mul", &[own, &cosine]), onnx.op("Mul", &[other, &sine]));
+        let kept = onnx.op("Mul", &[own, &cosine]);
+        let crossed = onnx.op("Mul", &[other, &sine]);
         onnx.op(kind, &[&kept, &crossed])
     });
     onnx.joined(&[&halves[0], &halves[1]], WIDTH)

@@ -15,6 +15,8 @@ use crate::random::Key;
 
 /// A block has at most this many queries.
 const BLOCK_ROWS: usize = 128;
+/// A block under a window has at most this many, so that it computes few scores outside the window.
+const WINDOW_BLOCK_ROWS: usize = 64;
 /// With at most this many keys, the weights take little more memory than the inputs, and training keeps
 /// them.
 const MAX_KEPT_KEYS: usize = 128;
@@ -27,6 +29,8 @@ pub(super) struct Head<'a> {
     pub bias: Option<HeadBias<'a>>,
     pub scale: f32,
     pub causal: bool,
+    /// The furthest that a key may stand from a query that sees it.
+    pub window: Option<usize>,
     pub dropout: Option<(Dropping, Key)>,
 }
 
@@ -65,8 +69,10 @@ impl Head<'_> {
         let (p, ds) = scratch.split_at_mut(scratch.len() / 2);
         for block in self.blocks() {
             let Block { queries, keys, .. } = &block;
-            let (q, k, v, dy) =
-                (rows(self.q, queries), rows(self.k, keys), rows(self.v, keys), rows(dy, queries));
+            let q = rows(self.q, queries);
+            let k = rows(self.k, keys);
+            let v = rows(self.v, keys);
+            let dy = rows(dy, queries);
             let p = &mut p[..queries.len() * block.stride];
             match kept.split_off(..p.len()) {
                 Some(kept) => p.copy_from_slice(kept),
@@ -78,15 +84,17 @@ impl Head<'_> {
             match self.bias.filter(|_| !bias_share.is_empty()) {
                 None => softmax::backward(ds, p, block.stride, self.scale),
                 Some(bias) => {
+                    let bias = bias.starting_at(keys.start);
                     softmax::backward(ds, p, block.stride, 1.0);
                     for (query, row) in queries.clone().zip(ds.chunks_exact(block.stride)) {
-                        bias.add_gradient(query, &row[keys.clone()], bias_share);
+                        bias.add_gradient(query, &row[..keys.len()], bias_share);
                     }
                     self.scale_scores(ds);
                 }
             }
             self.drop_some(&block, p);
-            let (p, ds) = (block.read(p), block.read(ds));
+            let p = block.read(p);
+            let ds = block.read(ds);
             // dV += Pᵀ·dY
             Product::new(Trans, NoTrans, p, dy).write_in_item(caller, 1.0, rows_mut(&mut dv, keys));
             // dQ = dS·K
@@ -107,19 +115,26 @@ impl Head<'_> {
         block: &Block,
         scratch: &'s mut [f32],
     ) -> &'s mut [f32] {
-        let (q, k) = (rows(self.q, &block.queries), rows(self.k, &block.keys));
+        let q = rows(self.q, &block.queries);
+        let k = rows(self.k, &block.keys);
         let scores = block.write(caller, Product::new(NoTrans, Trans, q, k), scratch);
         if let Some(bias) = self.bias {
+            let bias = bias.starting_at(block.keys.start);
             self.scale_scores(scores);
             for (query, row) in block.queries.clone().zip(scores.chunks_exact_mut(block.stride)) {
-                bias.add_to(query, &mut row[block.keys.clone()]);
+                bias.add_to(query, &mut row[..block.keys.len()]);
             }
         }
         let mask = self.mask.map(|mask| &mask[block.keys.clone()]);
         if let Some(mask) = mask.filter(|mask| mask.contains(&0.0)) {
             softmax::hide(scores, block.stride, mask);
         }
-        let visible = |row| self.keys_up_to(block.queries.start + row).min(block.keys.end);
+        if self.window.is_some() {
+            for (query, row) in block.queries.clone().zip(scores.chunks_exact_mut(block.stride)) {
+                row[..block.column_of(self.first_key(query))].fill(f32::NEG_INFINITY);
+            }
+        }
+        let visible = |row| block.column_of(self.keys_up_to(block.queries.start + row));
         let scale = if self.bias.is_some() { 1.0 } else { self.scale };
         softmax::forward(scores, block.stride, scale, visible);
         scores
@@ -135,9 +150,10 @@ impl Head<'_> {
         if keys <= MAX_KEPT_KEYS { queries * keys.next_multiple_of(LANES) } else { 0 }
     }
 
-    /// Cuts the queries into blocks, which leave out the keys after the last that they can see.
+    /// Cuts the queries into blocks, which leave out the keys before and after those that they can see.
     fn blocks(&self) -> impl Iterator<Item = Block> {
-        let (queries, keys) = (self.q.dim().0, self.k.dim().0);
+        let queries = self.q.dim().0;
+        let keys = self.k.dim().0;
         let last_kept = |mask: &[f32]| mask.iter().rposition(|&kept| kept != 0.0);
         let unpadded = self.mask.map_or(keys, |mask| last_kept(mask).map_or(0, |last| last + 1));
         // Smaller blocks skip more of what the causal mask hides.
@@ -146,22 +162,29 @@ impl Head<'_> {
         } else {
             BLOCK_ROWS
         };
+        let size = if self.window.is_some() { size.min(WINDOW_BLOCK_ROWS) } else { size };
         (0..queries).step_by(size).map(move |start| {
             let end = queries.min(start + size);
-            let keys = self.keys_up_to(end - 1).min(unpadded);
-            Block {
-                queries: start..end,
-                keys: 0..keys,
-                stride: keys.max(1).next_multiple_of(LANES),
-            }
+            let keys_end = self.keys_up_to(end - 1).min(unpadded);
+            let keys = self.first_key(start).min(keys_end)..keys_end;
+            Block { queries: start..end, stride: keys.len().max(1).next_multiple_of(LANES), keys }
         })
     }
 
-    /// Counts the keys that the causal mask leaves to a query.
+    /// Returns the first key that any window leaves to a query.
+    fn first_key(&self, query: usize) -> usize {
+        let queries = self.q.dim().0;
+        let keys = self.k.dim().0;
+        self.window.map_or(0, |reach| (keys + query).saturating_sub(queries + reach))
+    }
+
+    /// Counts the keys up to the last that the causal mask and any window leave to a query.
     #[inline(always)]
     fn keys_up_to(&self, query: usize) -> usize {
-        let (queries, keys) = (self.q.dim().0, self.k.dim().0);
-        if self.causal { (keys + query + 1).saturating_sub(queries) } else { keys }
+        let queries = self.q.dim().0;
+        let keys = self.k.dim().0;
+        let ahead = if self.causal { Some(0) } else { self.window };
+        ahead.map_or(keys, |ahead| (keys + query + ahead + 1).saturating_sub(queries).min(keys))
     }
 
     fn scale_scores(&self, scores: &mut [f32]) {
@@ -187,6 +210,12 @@ struct Block {
 }
 
 impl Block {
+    /// Counts the block's keys before this one.
+    #[inline(always)]
+    fn column_of(&self, key: usize) -> usize {
+        key.min(self.keys.end).saturating_sub(self.keys.start)
+    }
+
     /// Computes a (queries, keys) product in `scratch`, with zeros between its rows.
     fn write<'s>(
         &self,
@@ -194,7 +223,8 @@ impl Block {
         product: Product<'_>,
         scratch: &'s mut [f32],
     ) -> &'s mut [f32] {
-        let (rows, columns) = (0..self.queries.len(), self.keys.clone());
+        let rows = 0..self.queries.len();
+        let columns = 0..self.keys.len();
         let values = &mut scratch[..rows.len() * self.stride];
         values.fill(0.0);
         let mut padded = MatrixMut::new(values, (rows.len(), self.stride));
@@ -204,7 +234,7 @@ impl Block {
 
     fn read<'s>(&self, values: &'s [f32]) -> Matrix<'s> {
         let rows = self.queries.len();
-        Matrix::new(values, (rows, self.stride)).part(0..rows, self.keys.clone())
+        Matrix::new(values, (rows, self.stride)).part(0..rows, 0..self.keys.len())
     }
 }
 

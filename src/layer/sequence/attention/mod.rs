@@ -25,7 +25,7 @@ use crate::threads::Blocks;
 pub(crate) use bias::BiasKind;
 use head::Head;
 use operands::Heads;
-use sizes::{Places, Sizes};
+use sizes::{MAX_SIDE, Places, Sizes};
 
 /// `softmax(Q·Kᵀ / √width)·V` for each head, as `scaled_dot_product_attention`. It has no parameters.
 ///
@@ -54,6 +54,7 @@ pub struct Attention {
     pub(crate) rotary: Option<f32>,
     pub(crate) scale: Option<f32>,
     pub(crate) bias: Option<BiasKind>,
+    pub(crate) window: Option<usize>,
 }
 
 impl Attention {
@@ -67,6 +68,7 @@ impl Attention {
             rotary: None,
             scale: None,
             bias: None,
+            window: None,
         }
     }
 
@@ -74,6 +76,12 @@ impl Attention {
     /// fewer queries than keys are the newest steps of the sequence.
     pub fn causal(self) -> Self {
         Self { causal: true, ..self }
+    }
+
+    /// Hides from each query the keys that are more than `reach` steps away, so that time grows with T
+    /// and not with T². A causal window of W keys, as Mistral's is, has a reach of W − 1.
+    pub fn window(self, reach: usize) -> Self {
+        Self { window: Some(reach.min(MAX_SIDE)), ..self }
     }
 
     /// Drops each weight of the softmax with this probability, in training.
@@ -198,7 +206,8 @@ impl Layer for Attention {
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
         let is_fused = Places::of(self, inputs.len()).is_fused;
         let attends_to_own_steps = is_fused || inputs[1][1] == inputs[0][1];
-        let compares_positions = self.causal || self.rotary.is_some() || self.bias.is_some();
+        let compares_positions =
+            self.causal || self.window.is_some() || self.rotary.is_some() || self.bias.is_some();
         match self.bias {
             Some(BiasKind::Full) => Stepping::Mixed,
             _ if !is_fused && !compares_positions => Stepping::Across,
@@ -209,8 +218,17 @@ impl Layer for Attention {
     }
 
     fn record(&self) -> Result<Record> {
-        let Self { heads, key_heads, causal, dropout, rotary, scale, bias } = *self;
-        Record::new(&AttentionRecord { heads, key_heads, causal, dropout, rotary, scale, bias })
+        let Self { heads, key_heads, causal, dropout, rotary, scale, bias, window } = *self;
+        Record::new(&AttentionRecord {
+            heads,
+            key_heads,
+            causal,
+            dropout,
+            rotary,
+            scale,
+            bias,
+            window,
+        })
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
@@ -229,5 +247,10 @@ record! {
         scale: Option<f32>,
         #[serde(default, skip_serializing_if = "is_default")]
         bias: Option<BiasKind>,
-    } => Attention { heads, key_heads, causal, dropout, rotary, scale, bias }
+        #[serde(default, skip_serializing_if = "is_default")]
+        window: Option<usize>,
+    } => {
+        let layer = Attention { heads, key_heads, causal, dropout, rotary, scale, bias, window };
+        window.map_or(layer, |reach| layer.window(reach))
+    }
 }

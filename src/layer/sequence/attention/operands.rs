@@ -180,7 +180,7 @@ impl<'a> Heads<'a> {
 
     pub fn head(&self, example: usize, head: usize) -> Head<'_> {
         let Sizes { heads, key_heads, width, value_width, .. } = self.sizes;
-        let Attention { causal, dropout, scale, .. } = *self.layer;
+        let Attention { causal, window, dropout, scale, .. } = *self.layer;
         let key_head = head / (heads / key_heads);
         let q = self.qkv[0].head(example, head, width);
         let (k, v, mask) = match &self.caches {
@@ -208,6 +208,7 @@ impl<'a> Heads<'a> {
             bias: self.bias.map(|bias| bias.of_head(example, head, first_query)),
             scale: scale.unwrap_or_else(|| (width as f32).sqrt().recip()),
             causal,
+            window,
             dropout: drops.then(|| (Dropping::new(dropout), key())),
         }
     }

@@ -78,7 +78,8 @@ fn write_angles(table: &mut [f32], base: f32, width: usize, position: impl Fn(us
         let frequency = frequency(base, pair, width);
         for (row, angles) in table.chunks_exact_mut(width).enumerate() {
             let (sine, cosine) = (position(row) * frequency).sin_cos();
-            (angles[pair], angles[width / 2 + pair]) = (cosine as f32, sine as f32);
+            angles[pair] = cosine as f32;
+            angles[width / 2 + pair] = sine as f32;
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::array::Shape;
 use crate::error::{Error, Result};
 
 /// BLAS counts in an `i32`, and rows of scores are padded.
-const MAX_SIDE: usize = 1 << 30;
+pub(super) const MAX_SIDE: usize = 1 << 30;
 
 /// The places of the inputs.
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +70,11 @@ impl Sizes {
                 }
             }
             3 | 4 => {
-                let ((examples, queries, q), k, v) =
-                    (extents(0, "queries")?, extents(1, "keys")?, extents(2, "values")?);
-                let (keys, width) = (k.1, per_head(q, heads, "queries")?);
+                let (examples, queries, q) = extents(0, "queries")?;
+                let k = extents(1, "keys")?;
+                let v = extents(2, "values")?;
+                let keys = k.1;
+                let width = per_head(q, heads, "queries")?;
                 if k != (examples, keys, key_heads * width) {
                     let expected = format!("({examples}, T, {})", key_heads * width);
                     return Err(Error::shape("keys", expected, shape(1)));

@@ -45,14 +45,16 @@ pub(super) fn forward(
 /// Hides the scores from place `visible` on, and returns a finite bound on the others: their largest.
 #[inline(always)]
 fn hide_rest(row: &mut [f32], visible: i32) -> f32 {
-    let (mut largest, mut left) = ([f32::MIN; LANES], visible);
+    let mut largest = [f32::MIN; LANES];
+    let mut left = visible;
     for chunk in row.as_chunks_mut::<LANES>().0 {
         let mut scores = *chunk;
         for lane in 0..LANES {
             scores[lane] = if (lane as i32) < left { scores[lane] } else { f32::NEG_INFINITY };
             largest[lane] = if scores[lane] > largest[lane] { scores[lane] } else { largest[lane] };
         }
-        (*chunk, left) = (scores, left - LANES as i32);
+        *chunk = scores;
+        left -= LANES as i32;
     }
     largest_lane(largest)
 }
