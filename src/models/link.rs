@@ -25,7 +25,7 @@ const NAMES: [(&str, Link); 4] = [
     ("exp", Link::Exp),
 ];
 
-/// The only output of a published model.
+/// The first output of a published model. A head that finds answers has a second, with the same link.
 struct Output {
     name: String,
     link: Option<Link>,
@@ -56,10 +56,11 @@ impl Output {
     }
 }
 
-/// Gives a network's output the link that the configuration states or implies.
+/// Gives a network's outputs the link that the configuration states or implies.
 pub(super) fn restore(config: &Config, network: &mut Network) -> Result<()> {
-    let output = Output::of(network);
-    output.configured_link(config)?.map_or(Ok(()), |link| network.set_link(&output.name, link))
+    let Some(link) = Output::of(network).configured_link(config)? else { return Ok(()) };
+    let names = Vec::from_iter(network.output_names().map(str::to_owned));
+    names.iter().try_for_each(|name| network.set_link(name, link))
 }
 
 /// Makes the configuration state the link of a network's output, unless it already does.

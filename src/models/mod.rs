@@ -1,4 +1,4 @@
-//! Published models as ordinary networks: ResNet from timm, and BERT and GPT-2 from transformers.
+//! Published models as ordinary networks: text encoders and GPT-2 from transformers, and ResNet from timm.
 //!
 //! ```no_run
 //! use gemmnet::{models, ndarray::array};
@@ -68,12 +68,14 @@ use files::config::Config;
 /// | family | inputs | output |
 /// |---|---|---|
 /// | ResNet | `pixel_values` (B, 3, H, W) | `logits` |
-/// | BERT | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | those of its [`Head`] |
+/// | BERT, RoBERTa, XLM-RoBERTa | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | those of its [`Head`] |
+/// | DistilBERT, MPNet, ModernBERT | `input_ids` and `attention_mask`, each (B, T) | those of its [`Head`] |
 /// | GPT-2 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
 ///
 /// A head for masked words is set aside, unless [`Loader::head`] asks for it.
 /// A model that [`save`] wrote has the output that it was saved with, which may be `embedding`.
-/// Parameters have their published names, without any `bert.` or `transformer.` in front. An
+/// Parameters have their published names, without a prefix such as `bert.`. A tensor that
+/// belongs to no layer, such as the bias `lm_head.bias` of a tied head, has `.weight` after its name. An
 /// architecture or a setting that gemmnet does not implement is an error.
 pub fn load(folder: impl AsRef<Path>) -> Result<Network> {
     Loader::new(folder.as_ref()).load()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use super::arch::{bert, gpt2, resnet};
+use super::arch::{bert, distilbert, gpt2, modernbert, mpnet, resnet, roberta};
 use super::family::{Config, Family};
 use crate::error::Result;
 
@@ -12,7 +12,12 @@ type Constructor = Arc<dyn Fn(&Config) -> Result<Box<dyn Family>> + Send + Sync>
 static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|| {
     RwLock::new(BTreeMap::from([
         ("bert", boxed(bert::Bert::new)),
+        ("distilbert", boxed(distilbert::DistilBert::new)),
         ("gpt2", boxed(gpt2::Gpt2::new)),
+        ("modernbert", boxed(modernbert::ModernBert::new)),
+        ("mpnet", boxed(mpnet::MpNet::new)),
+        ("roberta", boxed(roberta::Roberta::new)),
+        ("xlm-roberta", boxed(roberta::Roberta::xlm)),
     ]))
 });
 

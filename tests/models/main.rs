@@ -11,7 +11,10 @@ mod common;
 mod composition;
 #[cfg(feature = "tokenizers")]
 mod embeddings;
+mod encoders;
 mod expected;
+#[cfg(feature = "onnx")]
+mod exports;
 mod folders;
 mod gpt2;
 mod heads;

@@ -68,7 +68,7 @@ def gradients(model: Any, output: Any) -> Tensors:
             gradient = param.grad.t() if is_transposed else param.grad
             # The sample of a table may miss all rows that were used, but the norm cannot.
             summary = [gradient.norm(), gradient.abs().max(), *sample(gradient, GRADIENT_SAMPLES)]
-            own = name.removeprefix("bert.").removeprefix("transformer.")
+            own = name.removeprefix(getattr(model, "base_model_prefix", "") + ".")
             found[f"gradient/{own}"] = torch.stack(summary)
     return found
 

@@ -13,6 +13,11 @@ use crate::folders::{fixture, with_settings};
 
 pub fn register_all() {
     models::register("outside-bert", arch::bert::Bert::new);
+    models::register("outside-distilbert", arch::distilbert::DistilBert::new);
+    models::register("outside-modernbert", arch::modernbert::ModernBert::new);
+    models::register("outside-mpnet", arch::mpnet::MpNet::new);
+    models::register("outside-roberta", arch::roberta::Roberta::new);
+    models::register("outside-xlm-roberta", arch::roberta::Roberta::xlm);
     models::register("outside-gpt2", arch::gpt2::Gpt2::new);
     models::register("outside-resnet", arch::resnet::ResNet::new);
 }

@@ -1,7 +1,7 @@
 //! Real models, which these tests download.
 
 use gemmnet::Network;
-use gemmnet::models::{self, ImageProcessor, Tokenizer};
+use gemmnet::models::{self, Head, ImageProcessor, Loader, Tokenizer};
 use gemmnet::ndarray::Array4;
 
 use crate::composition;
@@ -11,6 +11,8 @@ use crate::pictures::check_cat;
 use crate::texts::{check_tokens, ids_of};
 
 const TOLERANCE: f32 = 1e-4;
+/// The logits of masked words reach 36, and PyTorch's own in f32 are up to 2.2e-4 from those in f64.
+const MASKED_WORD_TOLERANCE: f32 = 3e-4;
 
 /// Checks the outputs, as the model is loaded and as it is prepared for serving.
 fn check_outputs(net: &Network, expected: &Expected) {
@@ -25,6 +27,27 @@ fn checked_on_texts(model: &str) -> (Network, Expected) {
     check_tokens(&Tokenizer::load(&folder).unwrap(), &net, &expected);
     check_outputs(&net, &expected);
     (net, expected)
+}
+
+/// Checks an encoder with one of its heads, on padded tokens and from the texts.
+fn checked_encoder(model: &str, head: Head) -> (Network, Expected) {
+    let net = Loader::new(models::fetch(model).unwrap()).head(head).load().unwrap();
+    let expected = Expected::of_head(model, head);
+    let mut served = net.clone();
+    served.optimize_for_serving().unwrap();
+    let tolerance = if head == Head::MaskedWord { MASKED_WORD_TOLERANCE } else { TOLERANCE };
+    expected.check_outputs(&net, tolerance);
+    expected.check_texts(&served, tolerance);
+    (net, expected)
+}
+
+/// The first head's gradients are checked too.
+fn check_encoder_with_gradients(model: &str, heads: &[Head]) {
+    let (net, expected) = checked_encoder(model, heads[0]);
+    expected.check_gradients(&net, TOLERANCE);
+    for &head in &heads[1..] {
+        checked_encoder(model, head);
+    }
 }
 
 fn checked_on_pictures(model: &str) -> (Network, Expected) {
@@ -86,9 +109,52 @@ fn distilgpt2() {
 }
 
 #[test]
+#[ignore = "downloads 268 MB"]
+fn distilbert() {
+    let model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
+    check_encoder_with_gradients(model, &[Head::Classification, Head::Features]);
+}
+
+#[test]
+#[ignore = "downloads 261 MB"]
+fn larger_distilbert_that_finds_answers() {
+    checked_encoder("distilbert/distilbert-base-cased-distilled-squad", Head::QuestionAnswering);
+}
+
+#[test]
+#[ignore = "downloads 499 MB"]
+fn larger_roberta() {
+    check_encoder_with_gradients("FacebookAI/roberta-base", &[Head::Features, Head::MaskedWord]);
+}
+
+#[test]
+#[ignore = "downloads 1.1 GB"]
+fn larger_xlm_roberta() {
+    check_encoder_with_gradients(
+        "FacebookAI/xlm-roberta-base",
+        &[Head::Features, Head::MaskedWord],
+    );
+}
+
+#[test]
+#[ignore = "downloads 438 MB"]
+fn larger_mpnet() {
+    check_encoder_with_gradients("sentence-transformers/all-mpnet-base-v2", &[Head::Features]);
+}
+
+#[test]
+#[ignore = "downloads 599 MB"]
+fn larger_modernbert() {
+    check_encoder_with_gradients(
+        "answerdotai/ModernBERT-base",
+        &[Head::Features, Head::MaskedWord],
+    );
+}
+
+#[test]
 #[ignore = "downloads 433 MB"]
 fn larger_bert_with_only_a_vocabulary() {
-    let net = models::load(models::fetch("dslim/bert-base-NER").unwrap()).unwrap();
+    let (net, _) = checked_encoder("dslim/bert-base-NER", Head::TokenClassification);
     let ids = ids_of(&Tokenizer::of(&net).unwrap(), "Angela Merkel visited the Café in 東京.");
     assert_eq!(ids, [101, 10516, 2508, 4661, 1883, 3891, 1103, 21036, 1107, 1042, 984, 119, 102]);
 }

@@ -19,7 +19,7 @@ fn tokenizer(model: &str) -> Tokenizer {
     Tokenizer::load(fixture(model)).unwrap()
 }
 
-/// Returns the values of one input for the only text among some tokens.
+/// Returns the values of one input for some tokens, text by text and padded to the longest.
 pub fn input_of(tokens: &Tokens, name: &str) -> Vec<usize> {
     let mut graph = Network::graph();
     for (name, _) in tokens.inputs() {

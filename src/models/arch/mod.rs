@@ -1,5 +1,9 @@
 //! The built-in families, one in each file. They use only what the crate makes public.
 
 pub mod bert;
+pub mod distilbert;
 pub mod gpt2;
+pub mod modernbert;
+pub mod mpnet;
 pub mod resnet;
+pub mod roberta;

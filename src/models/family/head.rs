@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::Pooling;
 use crate::network::NodeId;
 
 /// What the last layers of a model do with the vectors of its body.
@@ -41,28 +40,6 @@ impl fmt::Display for Head {
             Self::MaskedWord => "a head that predicts masked words",
             Self::NextToken => "a head that predicts the next token",
         })
-    }
-}
-
-/// A head as a configuration describes it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct HeadConfig {
-    /// What the head does.
-    pub kind: Head,
-    /// The number of classes, or 0 if the head has none.
-    pub classes: usize,
-    /// The name of each class, or nothing if they have no names.
-    pub labels: Vec<String>,
-    /// The pooling of an embedding, or that of a classifier which is just a Linear layer on it. The
-    /// loader adds either in place of the family's own head.
-    pub pooling: Option<Pooling>,
-}
-
-impl HeadConfig {
-    /// Describes one of the family's own heads, whose classes have no names.
-    pub fn new(kind: Head, classes: usize) -> Self {
-        Self { kind, classes, labels: Vec::new(), pooling: None }
     }
 }
 

@@ -7,6 +7,7 @@
 mod assembly;
 mod encoder;
 mod head;
+mod head_config;
 pub mod heads;
 mod names;
 pub(crate) mod pooling;
@@ -16,7 +17,8 @@ pub use super::files::config::{Config, MAX_DEPTH, MAX_SIZE};
 pub use assembly::Assembly;
 pub(crate) use assembly::{tensor_name, transposed};
 pub use encoder::{BlockNames, EncoderBlock};
-pub use head::{Body, Head, HeadConfig};
+pub use head::{Body, Head};
+pub use head_config::HeadConfig;
 pub use names::Names;
 pub use pooling::Pooling;
 

@@ -7,9 +7,13 @@ use tokenizers::decoders::wordpiece::WordPiece as WordPieceDecoder;
 use tokenizers::models::bpe::{BPE, Vocab};
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::{BertNormalizer, Lowercase, Sequence};
+use tokenizers::pre_tokenizers;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
+use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::pre_tokenizers::whitespace::WhitespaceSplit;
 use tokenizers::processors::bert::BertProcessing;
+use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::processors::template::{SpecialToken, TemplateProcessing};
 use tokenizers::{NormalizerWrapper, PreTokenizerWrapper, Tokenizer, TruncationDirection};
 
@@ -26,11 +30,23 @@ const CLASS: &str = "tokenizer_class";
 const SIDES: [(&str, TruncationDirection); 2] =
     [("right", TruncationDirection::Right), ("left", TruncationDirection::Left)];
 
+const ROBERTA_TOKENS: [(&str, &str); 6] = [
+    ("bos_token", "<s>"),
+    ("cls_token", "<s>"),
+    ("eos_token", "</s>"),
+    ("sep_token", "</s>"),
+    ("pad_token", "<pad>"),
+    ("mask_token", "<mask>"),
+];
+
 /// The tokenizer classes of transformers that have settings of their own.
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
     Bert,
+    MpNet,
     Gpt2,
+    Roberta,
+    XlmRoberta,
     /// Any other class takes `tokenizer.json` as it is.
     Other,
 }
@@ -40,7 +56,11 @@ impl Class {
         let named = settings.get::<String>(CLASS)?.or(model.get(CLASS)?);
         let name = named.or(model.get("model_type")?).unwrap_or_default();
         Ok(match name.trim_end_matches("Fast") {
-            "bert" | "BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer" => Self::Bert,
+            "bert" | "BertTokenizer" | "ElectraTokenizer" => Self::Bert,
+            "distilbert" | "DistilBertTokenizer" => Self::Bert,
+            "mpnet" | "MPNetTokenizer" => Self::MpNet,
+            "roberta" | "RobertaTokenizer" => Self::Roberta,
+            "xlm-roberta" | "XLMRobertaTokenizer" => Self::XlmRoberta,
             "gpt2" | "GPT2Tokenizer" => Self::Gpt2,
             _ => Self::Other,
         })
@@ -49,6 +69,12 @@ impl Class {
     /// Returns the settings that the class has unless a file gives others.
     fn defaults(self) -> serde_json::Value {
         let end = "<|endoftext|>";
+        let with_roberta_tokens = |mut settings: serde_json::Value| {
+            for (role, token) in ROBERTA_TOKENS {
+                settings[role] = token.into();
+            }
+            settings
+        };
         match self {
             Self::Bert => json!({
                 "do_lower_case": true,
@@ -62,6 +88,13 @@ impl Class {
             Self::Gpt2 => {
                 json!({"add_prefix_space": false, "unk_token": end, "bos_token": end, "eos_token": end})
             }
+            Self::MpNet => with_roberta_tokens(
+                json!({"do_lower_case": true, "tokenize_chinese_chars": true, "unk_token": "[UNK]"}),
+            ),
+            Self::Roberta => {
+                with_roberta_tokens(json!({"add_prefix_space": false, "unk_token": "<unk>"}))
+            }
+            Self::XlmRoberta => with_roberta_tokens(json!({"unk_token": "<unk>"})),
             Self::Other => json!({}),
         }
     }
@@ -96,10 +129,12 @@ impl Backend {
         tokenizer.add_tokens(added).map_err(|cause| settings.wrong(cause))?;
         tokenizer.set_encode_special_tokens(settings.get("split_special_tokens")?.unwrap_or(false));
         match class {
-            Class::Bert => configure_bert(&mut tokenizer, &settings)?,
-            Class::Gpt2 => configure_gpt2(&mut tokenizer, &settings)?,
+            Class::Bert | Class::MpNet => configure_normalizer(&mut tokenizer, &settings)?,
+            Class::Gpt2 | Class::Roberta => configure_prefix_space(&mut tokenizer, &settings)?,
+            Class::XlmRoberta => split_at_whitespace(&mut tokenizer, &settings)?,
             Class::Other => {}
         }
+        add_cls_and_sep(&mut tokenizer, class, &settings)?;
         if class == Class::Gpt2 && !files.has(TOKENIZER) {
             add_bos_and_eos(&mut tokenizer, &settings)?;
         }
@@ -147,18 +182,20 @@ fn read_vocabulary(class: Class, settings: &Config, files: &SideFiles) -> Result
         |name: &'static str| move |cause| Error::format(files.path(name).display(), cause);
     match (files.text(TOKENIZER)?, class) {
         (Some(json), _) => json.parse().map_err(damaged(TOKENIZER)),
-        (None, Class::Bert) => {
+        (None, Class::Bert | Class::MpNet) => {
             let unknown = added_tokens::of_role(settings, "unk_token")?.unwrap_or_default();
             word_pieces(needed(WORD_PIECES)?, unknown).map_err(damaged(WORD_PIECES))
         }
-        (None, Class::Gpt2) => {
+        (None, Class::Gpt2 | Class::Roberta) => {
             let vocabulary = serde_json::from_str(needed(BYTE_PAIRS)?)
                 .map_err(|cause| damaged(BYTE_PAIRS)(cause.into()))?;
             byte_pairs(vocabulary, needed(MERGES)?).map_err(damaged(MERGES))
         }
-        (None, Class::Other) => {
+        (None, Class::XlmRoberta | Class::Other) => {
             let found = settings.get::<String>(CLASS)?.unwrap_or("another".to_owned());
-            let known = format!("BertTokenizer and GPT2Tokenizer where there is no {TOKENIZER}");
+            let known = format!(
+                "BertTokenizer, MPNetTokenizer, GPT2Tokenizer and RobertaTokenizer where there is no {TOKENIZER}"
+            );
             Err(settings.not_implemented(CLASS, found, &known))
         }
     }
@@ -210,7 +247,8 @@ fn token_of_role(
     Ok(text.and_then(|text| tokenizer.token_to_id(&text).map(|id| (text, id))))
 }
 
-fn configure_bert(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
+/// Applies the settings of BERT's normalizer, if the tokenizer has that one.
+fn configure_normalizer(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
     let Some(&NormalizerWrapper::BertNormalizer(mut normalizer)) = tokenizer.get_normalizer()
     else {
         return Ok(());
@@ -220,16 +258,41 @@ fn configure_bert(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
     normalizer.handle_chinese_chars =
         settings.get("tokenize_chinese_chars")?.unwrap_or(normalizer.handle_chinese_chars);
     tokenizer.with_normalizer(Some(normalizer)).map_err(|cause| settings.wrong(cause))?;
+    Ok(())
+}
 
+/// Puts the class's own tokens around each text, and between the two of a pair.
+fn add_cls_and_sep(tokenizer: &mut Tokenizer, class: Class, settings: &Config) -> Result<()> {
     let first = token_of_role(tokenizer, settings, "cls_token")?;
     let separator = token_of_role(tokenizer, settings, "sep_token")?;
-    if let (Some(first), Some(separator)) = (first, separator) {
-        tokenizer.with_post_processor(Some(BertProcessing::new(separator, first)));
+    let (Some(first), Some(separator)) = (first, separator) else { return Ok(()) };
+    let has_bert_normalizer =
+        matches!(tokenizer.get_normalizer(), Some(NormalizerWrapper::BertNormalizer(_)));
+    match class {
+        Class::Bert if has_bert_normalizer => {
+            tokenizer.with_post_processor(Some(BertProcessing::new(separator, first)));
+        }
+        Class::MpNet | Class::Roberta => {
+            let processor = RobertaProcessing::new(separator, first)
+                .trim_offsets(settings.get("trim_offsets")?.unwrap_or(true))
+                .add_prefix_space(settings.get("add_prefix_space")?.unwrap_or(false));
+            tokenizer.with_post_processor(Some(processor));
+        }
+        _ => {}
     }
     Ok(())
 }
 
-fn configure_gpt2(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
+/// Splits texts as SentencePiece does, to which a run of whitespace is one space.
+fn split_at_whitespace(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
+    let adds_space = settings.get("add_prefix_space")?.unwrap_or(true);
+    let scheme = if adds_space { PrependScheme::Always } else { PrependScheme::Never };
+    let steps = vec![WhitespaceSplit.into(), Metaspace::new('▁', scheme, true).into()];
+    tokenizer.with_pre_tokenizer(Some(pre_tokenizers::sequence::Sequence::new(steps)));
+    Ok(())
+}
+
+fn configure_prefix_space(tokenizer: &mut Tokenizer, settings: &Config) -> Result<()> {
     if let Some(&PreTokenizerWrapper::ByteLevel(bytes)) = tokenizer.get_pre_tokenizer()
         && let Some(adds_space) = settings.get("add_prefix_space")?
     {
