@@ -18,6 +18,7 @@
 //! |---|---|
 //! | build a network | [`Network::mlp`], [`Network::sequential`] or [`Network::graph`], with [`layer`] |
 //! | train it | [`Dataset`] and [`Trainer`], with [`loss`] and [`optim`] |
+//! | write a layer or a loss as mathematics | [`formula`] |
 //! | write your own loop | [`Network::forward`] and [`Gradients`] |
 //! | serve it | [`Network::predict`], or [`Network::predict_with`] and a [`Workspace`] |
 //! | keep it | [`Network::save`] and [`Network::load`] |
@@ -77,6 +78,8 @@ mod manual {
     struct Installing;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/formulas.md")]
+    struct Formulas;
     #[doc = include_str!("../docs/images.md")]
     struct Images;
     #[cfg(all(feature = "image", feature = "tensorboard"))]

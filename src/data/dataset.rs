@@ -161,9 +161,20 @@ impl<'a> DatasetBuilder<'a> {
 
     /// Checks that the arrays have the same rows, at least one, and hold only finite values.
     pub fn build(self) -> Result<Dataset<'a>> {
+        if self.0.targets.is_empty() {
+            return Err(Error::invalid(
+                "a data set needs at least one input and one target, or `build_without_targets`",
+            ));
+        }
+        self.build_without_targets()
+    }
+
+    /// Does what [`build`](Self::build) does, and needs no target. Such data suits a network that computes
+    /// its own loss, for [`Trainer::penalty`](crate::Trainer::penalty).
+    pub fn build_without_targets(self) -> Result<Dataset<'a>> {
         let Dataset { inputs, targets, .. } = &self.0;
-        if inputs.is_empty() || targets.is_empty() {
-            return Err(Error::invalid("a data set needs at least one input and one target"));
+        if inputs.is_empty() {
+            return Err(Error::invalid("a data set needs at least one input"));
         }
         let mut all_rows = None;
         let kinds = inputs.iter().map(|field| ("input", field));

@@ -113,6 +113,11 @@ impl Expression {
         self.terms.contains(&Term::Input(input))
     }
 
+    /// Tells whether the formula knows of no axes, so that its values may lie in any order.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        !self.terms.iter().any(|term| matches!(term, Term::Reduce { .. } | Term::Constant { .. }))
+    }
+
     /// Makes a value of each term from those of its operands, and returns that of the result.
     pub(crate) fn fold<T: Clone>(&self, mut visit: impl FnMut(&Term, &[T]) -> T) -> T {
         let mut values: Vec<T> = Vec::new();

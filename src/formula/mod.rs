@@ -1,7 +1,7 @@
 //! Formulas: arithmetic that is written once, forwards, and whose gradient is derived.
 //!
-//! A formula is a closure over [`Expr`] values. [`loss::Formula`](crate::loss::Formula) makes a loss
-//! of it. The closure runs once, and leaves an [`Expression`], which is plain data.
+//! A formula is a closure over [`Expr`] values. [`GraphBuilder::formula`](crate::network::GraphBuilder::formula)
+//! makes a node of it, and [`loss::Formula`](crate::loss::Formula) a loss. The closure runs once, and leaves an [`Expression`], which is plain data.
 //!
 //! ```
 //! use gemmnet::formula::Expression;
@@ -20,7 +20,7 @@ mod shapes;
 mod tape;
 mod term;
 
-pub(crate) use evaluate::{Array, Program};
+pub(crate) use evaluate::{Array, Evaluation, Program};
 pub use expression::Expression;
 pub use tape::Expr;
 pub use term::{Binary, Reduction, Term, Unary};

@@ -6,6 +6,7 @@
 mod analysis;
 mod builder;
 mod facts;
+mod formula;
 mod fusions;
 mod plan;
 mod rewrites;

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::api::layer::{Layer, StoredLayer};
 use super::api::layer_record::LayerRecord;
 use super::api::record::{Record, TextRecord};
-use super::{dense, elementwise, image, norm, reduce, sequence, shape};
+use super::{dense, elementwise, formula, image, index, norm, reduce, sequence, shape};
 use crate::error::{Error, Result};
 
 /// The records that every process knows. Each is defined beside its layer.
@@ -38,6 +38,7 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<elementwise::prelu::PreluRecord>(),
     Entry::of::<elementwise::scale::ScaleRecord>(),
     Entry::of::<elementwise::stop_gradient::StopGradientRecord>(),
+    Entry::of::<formula::FormulaRecord>(),
     Entry::of::<image::average_pool::AvgPool1dRecord>(),
     Entry::of::<image::average_pool::AvgPool2dRecord>(),
     Entry::of::<image::average_pool::AdaptiveAvgPool2dRecord>(),
@@ -48,6 +49,8 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<image::max_pool::MaxPool2dRecord>(),
     Entry::of::<image::pad::PadRecord>(),
     Entry::of::<image::upsample::UpsampleRecord>(),
+    Entry::of::<index::gather::GatherRecord>(),
+    Entry::of::<index::scatter::ScatterRecord>(),
     Entry::of::<norm::batch_norm::BatchNormRecord>(),
     Entry::of::<norm::group_norm::GroupNormRecord>(),
     Entry::of::<norm::l2_normalize::L2NormalizeRecord>(),
@@ -55,6 +58,7 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<norm::layer_norm::RmsNormRecord>(),
     Entry::of::<norm::softmax::SoftmaxRecord>(),
     Entry::of::<norm::softmax::LogSoftmaxRecord>(),
+    Entry::of::<reduce::cumsum::CumSumRecord>(),
     Entry::of::<reduce::max::MaxRecord>(),
     Entry::of::<reduce::mean::MeanRecord>(),
     Entry::of::<reduce::mean::SumRecord>(),

@@ -6,16 +6,18 @@ use super::Network;
 use super::text_table::{self, grouped};
 use crate::array::Shape;
 use crate::error::{Result, require};
-use crate::graph::{Cost, NamedLayer, place_of};
+use crate::graph::{Cost, Graph, NamedLayer, Node, place_of};
 use crate::layer::Param;
 use crate::loss::{Link, OutputShape};
 use crate::param::Role;
 
 /// What [`Network::summary`] found. It prints as a table: X is an input, W and b a weight and a bias,
 /// Z the output of a Linear or a convolution, A that of any other layer, and P the output probabilities.
+/// The equation of each formula follows.
 #[derive(Clone, Debug)]
 pub struct Summary {
     lines: Vec<Line>,
+    equations: Vec<String>,
     cost: Cost,
 }
 
@@ -88,8 +90,22 @@ impl Network {
             };
             lines.push(Line::new(&format!("{} probabilities", output.name), kind, "P", shape));
         }
-        Ok(Summary { lines, cost: costs.into_iter().sum() })
+        let equations =
+            graph.wiring.nodes.iter().filter_map(|node| equation(graph, node)).collect();
+        Ok(Summary { lines, equations, cost: costs.into_iter().sum() })
     }
+}
+
+fn equation(graph: &Graph, node: &Node) -> Option<String> {
+    // A node that is named by its index would pass for a number.
+    let symbol = |node: &Node| match node.name.starts_with(|first: char| first.is_ascii_digit()) {
+        true => format!("#{}", node.name),
+        false => node.name.clone(),
+    };
+    let inputs: Vec<_> =
+        node.inputs.iter().map(|&input| symbol(&graph.wiring.nodes[input])).collect();
+    let inputs: Vec<_> = inputs.iter().map(String::as_str).collect();
+    Some(format!("{} = {}", symbol(node), graph.layer_of(node)?.layer.equation(&inputs)?))
 }
 
 impl Summary {
@@ -134,6 +150,7 @@ impl fmt::Display for Summary {
             ["name", "layer", "", "shape", "parameters", "multiplications"],
             rows,
         )?;
+        self.equations.iter().try_for_each(|equation| writeln!(f, "{equation}"))?;
         let [parameters, forward, step] =
             [self.parameters(), self.multiplications(), self.step_multiplications()].map(grouped);
         write!(

@@ -97,6 +97,9 @@ impl<'t> Matching<'t> {
                 terms.push(Term { objective: &objectives[0], target });
             }
         }
+        if terms.is_empty() {
+            return Err(Error::invalid("a data set without targets needs a `Trainer::penalty`"));
+        }
         terms.sort_by_key(|term| term.target);
 
         let mut links = vec![None; outputs.len()];

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use gemmnet::layer::{Concat, Embedding, Slice};
+use gemmnet::formula::Expr;
+use gemmnet::layer::{Concat, CumSum, Embedding, Gather, ScatterAdd, SegmentMean, Slice};
 use gemmnet::models::{Loader, Tokenizer};
 use gemmnet::ndarray::{ArrayViewD, array};
-use gemmnet::{Init, Network};
+use gemmnet::{Init, Network, Shape};
 use serde_json::{Value, json};
 
 use crate::networks::{Arrays, largest_difference, run, values};
@@ -24,6 +25,13 @@ fn run_export(net: &Network, request: &Value) -> Arrays {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/interop/run_export.py");
     assert!(Command::new(python).arg(script).arg(folder.path()).status().unwrap().success());
     read_arrays(&folder.path().join("outputs.safetensors"))
+}
+
+fn nested(x: ArrayViewD<'_, f32>) -> Value {
+    match x.ndim() {
+        0 => json!(x.first()),
+        _ => x.outer_iter().map(nested).collect(),
+    }
 }
 
 #[test]
@@ -57,12 +65,6 @@ fn exported_indices_stay_exact_through_layers_that_move_them() {
 #[test]
 #[ignore = "needs ONNX Runtime: run `make interop`"]
 fn exported_extents_follow_the_shapes_of_the_inputs() {
-    fn nested(x: ArrayViewD<'_, f32>) -> Value {
-        match x.ndim() {
-            0 => json!(x.first()),
-            _ => x.outer_iter().map(nested).collect(),
-        }
-    }
     let check = |net: &Network, shape: &[usize]| {
         let name = net.input_names().next().unwrap();
         let x = values(1, shape.iter().product(), 1).into_shape_with_order(shape).unwrap();
@@ -74,4 +76,67 @@ fn exported_extents_follow_the_shapes_of_the_inputs() {
     check(&dynamic::unet_of_any_size(), &[1, 1, 17, 32]);
     check(&dynamic::with_every_operator(), &[3, 5, 2]);
     check(&dynamic::with_every_operator(), &[1, 9, 2]);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime: run `make interop`"]
+fn exported_formulas_compute_every_operation() {
+    let formulas: [fn([Expr; 2]) -> Expr; 10] = [
+        |[a, b]| -a.abs() + a.sign() * b.relu() - b.detach() / 3.0,
+        |[a, b]| a.exp().sqrt() + (b + 2.0).ln() + a.sin() * b.cos(),
+        |[a, b]| a.tanh() + a.sigmoid() * b.softplus() + a.erf(),
+        |[a, b]| (a * 1e-6).ln_1p() * 1e6 + (b * 0.5).ln_1p(),
+        |[a, b]| (a + 2.0).powf(b) + a.powf(3.0) + a.min(b) * a.max(0.1),
+        |[a, b]| a.gt(b) + 2.0 * a.ge(0.0) + 4.0 * a.lt(b).select(a.le(-0.5), a.eq(a.amax(1))),
+        |[a, b]| a.relu().select(a.clamp(b, 0.5), Expr::constant(&array![1.0, 2.0, 3.0])),
+        |[a, b]| a.sum(1) + a.mean(-1) + b.amax(0) + (a * 200.0).logsumexp(2) / 200.0,
+        |[a, _]| a.gt(0.5).select(a, f32::NEG_INFINITY).logsumexp(-1).max(-9.0),
+        |[a, b]| a.gt(b),
+    ];
+    let mut graph = Network::graph();
+    let inputs = [graph.input("a", &[Shape::ANY, 3]), graph.input("b", &[1, 3])];
+    for (index, formula) in formulas.into_iter().enumerate() {
+        let y = graph.formula(inputs, formula);
+        graph.output(&format!("y{index}"), y);
+    }
+    let net = graph.build().unwrap();
+    let a = values(2, 15, 1).into_shape_with_order(vec![2, 5, 3]).unwrap();
+    let b = values(2, 3, 2).into_shape_with_order(vec![2, 1, 3]).unwrap();
+    let request = json!({"float32": {"a": nested(a.view()), "b": nested(b.view())}});
+    let ours = run(&net, &[("a".to_owned(), a), ("b".to_owned(), b)].into()).unwrap();
+    assert!(largest_difference(&ours, &run_export(&net, &request)) <= 1e-5);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime: run `make interop`"]
+fn exported_indexing_takes_every_shape_of_indices() {
+    let mut graph = Network::graph();
+    let x = graph.input("x", &[4, 2]);
+    let lists = [
+        graph.fixed_input("shared", &[4]),
+        graph.input("by_example", &[4]),
+        graph.input("by_value", &[4, 2]),
+    ];
+    let mut outputs = vec![graph.add(CumSum::new(1), &[x])];
+    for indices in lists {
+        outputs.push(graph.add(Gather::new(1), &[x, indices]));
+        outputs.push(graph.add(ScatterAdd::new(1, 6), &[x, indices]));
+        outputs.push(graph.add(SegmentMean::like(1), &[x, indices, x]));
+    }
+    for (index, y) in outputs.into_iter().enumerate() {
+        graph.output(&format!("y{index}"), y);
+    }
+    let net = graph.build().unwrap();
+
+    let mut inputs = Arrays::new();
+    let mut request = json!({});
+    for (name, shape) in [("shared", &[4][..]), ("by_example", &[3, 4]), ("by_value", &[3, 4, 2])] {
+        let places = values(1, shape.iter().product(), 2).mapv(|value| (value * 1.9 + 2.0).floor());
+        let places = places.into_shape_with_order(shape).unwrap();
+        request["int64"][name] = nested(places.view());
+        inputs.insert(name.to_owned(), places);
+    }
+    inputs.insert("x".to_owned(), values(3, 8, 1).into_shape_with_order(vec![3, 4, 2]).unwrap());
+    request["float32"]["x"] = nested(inputs["x"].view());
+    assert!(largest_difference(&run(&net, &inputs).unwrap(), &run_export(&net, &request)) <= 1e-5);
 }

@@ -6,6 +6,7 @@ mod custom_loop;
 mod damaged;
 mod failed_writes;
 mod format_1;
+mod formulas;
 #[cfg(feature = "onnx")]
 mod interop;
 #[cfg(all(feature = "onnx", feature = "tokenizers"))]

@@ -1,4 +1,4 @@
-"""Writes pytorch.json: the values and gradients that PyTorch gives for losses, kinks and indexing."""
+"""Writes pytorch.json: PyTorch's values and gradients for losses, kinks and indexing."""
 
 import json
 from collections.abc import Callable
@@ -19,12 +19,16 @@ def labels(*shape: int, classes: int = 2) -> Tensor:
     return torch.randint(classes, shape).double()
 
 
-def case(name: str, function: Callable[..., Tensor], learned: dict[str, Tensor], **fixed: Tensor) -> None:
-    """Keeps the arguments, the result, and the gradient of the result's sum by each learned argument."""
+def case(
+    name: str, function: Callable[..., Tensor], learned: dict[str, Tensor], **fixed: Tensor
+) -> None:
+    """Keeps the arguments, the result, and the gradient of its sum by each learned argument."""
     leaves = {key: value.clone().requires_grad_() for key, value in learned.items()}
     result = function(*leaves.values(), *fixed.values())
     gradients = torch.autograd.grad(result.sum(), list(leaves.values()))
-    named_gradients = {f"gradient {key}": value for key, value in zip(leaves, gradients, strict=True)}
+    named_gradients = {
+        f"gradient {key}": value for key, value in zip(leaves, gradients, strict=True)
+    }
     CASES[name] = {**learned, **fixed, "result": result.detach(), **named_gradients}
 
 
@@ -51,7 +55,9 @@ def info_nce(queries: Tensor, keys: Tensor) -> Tensor:
 
 
 def distillation(student: Tensor, teacher: Tensor) -> Tensor:
-    return 4 * functional.kl_div((student / 2).log_softmax(-1), (teacher / 2).softmax(-1), reduction="batchmean")
+    return 4 * functional.kl_div(
+        (student / 2).log_softmax(-1), (teacher / 2).softmax(-1), reduction="batchmean"
+    )
 
 
 def ppo(new: Tensor, old: Tensor, advantage: Tensor) -> Tensor:
@@ -61,7 +67,9 @@ def ppo(new: Tensor, old: Tensor, advantage: Tensor) -> Tensor:
 
 def tweedie(y: Tensor, t: Tensor) -> Tensor:
     power = 1.5
-    return (-t * ((1 - power) * y).exp() / (1 - power) + ((2 - power) * y).exp() / (2 - power)).mean()
+    return (
+        -t * ((1 - power) * y).exp() / (1 - power) + ((2 - power) * y).exp() / (2 - power)
+    ).mean()
 
 
 def gaussian(mean: Tensor, log_variance: Tensor, t: Tensor) -> Tensor:
@@ -92,7 +100,12 @@ def kinks() -> None:
     case("min", torch.minimum, {"a": x, "b": other})
     case("amax", lambda a: a.amax(1, keepdim=True), {"a": x})
     for exponent in range(5):
-        case(f"power {exponent}", lambda a, b: a ** float(b), {"a": x}, exponent=torch.tensor(float(exponent)))
+        case(
+            f"power {exponent}",
+            lambda a, b: a ** float(b),
+            {"a": x},
+            exponent=torch.tensor(float(exponent)),
+        )
     case("power of arrays", torch.pow, {"a": x.abs(), "b": other})
 
 
@@ -114,7 +127,12 @@ def indexing() -> None:
     shared = torch.tensor([3.0, 0.0, 3.0, 1.0, 0.0], dtype=torch.float64)
     case("gather", lambda a, b: a.gather(2, b.long()).sin(), {"a": x}, b=labels(2, 5, 4, classes=3))
     case("index_select", lambda a, b: a.index_select(1, b.long()).sin(), {"a": x}, b=shared)
-    case("index_add", lambda a, b: a.new_zeros(2, 4, 3).index_add(1, b.long(), a).sin(), {"a": x}, b=shared)
+    case(
+        "index_add",
+        lambda a, b: a.new_zeros(2, 4, 3).index_add(1, b.long(), a).sin(),
+        {"a": x},
+        b=shared,
+    )
     case("segment_mean", segment_mean, {"a": x}, b=torch.stack([shared, labels(5, classes=4)]))
     case("cumsum", lambda a: a.cumsum(1).sin(), {"a": x})
     loops = torch.arange(6).double()
@@ -134,7 +152,9 @@ def main() -> None:
     indexing()
     lines = []
     for name, arrays in CASES.items():
-        text = json.dumps({key: listed(x) for key, x in arrays.items()}, separators=(",", ":"), allow_nan=False)
+        text = json.dumps(
+            {key: listed(x) for key, x in arrays.items()}, separators=(",", ":"), allow_nan=False
+        )
         lines.append(f"{json.dumps(name)}:{text}")
     Path(__file__).with_name("pytorch.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -25,7 +25,7 @@ thread_local! {
 /// Values in row-major order.
 #[derive(Clone, Copy)]
 pub(crate) struct Array<'a> {
-    pub shape: &'a Shape,
+    pub shape: Shape,
     pub values: &'a [f32],
 }
 
@@ -112,7 +112,7 @@ impl Runner<'_, '_> {
             for (index, copy) in copies.iter_mut().enumerate().filter(|pair| lent(pair.0).is_none())
             {
                 let array = arrays(kernel.arrays[index]);
-                Runs::new(domain, array.shape).spread(array.values, block.clone(), copy);
+                Runs::new(domain, &array.shape).spread(array.values, block.clone(), copy);
             }
             for (index, instruction) in kernel.instructions.iter().enumerate() {
                 let (before, rest) = registers.split_at_mut(instruction.register);

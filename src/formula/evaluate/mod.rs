@@ -83,7 +83,7 @@ impl Program {
         finish: impl FnOnce(Evaluation<'_, 'a>) -> Result<R>,
     ) -> Result<R> {
         MEMORY.with_borrow_mut(|memory| {
-            self.expression.infer_shapes(|input| *inputs(input).shape, &mut memory.shapes)?;
+            self.expression.infer_shapes(|input| inputs(input).shape, &mut memory.shapes)?;
             lengthen(&mut memory.values, self.reductions.len());
             let mut evaluation = Evaluation { program: self, inputs, memory, threads };
             for (index, stage) in self.reductions.iter().enumerate() {
@@ -161,12 +161,12 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         let Self { program, inputs, .. } = *self;
         let Memory { shapes, values, gradients, totals, .. } = &mut *self.memory;
         let stored = |buffers, place| Array {
-            shape: &shapes[place],
+            shape: shapes[place],
             values: Buffer::values(reduction_buffer(program, buffers, place)),
         };
         let arrays = |place: usize| match program.expression.terms().get(place) {
             Some(Term::Input(input)) => inputs(*input),
-            Some(Term::Constant { values, .. }) => Array { shape: &shapes[place], values },
+            Some(Term::Constant { values, .. }) => Array { shape: shapes[place], values },
             Some(_) => stored(values, place),
             None => output_gradient.unwrap_or_else(|| stored(gradients, stage.result)),
         };

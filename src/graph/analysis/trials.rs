@@ -50,7 +50,11 @@ impl Graph {
             let keeps_batch_axis = trials.iter().all(|Trial { two, three, .. }| {
                 matches!((&*two[index], &*three[index]), ([2, a @ ..], [3, b @ ..]) if a == b)
             });
-            let keeps_rows_apart = keeps_batch_axis && named.layer.keeps_rows_apart();
+            let mut operands = Vec::new();
+            node.gather_shapes(&trials[0].two, &mut operands);
+            let keeps_rows_apart = keeps_batch_axis
+                && named.layer.keeps_rows_apart()
+                && !named.layer.mixes_rows(&operands);
             uses[index] = match (reads(BatchUse::RowsMixed), reads(BatchUse::RowsApart)) {
                 (false, false) => BatchUse::Unbatched,
                 (false, true) if keeps_rows_apart => BatchUse::RowsApart,

@@ -140,6 +140,11 @@ pub struct Sinks<'a> {
 }
 
 impl Sinks<'_> {
+    /// Tells whether the gradient of an input is wanted, without taking it.
+    pub fn wants_input(&self, index: usize) -> bool {
+        self.nodes.is_wanted(self.inputs[index])
+    }
+
     /// Returns the gradient of an input, unless it is not wanted.
     pub fn input(&mut self, index: usize) -> Option<Sink<'_>> {
         self.nodes.sink(self.inputs[index])

@@ -95,6 +95,10 @@ macro_rules! delegate_layer {
                 self.0.keeps_rows_apart()
             }
 
+            fn mixes_rows(&self, inputs: &[$crate::Shape]) -> bool {
+                self.0.mixes_rows(inputs)
+            }
+
             fn properties(&self) -> $crate::layer::Properties<'_> {
                 self.0.properties()
             }

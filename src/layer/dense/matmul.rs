@@ -4,7 +4,7 @@ use crate::array::Shape;
 use crate::blas::Transpose::{self, NoTrans, Trans};
 use crate::blas::{Factor, Matrix, Product};
 use crate::error::{Error, Result};
-use crate::layer::shape::broadcast::{Spread, common_shape};
+use crate::layer::shape::broadcast::Spread;
 use crate::layer::{
     AxisEffect, Backward, Forward, Layer, Linear, Operands, Properties, Record, Stepping,
     ValueEffect, basics, exactly, record,
@@ -101,7 +101,7 @@ impl Layer for MatMul {
         if i32::try_from(m.max(n).max(k)).is_err() {
             return Err(wrong("matrices whose sides are below 2³¹"));
         }
-        let batch = common_shape(x_batch, y_batch);
+        let batch = Shape::broadcast(x_batch, y_batch);
         Shape::joined(&batch.ok_or_else(|| wrong("batch axes that are equal or 1"))?, &[m, n])
     }
 

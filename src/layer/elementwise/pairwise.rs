@@ -4,14 +4,14 @@ use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::kernels::{ELEMENT_WORK, each, sum_by};
 use crate::layer::shape::broadcast::RunValues::{Each, Repeated};
-use crate::layer::shape::broadcast::{Piece, Runs, common_shape};
+use crate::layer::shape::broadcast::{Piece, Runs};
 use crate::layer::{Blob, Forward, Operands, Parallel, Sinks, exactly};
 use crate::memory::Sink;
 
 pub(super) fn broadcast_shape(inputs: &[Shape]) -> Result<Shape> {
     let [a, b] = exactly(inputs)?;
     let wrong = || Error::shape("operands", "shapes that broadcast", format!("{a} and {b}"));
-    common_shape(&a, &b).ok_or_else(wrong)
+    Shape::broadcast(&a, &b).ok_or_else(wrong)
 }
 
 /// A function of two values.

@@ -1,4 +1,5 @@
 //! Layers that reduce an axis to one value.
 
+pub(super) mod cumsum;
 pub(super) mod max;
 pub(super) mod mean;

@@ -2,22 +2,6 @@
 
 use std::ops::Range;
 
-use crate::array::Shape;
-
-/// Returns the shape that `a` and `b` broadcast to, if they do.
-pub(crate) fn common_shape(a: &[usize], b: &[usize]) -> Option<Shape> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Shape::new(long).ok()?;
-    for (axis, &extent) in (long.len() - short.len()..).zip(short) {
-        if long[axis] == 1 {
-            shape = shape.with_extent(axis, extent).ok()?;
-        } else if extent != 1 && extent != long[axis] {
-            return None;
-        }
-    }
-    Some(shape)
-}
-
 /// An operand's items, spread over the items of a result.
 #[derive(Clone, Copy)]
 pub(crate) struct Spread<'a> {

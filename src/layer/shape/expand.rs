@@ -1,6 +1,6 @@
 //! Repeating values along axes, by broadcasting.
 
-use super::broadcast::{RunValues, Runs, common_shape};
+use super::broadcast::{RunValues, Runs};
 use super::extent::{self, Expression};
 use crate::array::Shape;
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ impl Layer for Expand {
         if y[1..].contains(&0) {
             return Err(Error::shape("the shape", "extents of at least 1", y));
         }
-        if common_shape(&x, &y) != Some(y) {
+        if Shape::broadcast(&x, &y) != Some(y) {
             return Err(Error::shape("input", format!("a shape that broadcasts to {y}"), x));
         }
         Ok(y)

@@ -86,12 +86,6 @@ impl Formula {
     fn programs(&self) -> Result<&Programs> {
         self.programs.as_deref().map_err(Error::invalid)
     }
-
-    fn has_only(&self, is_allowed: impl Fn(&Term) -> bool) -> bool {
-        self.programs
-            .as_ref()
-            .is_ok_and(|programs| programs.expression.terms().iter().all(is_allowed))
-    }
 }
 
 /// The expression's two inputs are the output and the target.
@@ -142,7 +136,7 @@ impl Programs {
     fn denominator(&self, targets: &Targets<'_>) -> Result<f64> {
         let count = self.value_shape(targets)?.elements();
         let Some((shape, values)) = targets.true_weights()? else { return Ok(count as f64) };
-        let weights = Array { shape: &shape, values };
+        let weights = Array { shape, values };
         self.weights.evaluate(&|_| weights, targets.threads, |mut evaluation| {
             let repeats = count / evaluation.output_shape().elements().max(1);
             Ok(f64::from(evaluation.output_total()?) * repeats as f64)
@@ -160,28 +154,24 @@ impl Programs {
         let threads = targets.threads;
         let values =
             layout.in_true_order(output_rows, layout.classes(), &mut copies.output, threads)?;
-        let output = Array { shape: &layout.shape, values };
+        let output = Array { shape: layout.shape, values };
 
         let mut inputs = [output; 3];
-        let target_shape;
         if self.expression.reads(TARGET) {
-            target_shape = targets.true_shape()?;
             let columns = targets.values().ncols();
             let values =
                 layout.in_true_order(targets.flat(), columns, &mut copies.target, threads)?;
-            inputs[TARGET] = Array { shape: &target_shape, values };
+            inputs[TARGET] = Array { shape: targets.true_shape()?, values };
         }
-        let weights = targets.true_weights()?;
         let mut program = &self.plain;
-        if let Some((shape, values)) = &weights {
+        if let Some((shape, values)) = targets.true_weights()? {
             inputs[weighting::WEIGHTS] = Array { shape, values };
             program = &self.weighted;
         }
 
         program.evaluate(&|input| inputs[input], threads, |mut evaluation| {
             let total = evaluation.output_total()?;
-            let no_axes = Shape::default();
-            let ones = Array { shape: &no_axes, values: &[1.0] };
+            let ones = Array { shape: Shape::default(), values: &[1.0] };
             let mut backward = evaluation.backpropagate(ones, |input| input == OUTPUT)?;
             layout.write_in_true_order(
                 gradient_rows,
@@ -225,12 +215,13 @@ impl Loss for Formula {
     }
 
     fn is_elementwise(&self) -> bool {
-        self.has_only(|term| !matches!(term, Term::Reduce { .. } | Term::Constant { .. }))
+        self.programs.as_ref().is_ok_and(|programs| programs.expression.is_elementwise())
     }
 
     /// A block of rows has lost all axes but the last, so the formula may know of no other.
     fn keeps_rows_apart(&self) -> bool {
-        self.has_only(|term| match term {
+        let Ok(programs) = &self.programs else { return false };
+        programs.expression.terms().iter().all(|term| match term {
             Term::Reduce { axis, .. } => *axis == -1,
             Term::Constant { shape, .. } => shape.len() <= 1,
             _ => true,

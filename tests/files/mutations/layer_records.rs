@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::panic::catch_unwind;
 
+use gemmnet::formula::Expr;
 use gemmnet::layer::*;
+use gemmnet::ndarray::array;
 use gemmnet::{Error, Init, Network, Result, Shape};
 use serde_json::{Value, json};
 
@@ -78,6 +80,13 @@ fn with_relative_bias() -> Vec<u8> {
     graph.build().unwrap().to_bytes().unwrap()
 }
 
+fn every_kind_of_term() -> Formula {
+    Formula::new(|[a, b]| {
+        let bound = Expr::constant(&array![1.0, 2.0, 3.0, 4.0]);
+        a.gt(b).select(a.tanh(), 0.5).clamp(b, bound).logsumexp(-1)
+    })
+}
+
 /// Settings that a record leaves out at their default have another value here.
 fn samples() -> Vec<Vec<u8>> {
     register("Identity", |_| Ok(Identity));
@@ -112,6 +121,11 @@ fn samples() -> Vec<Vec<u8>> {
         alone(Mean::new(1), &[SEQUENCE]),
         alone(Sum::new(1), &[SEQUENCE]),
         alone(Max::new(1), &[SEQUENCE]),
+        alone(CumSum::new(1), &[SEQUENCE]),
+        alone(Gather::new(1), &[SEQUENCE, &[2]]),
+        alone(ScatterAdd::new(1, 3), &[SEQUENCE; 2]),
+        alone(SegmentMean::like(1), &[SEQUENCE, &[5], ROW]),
+        alone(every_kind_of_term(), &[SEQUENCE, &[1, 4]]),
         alone(Reshape::new(&[2, 10]), &[SEQUENCE]),
         alone(Flatten::new(), &[IMAGE]),
         alone(Permute::new(&[0, 2, 1]), &[SEQUENCE]),

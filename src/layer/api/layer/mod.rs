@@ -112,6 +112,12 @@ pub trait Layer: Any + Send + Sync {
         false
     }
 
+    /// Takes back the promise of [`keeps_rows_apart`](Self::keeps_rows_apart) for inputs with the axes of
+    /// these, as a layer must that works along an axis which turns out to be the batch's.
+    fn mixes_rows(&self, _inputs: &[Shape]) -> bool {
+        false
+    }
+
     /// Returns what else the layer promises about itself.
     fn properties(&self) -> Properties<'_> {
         Properties::UNKNOWN
@@ -121,6 +127,11 @@ pub trait Layer: Any + Send + Sync {
     /// that fit. This decides whether it can generate, and run without padding.
     fn stepping(&self, _inputs: &[Shape]) -> Stepping {
         Stepping::Mixed
+    }
+
+    /// Writes what the layer computes from inputs of these names, for a line under a network's summary.
+    fn equation(&self, _inputs: &[&str]) -> Option<String> {
+        None
     }
 
     /// Returns the text from which the constructor given to [`register`](crate::layer::register)
