@@ -10,6 +10,7 @@
 
 mod digits;
 mod elastic;
+mod ink;
 mod mistakes;
 mod models;
 mod options;

@@ -1,9 +1,10 @@
 //! A picture of the confusion matrix, and of the digits that were misread.
 
-use gemmnet::ndarray::{Array1, Array2, ArrayView1};
+use gemmnet::ndarray::{Array1, Array2};
 use gemmnet::{Result, metrics};
 
 use crate::digits::{CLASSES, Digits, SIDE};
+use crate::ink::ink;
 
 /// A poor model misreads thousands of digits, of which only the first are drawn.
 const MOST_DRAWN: usize = 200;
@@ -15,7 +16,6 @@ const ROW_HEIGHT: usize = 52;
 const TOP: usize = 64;
 const MATRIX_LEFT: usize = CELL;
 const DIGITS_LEFT: usize = MATRIX_LEFT + (CLASSES + 1) * CELL;
-const SHADES: u8 = 4;
 
 pub fn to_svg(digits: &Digits, predicted: &Array1<usize>) -> Result<String> {
     let (labels, counts) =
@@ -81,18 +81,4 @@ fn matrix(counts: &Array2<usize>) -> String {
         }
     }
     svg
-}
-
-/// Draws an image as one path for each shade of gray.
-fn ink(image: ArrayView1<'_, u8>) -> String {
-    let path = |shade: u8| {
-        let has_shade =
-            |byte: u8| (f32::from(byte) / 255.0 * f32::from(SHADES)).round() as u8 == shade;
-        let pixels = image.indexed_iter().filter(|&(_, &byte)| has_shade(byte));
-        let squares: String =
-            pixels.map(|(at, _)| format!("M{} {}h1v1h-1z", at % SIDE, at / SIDE)).collect();
-        let opacity = f32::from(shade) / f32::from(SHADES);
-        format!("<path opacity='{opacity}' shape-rendering='crispEdges' d='{squares}'/>\n")
-    };
-    (1..=SHADES).map(path).collect()
 }
