@@ -154,6 +154,13 @@ impl Param {
         self.name.insert_str(0, prefix);
     }
 
+    /// Makes the parameter a running statistic, which no optimizer moves. What its layer writes in
+    /// the place of its gradient is an observation, and each training step moves it by this share,
+    /// from 0 to 1, towards the mean of those.
+    pub fn running_average(self, momentum: f32) -> Self {
+        self.with_role(Role::RunningAverage { momentum })
+    }
+
     pub(crate) fn with_role(mut self, role: Role) -> Self {
         self.role = role;
         self
@@ -198,8 +205,11 @@ impl Param {
     }
 
     /// Writes the rows of these numbers, one after another, however the values are stored.
+    ///
+    /// # Panics
+    /// If the parameter has no such row, or is stored by columns.
     #[inline]
-    pub(crate) fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
+    pub fn copy_rows(&self, rows: impl Iterator<Item = usize> + Clone, to: &mut [f32]) {
         self.value.copy_rows(rows, to);
     }
 

@@ -3,6 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod counter;
+#[path = "../../examples/own_layers/dense.rs"]
+mod dense;
+#[path = "../../examples/own_layers/unit_rows.rs"]
+mod unit_rows;
 
 use std::sync::mpsc::channel;
 
@@ -47,6 +51,15 @@ fn a_step_with_every_layer_and_each_optimizer() {
             assert_warm_steps(name, every_layer(6), trainer.fused_update(fused), &data);
         }
     }
+}
+
+#[test]
+fn a_step_with_layers_from_outside_the_crate() {
+    let (x, labels) = classified((35, 6), 3);
+    let hidden = Network::sequential(&[6]).layer(dense::Dense::new(6, 5));
+    let network = hidden.layer(unit_rows::UnitRows).layer(dense::Dense::new(5, 3)).build().unwrap();
+    let trainer = Trainer::new(CrossEntropy::new(), Adam::new(1e-3));
+    assert_warm_steps("own layers", network, trainer, &Dataset::new(x, labels).unwrap());
 }
 
 #[test]

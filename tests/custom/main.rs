@@ -10,6 +10,7 @@ mod registry;
 mod rewrites;
 mod scopes;
 mod subnetworks;
+mod tables_and_statistics;
 
 use gemmnet::ndarray::{ArrayD, IxDyn};
 use rand::{Rng, SeedableRng};

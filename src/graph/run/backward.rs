@@ -89,7 +89,8 @@ impl Executor {
             if self.gradients.written(index).is_none() {
                 let observes = mode.training && plan.saved_place(index) > 0;
                 if observes && let Some(statistics) = named.layer.properties().statistics {
-                    statistics.observe(output.shape, saved, params);
+                    let mut sinks = Sinks { inputs: &[], nodes: &mut self.gradients, params };
+                    statistics.observe(output.shape, saved, &mut sinks);
                 }
                 continue;
             }

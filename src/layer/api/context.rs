@@ -154,6 +154,20 @@ impl Sinks<'_> {
     pub fn param(&mut self, index: usize) -> Option<Sink<'_>> {
         self.params.get_mut(index)?.sink()
     }
+
+    /// Adds each row of `terms` to the row of a table's gradient that `rows` gives for it, if any.
+    ///
+    /// # Panics
+    /// If the layer has no such parameter.
+    #[inline]
+    pub fn add_to_rows(
+        &mut self,
+        param: usize,
+        rows: impl ExactSizeIterator<Item = Option<usize>>,
+        terms: &[f32],
+    ) -> Result<()> {
+        self.params[param].add_to_rows(rows, terms)
+    }
 }
 
 impl<'a> Backward<'a> {

@@ -3,8 +3,9 @@
 use ndarray::ArrayViewD;
 
 use super::layout::Layout;
-use crate::array::Shape;
+use crate::array::{Shape, indices};
 use crate::blas::Matrix;
+use crate::error::Result;
 use crate::memory::as_array;
 use crate::param::Param;
 use crate::random::Key;
@@ -127,6 +128,20 @@ impl<'a> Operands<'a> {
     #[inline]
     pub fn input(&self, index: usize) -> Blob<'a> {
         self.blobs.blob(self.inputs[index])
+    }
+
+    /// Checks that an input holds whole numbers below `count`, for [`indices`](Self::indices).
+    #[inline]
+    pub fn check_indices(&self, index: usize, count: usize) -> Result<()> {
+        let input = self.input(index);
+        indices::check(input.values, input.shape.examples().1, count)
+    }
+
+    /// Iterates over the values of an input that has been [checked](Self::check_indices), as indices.
+    /// Those of a [table](crate::layer::Properties::table) are exact even above 2²⁴.
+    #[inline]
+    pub fn indices(&self, index: usize) -> impl ExactSizeIterator<Item = usize> + Clone + use<'a> {
+        self.input(index).values.iter().map(|&value| indices::decode(value))
     }
 
     /// Returns the parameter that an input is a view of, if it is one.

@@ -1,12 +1,13 @@
 //! The facts that a layer declares about itself. Plans, files and the trainer go by these, and never
 //! ask which layer it is.
 
+use super::context::Sinks;
 use super::effect::{AxisEffect, ValueEffect};
 use super::fusion::{Elementwise, Normalization, WeightGradient};
 use super::layout::Layouts;
 use crate::array::Shape;
 use crate::memory::Buffer;
-use crate::param::{Param, ParamGradient};
+use crate::param::Param;
 
 /// The place of the weight among a layer's parameters.
 pub(crate) const WEIGHT: usize = 0;
@@ -195,15 +196,18 @@ impl<'a> Properties<'a> {
         Self { weight_gradient: Some(product), ..self }
     }
 
-    /// Says that the input holds indices of the rows of parameter [`WEIGHT`], of which there are so
-    /// many. Without an input the layer gives that parameter itself.
+    /// Says that the first parameter is a table of so many rows, which the layer looks up by the
+    /// [`indices`](crate::layer::Operands::indices) in its first input. Its gradient is then stored
+    /// for those rows alone, and must go through [`Sinks::add_to_rows`]. Applied to no input, the
+    /// layer gives the table itself.
     #[inline]
-    pub(crate) fn table(self, rows: usize) -> Self {
+    pub fn table(self, rows: usize) -> Self {
         Self { table_rows: Some(rows), ..self }
     }
 
+    /// Says that the layer keeps running statistics, even where no gradient reaches it.
     #[inline]
-    pub(crate) fn statistics(self, statistics: &'a dyn Statistics) -> Self {
+    pub fn statistics(self, statistics: &'a dyn Statistics) -> Self {
         Self { statistics: Some(statistics), ..self }
     }
 
@@ -253,9 +257,10 @@ impl BackwardReads {
     }
 }
 
-/// A layer that keeps running statistics of its training passes.
-pub(crate) trait Statistics: Sync {
-    /// Records a pass's statistics. The graph calls this where no gradient arrives, and so `backward`
-    /// is not called.
-    fn observe(&self, output: &Shape, saved: &mut Buffer, params: &mut [ParamGradient]);
+/// A layer that keeps [running averages](Param::running_average) of its training passes.
+pub trait Statistics: Sync {
+    /// Writes a pass's statistics, from what `forward` has saved, to the sinks of those parameters.
+    /// The layer's `backward` calls this in training. Where no gradient arrives the graph calls it
+    /// instead, and then there are no sinks for inputs.
+    fn observe(&self, output: &Shape, saved: &mut Buffer, sinks: &mut Sinks<'_>);
 }

@@ -84,18 +84,17 @@ impl Layer for Embedding {
             pass.output.copy_from_slice(table.values());
             return Ok(());
         }
-        let input = pass.node.input(0);
-        indices::check(input.values, input.shape.examples().1, self.entries)?;
-        table.copy_rows(input.values.iter().map(|&index| indices::decode(index)), pass.output);
+        pass.node.check_indices(0, self.entries)?;
+        table.copy_rows(pass.node.indices(0), pass.output);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let dy = pass.output_gradient;
         if pass.input_count() == 1 {
-            let places = pass.node.input(0).values.iter().map(|&index| indices::decode(index));
+            let places = pass.node.indices(0);
             let rows = places.map(|index| Some(index).filter(|_| Some(index) != self.padding));
-            return pass.sinks.params[WEIGHT].add_to_rows(rows, dy);
+            return pass.sinks.add_to_rows(WEIGHT, rows, dy);
         }
         if let Some(dw) = pass.sinks.param(WEIGHT) {
             each!(dw, [dy] => dy);

@@ -7,12 +7,12 @@ use crate::error::{Error, Result, require};
 use crate::kernels::{ELEMENT_WORK, add_rows, each, sum, sum_columns};
 use crate::layer::{
     BIAS, Backward, BackwardReads, Elementwise, Forward, Layer, Layout, Layouts, Normalization,
-    Param, Properties, Record, Statistics, WEIGHT, basics, exactly, record,
+    Param, Properties, Record, Sinks, Statistics, WEIGHT, basics, exactly, record,
 };
 use crate::memory::{Buffer, Sink};
 use crate::onnx::Setting::Float;
 use crate::onnx::{OnnxOperands, Program};
-use crate::param::{Init, ParamGradient, Role};
+use crate::param::{Init, Role};
 
 /// `(x − mean) / √(variance + ε) · weight + bias` for each channel of (B, C) or (B, C, …), as
 /// `nn.BatchNorm1d` and `nn.BatchNorm2d`.
@@ -78,7 +78,7 @@ impl BatchNorm {
     /// Sets the share of a step's statistics in the running ones.
     pub fn momentum(mut self, momentum: f32) -> Self {
         for index in [RUNNING_MEAN, RUNNING_VARIANCE] {
-            self.params[index].role = Role::RunningAverage { momentum };
+            self.params[index] = self.params[index].clone().running_average(momentum);
         }
         Self { momentum, ..self }
     }
@@ -238,7 +238,7 @@ impl Layer for BatchNorm {
         // Running statistics do not depend on the batch, so they pass no gradient back.
         let share = f32::from(pass.is_training() && self.learns_statistics()) / count as f32;
         if pass.is_training() {
-            self.observe(x.shape, pass.saved, pass.sinks.params);
+            self.observe(x.shape, pass.saved, &mut pass.sinks);
         }
         match pass.node.output_layout() {
             Layout::Standard => self.differentiate(pass, share),
@@ -284,12 +284,12 @@ impl Normalization for BatchNorm {
 }
 
 impl Statistics for BatchNorm {
-    fn observe(&self, output: &Shape, saved: &mut Buffer, params: &mut [ParamGradient]) {
+    fn observe(&self, output: &Shape, saved: &mut Buffer, sinks: &mut Sinks<'_>) {
         let Columns { mean, variance, .. } = Columns::of(saved);
         let count = (output.elements() / self.channels) as f32;
-        self.store(params[RUNNING_MEAN].sink(), mean, 1.0);
-        self.store(params[RUNNING_VARIANCE].sink(), variance, count / (count - 1.0));
-        if let Some(steps) = params[STEPS].sink() {
+        self.store(sinks.param(RUNNING_MEAN), mean, 1.0);
+        self.store(sinks.param(RUNNING_VARIANCE), variance, count / (count - 1.0));
+        if let Some(steps) = sinks.param(STEPS) {
             steps.values.fill(1.0);
         }
     }
