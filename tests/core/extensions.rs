@@ -9,7 +9,7 @@ use gemmnet::optim::{Optimizer, Sgd, State, Update};
 use gemmnet::{Dataset, Error, Init, Network, Result, Shape, Trainer};
 
 use crate::common::{FusedUpdate, assert_close, assert_refused, assert_same_bits, random, weights};
-use crate::differences::check_graph;
+use crate::core::differences::check_graph;
 
 /// Multiplies each column by a learned gain.
 #[derive(Clone)]

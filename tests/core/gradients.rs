@@ -9,7 +9,7 @@ use gemmnet::loss::{BinaryCrossEntropy, CrossEntropy, Huber, Loss, Mae, Mse, Poi
 use gemmnet::ndarray::{Array2, Ix2, array};
 
 use crate::common::{ACTIVATIONS, random};
-use crate::differences::{away_from_zero, check_graph, check_slopes};
+use crate::core::differences::{away_from_zero, check_graph, check_slopes};
 
 /// Once alone, where the layer overwrites its gradients, and once applied twice, where it adds.
 fn check_layer(layer: impl Layer + Clone, shapes: &[&[usize]]) {
@@ -68,8 +68,8 @@ fn sums_products_and_joins() {
 
 #[test]
 fn matmul_with_batch_axes_broadcasting_and_every_flag() {
-    for (x, y) in crate::products::OPERANDS {
-        for (matmul, [x, y]) in crate::products::flagged(x, y) {
+    for (x, y) in crate::core::products::OPERANDS {
+        for (matmul, [x, y]) in crate::core::products::flagged(x, y) {
             check_layer(matmul, &[&x, &y]);
         }
     }

@@ -14,7 +14,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::common::{FusedUpdate, assert_close, assert_same_bits, random};
-use crate::products::flagged;
+use crate::core::products::flagged;
 
 const GRAPHS: u64 = 300;
 const LAYERS: usize = 6;

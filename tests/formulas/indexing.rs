@@ -9,7 +9,7 @@ use gemmnet::optim::Adam;
 use gemmnet::{Dataset, Gradients, Network, Shape, Trainer, Workspace};
 
 use crate::common::{assert_close, assert_refused, random};
-use crate::{Outcome, TOLERANCE, check_graph, pytorch};
+use crate::formulas::{Outcome, TOLERANCE, check_graph, pytorch};
 
 #[test]
 fn each_layer_has_the_values_and_the_gradient_of_pytorch() {

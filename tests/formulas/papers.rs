@@ -5,7 +5,7 @@ use gemmnet::layer::MatMul;
 use gemmnet::loss::Formula;
 use gemmnet::ndarray::{arr0, array};
 
-use crate::{Outcome, TOLERANCE, check_graph, mean_loss, pytorch};
+use crate::formulas::{Outcome, TOLERANCE, check_graph, mean_loss, pytorch};
 
 #[track_caller]
 fn check_loss(name: &str, formula: impl FnOnce(Expr, Expr) -> Expr) {

@@ -6,7 +6,7 @@ use gemmnet::ndarray::{ArrayD, Axis, array};
 use gemmnet::{Gradients, Network, Workspace};
 
 use crate::common::{assert_close, random};
-use crate::{Outcome, check_graph};
+use crate::formulas::{Outcome, check_graph};
 
 /// Returns the values of a formula of one row, and the gradient of their sum.
 fn of_row(formula: impl FnOnce([Expr; 1]) -> Expr, row: &[f32]) -> (Vec<f32>, Vec<f32>) {

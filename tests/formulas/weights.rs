@@ -8,7 +8,7 @@ use gemmnet::optim::{Adam, Sgd};
 use gemmnet::{Dataset, Network, Trainer};
 
 use crate::common::{assert_close, assert_refused, classified, random, weights};
-use crate::{identity, mean_loss};
+use crate::formulas::{identity, mean_loss};
 
 fn doubles(shape: &[usize], seed: u64) -> ArrayD<f64> {
     random(shape, seed).mapv(f64::from)

@@ -8,7 +8,7 @@ use gemmnet::ndarray::{Array1, Array2, Array3, s};
 use gemmnet::{Dataset, Network};
 
 use crate::common::{assert_refused, random};
-use crate::networks::trainer;
+use crate::images::networks::trainer;
 
 /// Returns what 300 seeds make of an image.
 fn variants(changes: Changes, image: &Array3<f32>) -> Vec<Array3<f32>> {

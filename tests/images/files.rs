@@ -4,7 +4,7 @@ use gemmnet::io::StateDict;
 use gemmnet::{Network, Shape};
 
 use crate::common::assert_same_bits;
-use crate::networks::{EXAMPLE, every_image_layer, images, trained};
+use crate::images::networks::{EXAMPLE, every_image_layer, images, trained};
 
 #[test]
 fn a_loaded_network_has_the_same_layers_and_bits() {

@@ -5,9 +5,9 @@ use gemmnet::ndarray::{Array4, ArrayD, Axis};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Generator;
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, random};
-use crate::loops::{Window, channel_sums, convolve, pool};
+use crate::images::TOLERANCE;
+use crate::images::loops::{Window, channel_sums, convolve, pool};
 
 #[derive(Debug)]
 struct Geometry {

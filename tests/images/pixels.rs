@@ -6,7 +6,7 @@ use gemmnet::ndarray::{Array1, Array4, array};
 use gemmnet::{Dataset, Network};
 
 use crate::common::{assert_refused, assert_same_bits};
-use crate::networks::trainer;
+use crate::images::networks::trainer;
 
 fn bytes() -> Array4<u8> {
     Array4::from_shape_fn((6, 2, 4, 3), |(a, b, c, d)| (a * 47 + b * 101 + c * 13 + d * 29) as u8)

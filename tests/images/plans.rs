@@ -4,9 +4,9 @@ use gemmnet::layer::*;
 use gemmnet::ndarray::{Array2, Array4};
 use gemmnet::{Gradients, Network, Shape, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, assert_same_bits, random};
-use crate::networks::{EXAMPLE, every_image_layer, images, trained};
+use crate::images::TOLERANCE;
+use crate::images::networks::{EXAMPLE, every_image_layer, images, trained};
 
 /// Computes the output in a pass that keeps every node, and so folds no layer into another.
 fn unfolded(net: &Network, x: &Array4<f32>) -> Array2<f32> {

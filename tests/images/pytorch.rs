@@ -5,8 +5,8 @@ use gemmnet::network::SequentialBuilder;
 use gemmnet::optim::{Optimizer, Sgd};
 use gemmnet::{Gradients, Network, Workspace};
 
-use crate::TOLERANCE;
 use crate::fixture::Case;
+use crate::images::TOLERANCE;
 
 /// Appends the layers of the case that has this name in `make_fixtures.py`.
 fn layers(name: &str, net: SequentialBuilder) -> SequentialBuilder {

@@ -11,7 +11,7 @@ use gemmnet::{Dataset, Network, Workspace};
 
 use crate::common::{assert_same_bits, random};
 use crate::counter::allocations;
-use crate::networks::{EXAMPLE, colours, every_image_layer, images, trainer};
+use crate::images::networks::{EXAMPLE, colours, every_image_layer, images, trainer};
 
 #[test]
 fn a_network_of_every_layer_learns() {

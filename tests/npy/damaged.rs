@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::tempdir;
 
-use crate::{expected, file_of, fixture};
+use crate::npy::{expected, file_of, fixture};
 
 fn file_with(descriptor: &str, shape: &str) -> Vec<u8> {
     file_of(&format!("{{'descr': {descriptor}, 'fortran_order': False, 'shape': {shape}, }}\n"))

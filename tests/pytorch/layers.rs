@@ -9,8 +9,8 @@ use gemmnet::network::{GraphBuilder, NodeId};
 use gemmnet::optim::{Optimizer, Sgd};
 use gemmnet::{Gradients, Init, Network, Workspace};
 
-use crate::OPERATION;
 use crate::fixture::Case;
+use crate::pytorch::OPERATION;
 
 fn activation(name: &str) -> Activation {
     match name {

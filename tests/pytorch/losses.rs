@@ -3,8 +3,8 @@
 use gemmnet::loss::{BinaryCrossEntropy, CrossEntropy, Huber, Loss, Mae, Mse, Poisson};
 use gemmnet::ndarray::arr0;
 
-use crate::OPERATION;
 use crate::fixture::Case;
+use crate::pytorch::OPERATION;
 
 fn loss(name: &str) -> Box<dyn Loss> {
     let smoothed = CrossEntropy::new().label_smoothing(0.2);

@@ -7,8 +7,8 @@ use gemmnet::optim::{AdamW, Schedule, Sgd};
 use gemmnet::train::Control;
 use gemmnet::{Dataset, Network, Trainer};
 
-use crate::RUN;
 use crate::fixture::Case;
+use crate::pytorch::RUN;
 
 fn check(name: &str, network: Network, trainer: Trainer<'static>) {
     let file = include_str!("fixtures/networks.json");

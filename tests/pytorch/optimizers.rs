@@ -6,8 +6,8 @@ use gemmnet::ndarray::Array1;
 use gemmnet::optim::{AdaDelta, AdaGrad, Adam, AdamW, Optimizer, RmsProp, Sgd};
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace};
 
-use crate::RUN;
 use crate::fixture::Case;
+use crate::pytorch::RUN;
 
 const FILE: &str = include_str!("fixtures/optimizers.json");
 

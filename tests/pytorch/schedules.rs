@@ -3,9 +3,9 @@
 use gemmnet::ndarray::arr0;
 use gemmnet::optim::Schedule;
 
-use crate::OPERATION;
 use crate::common::assert_close;
 use crate::fixture::Case;
+use crate::pytorch::OPERATION;
 
 /// Each factor alone sets the scale, so that the smallest count as much as the largest.
 fn check(name: &str, schedule: &Schedule, time: u64, expected: f64) {

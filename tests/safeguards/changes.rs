@@ -11,8 +11,8 @@ use gemmnet::train::Control;
 use gemmnet::{Dataset, Network, Shape, Trainer};
 
 use crate::common::{assert_refused, assert_same_bits, classified, random};
-use crate::losses::Pinball;
-use crate::resuming::checkpoint;
+use crate::safeguards::losses::Pinball;
+use crate::safeguards::resuming::checkpoint;
 
 /// Together these make four times as many values as a sample of the rows would hold.
 const ROWS: usize = 4_000;

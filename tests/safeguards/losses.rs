@@ -9,7 +9,7 @@ use gemmnet::train::Control;
 use gemmnet::{Dataset, Network, Trainer, Workspace};
 
 use crate::common::{assert_close, assert_refused, assert_same_bits, classified, random};
-use crate::resuming::checkpoint;
+use crate::safeguards::resuming::checkpoint;
 
 /// The pinball loss of one target, with an output for each quantile.
 pub struct Pinball {

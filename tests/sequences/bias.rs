@@ -5,8 +5,8 @@ use gemmnet::layer::*;
 use gemmnet::ndarray::{Array2, Array3, Array4, ArrayD, Axis, Ix4, s};
 use gemmnet::{Init, Network, Shape, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, assert_refused, product_by_loops, random};
+use crate::sequences::TOLERANCE;
 
 const EXAMPLES: usize = 2;
 const HEADS: usize = 4;

@@ -6,10 +6,10 @@ use gemmnet::ndarray::{Array1, Array2, Axis, array, aview1, s};
 use gemmnet::network::{MultiHeadAttention, Sampler, Sequence, TransformerLayer};
 use gemmnet::{Init, Network, Shape, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, assert_refused};
 use crate::counter::allocations;
-use crate::language::{POSITIONS, WORDS, model, text};
+use crate::sequences::TOLERANCE;
+use crate::sequences::language::{POSITIONS, WORDS, model, text};
 
 fn row(tokens: &[usize]) -> Array2<usize> {
     aview1(tokens).insert_axis(Axis(0)).to_owned()

@@ -6,10 +6,10 @@ use gemmnet::ndarray::{Array1, Axis, Ix3, array, aview1, s};
 use gemmnet::network::Sampler;
 use gemmnet::{Network, Shape, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, assert_refused, random};
 use crate::counter::allocations;
-use crate::language::{POSITIONS, model, text};
+use crate::sequences::TOLERANCE;
+use crate::sequences::language::{POSITIONS, model, text};
 
 fn generate(net: &Network, prompt: &[usize], sampler: Sampler, count: usize) -> Vec<usize> {
     net.generate(&mut Workspace::new(), prompt, sampler)

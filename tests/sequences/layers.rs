@@ -6,8 +6,8 @@ use gemmnet::ndarray::{Array2, Array3, ArrayView2, Axis, Ix3, array, s};
 use gemmnet::network::TransformerLayer;
 use gemmnet::{Gradients, Network, Shape, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, product_by_loops, random};
+use crate::sequences::TOLERANCE;
 
 /// Returns the output of one head, and the gradients of q, k and v, in f64.
 fn by_loops(

@@ -8,10 +8,10 @@ use gemmnet::network::{GraphBuilder, MultiHeadAttention, NodeId, TransformerLaye
 use gemmnet::optim::Sgd;
 use gemmnet::{Dataset, Init, Network, Shape, Trainer, Workspace};
 
-use crate::TOLERANCE;
 use crate::common::{assert_close, assert_refused, assert_same_bits, random};
 use crate::counter::allocations;
-use crate::language::{WORDS, model, text};
+use crate::sequences::TOLERANCE;
+use crate::sequences::language::{WORDS, model, text};
 
 const LENGTHS: [usize; 5] = [9, 1, 37, 0, 20];
 

@@ -7,7 +7,7 @@ use gemmnet::optim::Adam;
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace};
 
 use crate::fixture::Case;
-use crate::{TOLERANCE, networks};
+use crate::sequences::{TOLERANCE, networks};
 
 const FIXTURES: &str = include_str!("pytorch.json");
 

@@ -7,7 +7,7 @@ use gemmnet::network::{Sampler, TransformerLayer};
 use gemmnet::{Network, Shape, Workspace};
 
 use crate::common::{assert_refused, random};
-use crate::language::{POSITIONS, model, text};
+use crate::sequences::language::{POSITIONS, model, text};
 
 #[test]
 fn heads_must_fit_the_widths() {

@@ -12,8 +12,8 @@ use gemmnet::{Dataset, Network, Shape, Trainer, Workspace};
 
 use crate::common::{assert_close, assert_refused, assert_same_bits, random, weights};
 use crate::counter::allocations;
-use crate::language::{POSITIONS, WORDS, model, text};
-use crate::tables::{ratings, recommender};
+use crate::sequences::language::{POSITIONS, WORDS, model, text};
+use crate::sequences::tables::{ratings, recommender};
 
 fn trainer() -> Trainer<'static> {
     Trainer::new(CrossEntropy::new().ignore_index(-100), AdamW::new(0.01)).clip_norm(1.0)

@@ -4,7 +4,7 @@ use approx::assert_abs_diff_eq;
 use gemmnet::ndarray::array;
 use gemmnet::table::{Encoder, Kind, Schema, Table, Task};
 
-use crate::{assert_notice, column, fit, fit_with, inputs_of, lines, noise};
+use crate::tables::{assert_notice, column, fit, fit_with, inputs_of, lines, noise};
 
 #[test]
 fn inputs_match_a_hand_calculation() {

@@ -5,7 +5,7 @@ use std::f32::consts::TAU;
 use approx::assert_abs_diff_eq;
 use gemmnet::table::{Encoder, Format, Kind, Schema, Table};
 
-use crate::{assert_fails, assert_notice, column, fit, inputs_of, lines};
+use crate::tables::{assert_fails, assert_notice, column, fit, inputs_of, lines};
 
 /// Returns an encoder of times that cover a year, every weekday and every hour.
 fn timestamps() -> Encoder {

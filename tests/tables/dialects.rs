@@ -3,7 +3,7 @@
 use gemmnet::ndarray::{Array2, array};
 use gemmnet::table::{Encoder, Format, Schema, Table};
 
-use crate::{assert_fails, assert_notice, fit, lines};
+use crate::tables::{assert_fails, assert_notice, fit, lines};
 
 const CLEAN: &str = "\
 size,home town,price,y

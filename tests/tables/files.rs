@@ -6,7 +6,7 @@ use gemmnet::Network;
 use gemmnet::table::{Format, Schema, Table, TableModel};
 use tempfile::tempdir;
 
-use crate::{assert_fails, fit, lines};
+use crate::tables::{assert_fails, fit, lines};
 
 #[test]
 fn a_saved_model_reads_rows_as_it_did_in_training() {

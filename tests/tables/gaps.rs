@@ -3,7 +3,7 @@
 use gemmnet::Network;
 use gemmnet::table::{Encoder, Kind, Schema, Table, TableModel};
 
-use crate::{assert_fails, assert_notice, column, fit, fit_with, inputs_of, lines};
+use crate::tables::{assert_fails, assert_notice, column, fit, fit_with, inputs_of, lines};
 
 /// Returns a model with first weights, after it has been saved and loaded.
 fn reloaded(encoder: Encoder) -> TableModel {

@@ -2,7 +2,7 @@
 
 use gemmnet::table::{Kind, Schema, Table, TableModel};
 
-use crate::{assert_fails, assert_notice, fit, fit_with, lines};
+use crate::tables::{assert_fails, assert_notice, fit, fit_with, lines};
 
 fn categories(count: usize) -> String {
     lines("c,x,y", 3 * count, |row| format!("c{},{},{}", row % count, row % 7, row % 2))

@@ -3,7 +3,7 @@
 use approx::assert_abs_diff_eq;
 use gemmnet::table::{Encoder, Kind, Schema, Table};
 
-use crate::{assert_fails, assert_notice, column, fit, inputs_of, lines, noise};
+use crate::tables::{assert_fails, assert_notice, column, fit, inputs_of, lines, noise};
 
 /// Returns 100 measurements, of which the first are replaced by these cells.
 fn measurements(unit: &str, first: &[&str]) -> String {

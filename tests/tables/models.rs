@@ -9,7 +9,7 @@ use gemmnet::optim::Adam;
 use gemmnet::table::{Encoder, Format, Schema, Score, Table, TableModel};
 use gemmnet::{Network, Trainer};
 
-use crate::{PENGUINS, assert_fails, fit, lines};
+use crate::tables::{PENGUINS, assert_fails, fit, lines};
 
 static TRAINED: LazyLock<(TableModel, Table)> = LazyLock::new(|| {
     let (train, held_out) = Table::parse(PENGUINS).unwrap().split(0.2, 1).unwrap();

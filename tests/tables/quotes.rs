@@ -2,7 +2,7 @@
 
 use gemmnet::table::Table;
 
-use crate::{assert_fails, lines};
+use crate::tables::{assert_fails, lines};
 
 /// Returns 400 texts, which is more than a file's sample, with some of them replaced.
 fn texts_with(replaced: &[(usize, &str)]) -> Vec<String> {

@@ -3,7 +3,7 @@
 use approx::assert_abs_diff_eq;
 use gemmnet::table::{Schema, Table, TableModel};
 
-use crate::{assert_fails, lines, noise};
+use crate::tables::{assert_fails, lines, noise};
 
 /// Returns a model of the target `y` and the rows that it has not seen.
 fn train(text: String) -> (TableModel, Table) {

@@ -4,7 +4,7 @@ use gemmnet::table::{Encoder, Format, Schema, Table};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::{PENGUINS, assert_fails, assert_notice, fit, fit_with, lines};
+use crate::tables::{PENGUINS, assert_fails, assert_notice, fit, fit_with, lines};
 
 #[test]
 fn a_stray_word_among_numbers_is_named() {

@@ -2,7 +2,7 @@
 
 use gemmnet::table::Table;
 
-use crate::{assert_fails, fit, lines};
+use crate::tables::{assert_fails, fit, lines};
 
 /// Returns the whole numbers in a table's column `row`.
 fn rows(table: &Table) -> Vec<usize> {

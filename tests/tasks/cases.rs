@@ -7,7 +7,7 @@ use gemmnet::tasks::{Classification, Classifier, Embedder, Reranker};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::folders::{copy_of, read_json, set};
+use crate::tasks::folders::{copy_of, read_json, set};
 
 const TOLERANCE: f64 = 1e-4;
 /// This is the same as in `reference.py`.

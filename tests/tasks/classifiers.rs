@@ -3,9 +3,9 @@
 use gemmnet::tasks::{Classification, Classifier, Embedder, Labelled, Reranker};
 use serde_json::json;
 
-use crate::cases::{check_tiny, tiny_model};
 use crate::common::assert_refused;
-use crate::folders::set;
+use crate::tasks::cases::{check_tiny, tiny_model};
+use crate::tasks::folders::set;
 
 const NO_TEXTS: [&str; 0] = [];
 
@@ -27,7 +27,7 @@ fn a_reranker_cuts_the_longer_text_first_and_applies_the_folders_activation() {
     let folder = tiny_model("tanh");
     let settings = "config_sentence_transformers.json";
     set(&folder, settings, json!({"activation_fn": "torch.nn.modules.linear.Identity"}));
-    crate::cases::check_tiny_on("raw", folder.path());
+    crate::tasks::cases::check_tiny_on("raw", folder.path());
     set(&folder, settings, json!({"activation_fn": "my_package.Squash"}));
     assert_refused(Reranker::load(&folder), &[settings, "activation_fn", "my_package.Squash"]);
 }

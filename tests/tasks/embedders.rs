@@ -10,9 +10,9 @@ use gemmnet::tasks::Embedder;
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::cases::{check_tiny, check_tiny_on, tiny_model};
 use crate::common::{assert_close, assert_refused};
-use crate::folders::{fixture, set};
+use crate::tasks::cases::{check_tiny, check_tiny_on, tiny_model};
+use crate::tasks::folders::{fixture, set};
 
 /// Returns texts of many lengths, in no order of length.
 fn texts(count: usize) -> Vec<String> {

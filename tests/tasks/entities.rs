@@ -6,9 +6,9 @@ use gemmnet::tasks::{Classifier, Labelled, Tuning};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::cases::{check_tiny, tiny_model};
-use crate::folders::{fixture, set};
-use crate::tuning::quick;
+use crate::tasks::cases::{check_tiny, tiny_model};
+use crate::tasks::folders::{fixture, set};
+use crate::tasks::tuning::quick;
 
 /// Returns a tagger for which every word is an entity.
 fn tagger_of_words() -> TempDir {
@@ -40,7 +40,7 @@ fn a_text_of_any_length_has_each_word_labelled_once() {
 fn tokens_of_bytes_make_whole_words_without_their_spaces() {
     // This BERT gets GPT-2's tokenizer, with every token folded into its own vocabulary.
     let folder = tagger_of_words();
-    let mut tokenizer = crate::folders::read_json(fixture("gpt2/tokenizer.json"));
+    let mut tokenizer = crate::tasks::folders::read_json(fixture("gpt2/tokenizer.json"));
     tokenizer["added_tokens"] = json!([]);
     tokenizer["model"]["merges"] = json!([]);
     for id in tokenizer["model"]["vocab"].as_object_mut().unwrap().values_mut() {

@@ -6,10 +6,10 @@ use std::process::Command;
 use gemmnet::tasks::{Labelled, Tuning};
 use serde_json::{Value, json};
 
-use crate::cases::{check, tiny_model};
-use crate::entities::pets_and_things;
-use crate::folders::{read_json, set};
-use crate::tuning::{pairs, tags, topics};
+use crate::tasks::cases::{check, tiny_model};
+use crate::tasks::entities::pets_and_things;
+use crate::tasks::folders::{read_json, set};
+use crate::tasks::tuning::{pairs, tags, topics};
 
 #[test]
 #[ignore = "needs Python with transformers and sentence-transformers: run `make interop`"]

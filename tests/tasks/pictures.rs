@@ -10,8 +10,8 @@ use image::{Rgb, RgbImage};
 use tempfile::tempdir;
 
 use crate::common::{assert_close, assert_refused};
-use crate::folders::fixture;
-use crate::tuning::{pairs, quick, topics};
+use crate::tasks::folders::fixture;
+use crate::tasks::tuning::{pairs, quick, topics};
 
 /// Writes blue and red pictures into a folder.
 pub fn colours(folder: &Path) -> Labelled {

@@ -2,8 +2,8 @@
 
 use gemmnet::tasks::Classifier;
 
-use crate::cases::check_real;
-use crate::folders::fixture;
+use crate::tasks::cases::check_real;
+use crate::tasks::folders::fixture;
 
 #[test]
 #[ignore = "downloads 91 MB"]

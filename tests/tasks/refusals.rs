@@ -4,9 +4,9 @@ use gemmnet::models::{self, Loader};
 use gemmnet::tasks::{Ability, Classifier, Embedder, Reranker};
 use serde_json::json;
 
-use crate::cases::tiny_model;
 use crate::common::assert_refused;
-use crate::folders::{edit_tensors, fixture, with_settings};
+use crate::tasks::cases::tiny_model;
+use crate::tasks::folders::{edit_tensors, fixture, with_settings};
 
 #[test]
 fn a_refusal_says_what_the_model_can_do() {

@@ -7,9 +7,9 @@ use gemmnet::train::Control;
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::cases::tiny_model;
 use crate::common::{assert_refused, assert_same_bits};
-use crate::folders::{fixture, set};
+use crate::tasks::cases::tiny_model;
+use crate::tasks::folders::{fixture, set};
 
 /// Starts a tuning from which a tiny model with random weights learns enough.
 pub fn quick(model: &str) -> Tuning<'static> {

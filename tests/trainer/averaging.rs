@@ -3,7 +3,7 @@
 use gemmnet::train::Control;
 
 use crate::common::{assert_refused, assert_same_bits, weights};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 #[test]
 fn the_network_ends_as_the_average_of_an_unchanged_run() {

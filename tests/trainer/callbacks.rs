@@ -6,7 +6,7 @@ use gemmnet::Error;
 use gemmnet::train::Control;
 
 use crate::common::{assert_refused, assert_same_bits};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 fn stop_if(stop: bool) -> gemmnet::Result<Control> {
     Ok(if stop { Control::Stop } else { Control::Continue })

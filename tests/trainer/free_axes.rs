@@ -92,5 +92,5 @@ fn shapes_that_are_missing_or_do_not_fit_are_named() {
     assert_refused(fit(source().input_lengths(0, length)), &["`input`", "`Shape::ANY`"]);
     assert_refused(source().input_lengths(0, |_| usize::MAX), &["the lengths"]);
     assert_refused(source().target_lengths(1, length), &["`target_lengths`", "below 1"]);
-    assert_refused(crate::data(4).input_shape(0, &[4]), &["`input_shape`", "`from_fn`"]);
+    assert_refused(crate::trainer::data(4).input_shape(0, &[4]), &["`input_shape`", "`from_fn`"]);
 }

@@ -6,7 +6,7 @@ use gemmnet::optim::Schedule;
 use gemmnet::train::Control;
 
 use crate::common::{assert_refused, weights};
-use crate::{data, network, trainer};
+use crate::trainer::{data, network, trainer};
 
 const FIGURES: [f64; 8] = [0.5, 0.7, 0.9, 0.8, 0.9, 0.6, 0.4, 1.0];
 

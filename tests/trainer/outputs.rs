@@ -8,7 +8,7 @@ use gemmnet::optim::Adam;
 use gemmnet::{Dataset, Network, Trainer};
 
 use crate::common::{assert_close, assert_refused, classified, random};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 #[test]
 fn cross_entropy_leaves_softmax_probabilities() {

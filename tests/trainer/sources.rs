@@ -10,7 +10,7 @@ use gemmnet::ndarray::{Array1, aview_mut1};
 use gemmnet::{Dataset, Error, Network, Result};
 
 use crate::common::{assert_refused, assert_same_bits, classified, random, weights};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 #[test]
 fn a_source_trains_as_the_arrays_that_it_reads() {

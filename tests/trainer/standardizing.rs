@@ -94,10 +94,11 @@ fn further_training_keeps_the_first_scaling() {
 #[test]
 fn embedding_indices_and_class_labels_are_left_as_they_are() {
     let (x, labels) = tokens(16);
-    let [scaled, plain] = [crate::trainer().standardize(), crate::trainer()].map(|mut trainer| {
-        let mut network = every_layer(6);
-        trainer.fit(&mut network, &Dataset::new(&x, &labels).unwrap()).unwrap();
-        network.predict(&x).unwrap()
-    });
+    let [scaled, plain] =
+        [crate::trainer::trainer().standardize(), crate::trainer::trainer()].map(|mut trainer| {
+            let mut network = every_layer(6);
+            trainer.fit(&mut network, &Dataset::new(&x, &labels).unwrap()).unwrap();
+            network.predict(&x).unwrap()
+        });
     assert_eq!(scaled, plain);
 }

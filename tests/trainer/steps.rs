@@ -6,7 +6,7 @@ use gemmnet::optim::{Adam, Optimizer, Schedule, Sgd};
 use gemmnet::{Dataset, Network, Trainer};
 
 use crate::common::{assert_close, assert_refused, assert_same_bits, classified, weights};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 #[test]
 fn accumulated_batches_equal_one_larger_batch() {

@@ -4,7 +4,7 @@ use gemmnet::Dataset;
 use gemmnet::ndarray::{Array1, Axis};
 
 use crate::common::{assert_refused, assert_same_bits, classified, random};
-use crate::{data, trained, trainer};
+use crate::trainer::{data, trained, trainer};
 
 #[test]
 fn a_subset_of_a_subset_trains_as_a_copy_of_its_rows_does() {

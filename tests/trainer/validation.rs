@@ -8,7 +8,7 @@ use gemmnet::ndarray::{Array1, Array2};
 use gemmnet::train::Control;
 
 use crate::common::{assert_refused, assert_same_bits, classified, random, weights};
-use crate::{data, network, trained, trainer};
+use crate::trainer::{data, network, trained, trainer};
 
 #[test]
 fn validating_reports_what_evaluate_does_and_leaves_the_run_alone() {
@@ -61,7 +61,7 @@ fn a_bad_validation_set_is_refused_before_training() {
         trainer().validation(&bad).fit(&mut network, &data(20)),
         &["validation", "row 9"],
     );
-    assert_same_bits("refused", &network, &crate::network());
+    assert_same_bits("refused", &network, &crate::trainer::network());
 }
 
 #[test]

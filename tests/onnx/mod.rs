@@ -1,9 +1,6 @@
 //! Exported files, decoded by another protobuf library with types generated from ONNX's schema.
 #![cfg(feature = "onnx")]
 
-#[path = "../common/mod.rs"]
-mod common;
-
 use std::collections::HashSet;
 
 use gemmnet::Network;
@@ -13,7 +10,7 @@ use onnx_protobuf::tensor_proto::DataType;
 use onnx_protobuf::tensor_shape_proto::dimension::Value;
 use onnx_protobuf::{GraphProto, Message, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 
-use common::every_layer;
+use crate::common::every_layer;
 
 fn exported(network: &Network) -> GraphProto {
     ModelProto::parse_from_bytes(&network.to_onnx().unwrap()).unwrap().graph.unwrap()

@@ -1,14 +1,7 @@
 //! Convolution, pooling, the other image layers, and image data.
 
 mod augmentation;
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../allocations/counter.rs"]
-mod counter;
 mod files;
-#[allow(dead_code)]
-#[path = "../pytorch/fixture.rs"]
-mod fixture;
 mod geometry;
 mod loops;
 mod networks;

@@ -7,8 +7,6 @@
 
 mod cases;
 mod classifiers;
-#[path = "../common/mod.rs"]
-mod common;
 mod embedders;
 mod entities;
 #[allow(dead_code)]

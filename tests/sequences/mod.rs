@@ -1,14 +1,7 @@
 //! Attention, recurrent layers, sparse tables and generation.
 
 mod bias;
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../allocations/counter.rs"]
-mod counter;
 mod decoding;
-#[allow(dead_code)]
-#[path = "../pytorch/fixture.rs"]
-mod fixture;
 mod generation;
 mod language;
 mod layers;

@@ -1,14 +1,7 @@
 //! Formulas as losses and as layers, and the layers that index.
 
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../allocations/counter.rs"]
-mod counter;
 mod engine;
 mod expressions;
-#[path = "../pytorch/fixture.rs"]
-#[allow(dead_code, reason = "these cases train no optimizer")]
-mod fixture;
 mod graphs;
 mod indexing;
 mod papers;
@@ -22,7 +15,7 @@ use gemmnet::ndarray::{ArrayD, arr0};
 use gemmnet::network::{GraphBuilder, NodeId};
 use gemmnet::{Gradients, Init, Network, Result, Shape, Workspace};
 
-use fixture::Case;
+use crate::fixture::Case;
 
 /// The relative error allowed against PyTorch's `f64`.
 const TOLERANCE: f64 = 1e-5;

@@ -1,8 +1,5 @@
 //! On one thread, warm steps and warm predictions allocate nothing.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod counter;
 #[path = "../../examples/own_layers/dense.rs"]
 mod dense;
 #[path = "../../examples/own_layers/unit_rows.rs"]
@@ -16,8 +13,8 @@ use gemmnet::optim::{Adam, Optimizer, Schedule};
 use gemmnet::train::Control;
 use gemmnet::{Dataset, Gradients, Network, Trainer, Workspace};
 
-use common::{FusedUpdate, classified, every_layer, every_optimizer, random, tokens};
-use counter::allocations;
+use crate::common::{FusedUpdate, classified, every_layer, every_optimizer, random, tokens};
+use crate::counter::allocations;
 
 /// Counts from the end of each step to the end of the next. A step is warm once a batch of its size
 /// has been seen, and the count of an epoch's first step holds the records of the epoch before.

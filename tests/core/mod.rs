@@ -2,8 +2,6 @@
 
 mod bad_data;
 mod bad_settings;
-#[path = "../common/mod.rs"]
-mod common;
 mod custom_loop;
 mod differences;
 mod extensions;

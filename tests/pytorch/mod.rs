@@ -1,8 +1,5 @@
 //! Our numbers against those that PyTorch computed in f64 for `make_fixtures.py`.
 
-#[path = "../common/mod.rs"]
-mod common;
-mod fixture;
 mod layers;
 mod losses;
 mod networks;

@@ -2,8 +2,6 @@
 
 mod averaging;
 mod callbacks;
-#[path = "../common/mod.rs"]
-mod common;
 mod divergence;
 mod fixed_inputs;
 mod free_axes;
@@ -22,6 +20,8 @@ mod windows;
 use gemmnet::loss::CrossEntropy;
 use gemmnet::optim::Adam;
 use gemmnet::{Dataset, Network, Trainer};
+
+use crate::common;
 
 fn data(rows: usize) -> Dataset<'static> {
     let (x, labels) = common::classified((rows, 4), 3);

@@ -2,8 +2,6 @@
 
 mod changes;
 mod class_axis;
-#[path = "../common/mod.rs"]
-mod common;
 mod edited_files;
 mod losses;
 mod numbers;
