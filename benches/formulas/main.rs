@@ -8,6 +8,7 @@
 //! takes a thread for each core that the process may use. An argument picks the contests whose names
 //! contain it.
 
+#[path = "../common/peer.rs"]
 mod peer;
 #[path = "../../examples/vae/model.rs"]
 mod vae;
@@ -19,6 +20,7 @@ use gemmnet::formula::Expr;
 use gemmnet::layer::{Activation, Constant, Formula, Layer};
 use gemmnet::ndarray::Array2;
 use gemmnet::{Dataset, Init, Network, Result, Workspace};
+use serde_json::Value;
 
 use peer::Peer;
 
@@ -143,6 +145,10 @@ fn peer(
         println!("  {name} is left out: set {variable}");
         return Ok(None);
     };
-    let mut peer = Peer::start(&python, script, repeats)?;
-    Ok(Some(Contender { name, round: Box::new(move || peer.round()) }))
+    let mut command = Peer::command(python, &format!("formulas/{script}"));
+    let mut peer = Peer::start(command.arg(repeats.to_string()))?;
+    let mut round = move || peer.ask(Value::Null);
+    // The script starts and compiles now, and not during another contender's round.
+    round()?;
+    Ok(Some(Contender { name, round: Box::new(round) }))
 }
