@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use super::arch::{bert, distilbert, gpt2, modernbert, mpnet, resnet, roberta};
+use super::arch::{bert, distilbert, gpt2, modernbert, mpnet, resnet, roberta, t5};
 use super::family::{Config, Family};
 use crate::error::Result;
 
@@ -17,6 +17,7 @@ static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|
         ("modernbert", boxed(modernbert::ModernBert::new)),
         ("mpnet", boxed(mpnet::MpNet::new)),
         ("roberta", boxed(roberta::Roberta::new)),
+        ("t5", boxed(t5::T5::new)),
         ("xlm-roberta", boxed(roberta::Roberta::xlm)),
     ]))
 });

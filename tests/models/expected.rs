@@ -58,7 +58,8 @@ impl Expected {
         let tensors = StateDict::read(fixture(&format!("expected/{model}.safetensors"))).unwrap();
         let batch = |number: usize| {
             let input = |name| tensors.tensor(&format!("{number}/{name}")).ok();
-            let names = ["input_ids", "attention_mask", "token_type_ids"].into_iter();
+            let names = ["input_ids", "attention_mask", "token_type_ids", "decoder_input_ids"];
+            let names = names.into_iter();
             let texts = Batch(names.filter_map(|name| Some((name, input(name)?))).collect());
             input("bytes").map(Batch::of_pictures).or((!texts.0.is_empty()).then_some(texts))
         };

@@ -11,6 +11,7 @@ mod common;
 mod composition;
 #[cfg(feature = "tokenizers")]
 mod embeddings;
+mod encoder_decoders;
 mod encoders;
 mod expected;
 #[cfg(feature = "onnx")]

@@ -19,6 +19,7 @@ pub fn register_all() {
     models::register("outside-roberta", arch::roberta::Roberta::new);
     models::register("outside-xlm-roberta", arch::roberta::Roberta::xlm);
     models::register("outside-gpt2", arch::gpt2::Gpt2::new);
+    models::register("outside-t5", arch::t5::T5::new);
     models::register("outside-resnet", arch::resnet::ResNet::new);
 }
 

@@ -4,7 +4,7 @@ use crate::array::Shape;
 use crate::error::{Error, Result};
 use crate::layer::{
     Backward, BackwardReads, Forward, Layer, Param, Properties, Record, WEIGHT, basics, exactly,
-    record,
+    is_default, record,
 };
 use crate::onnx::{OnnxOperands, Program};
 use crate::param::Init;
@@ -13,7 +13,7 @@ use crate::param::Init;
 const MAX_DISTANCE: usize = 1 << 16;
 
 /// Gives the input for [`Attention::relative_bias`](crate::layer::Attention::relative_bias) from a
-/// table `weight` of (buckets, heads), as MPNet and T5's encoder do. It has no inputs.
+/// table `weight` of (buckets, heads), as MPNet and T5 do. It has no inputs.
 ///
 /// The first half of the buckets is for keys up to the query's own, and the second for later ones.
 /// Half of each holds one distance apiece, and the rest grow logarithmically up to `max_distance`.
@@ -22,6 +22,7 @@ pub struct RelativeBias {
     heads: usize,
     buckets: usize,
     max_distance: usize,
+    causal: bool,
     params: [Param; 1],
 }
 
@@ -29,7 +30,17 @@ impl RelativeBias {
     /// Makes a table that starts standard normal. MPNet and T5 have 32 buckets, up to 128 steps.
     pub fn new(heads: usize, buckets: usize, max_distance: usize) -> Self {
         let params = [Param::new("weight", &[buckets, heads], Init::Normal(1.0))];
-        Self { heads, buckets, max_distance, params }
+        Self { heads, buckets, max_distance, causal: false, params }
+    }
+
+    /// Gives all buckets to the keys up to the query's own, as T5's decoder does.
+    pub fn causal(self) -> Self {
+        Self { causal: true, ..self }
+    }
+
+    /// Returns the number of buckets for the keys on one side of a query.
+    fn buckets_per_side(&self) -> usize {
+        if self.causal { self.buckets } else { self.buckets / 2 }
     }
 
     fn columns(&self) -> usize {
@@ -38,9 +49,13 @@ impl RelativeBias {
 
     /// Returns the bucket of a column of the output, whose middle is the query's own step.
     fn bucket(&self, column: usize) -> usize {
-        let half = self.buckets / 2;
-        let exact = half / 2;
-        let first = if column > self.max_distance { half } else { 0 };
+        let is_later = column > self.max_distance;
+        if is_later && self.causal {
+            return 0;
+        }
+        let side = self.buckets_per_side();
+        let exact = side / 2;
+        let first = if is_later { side } else { 0 };
         let distance = column.abs_diff(self.max_distance);
         if distance < exact {
             return first + distance;
@@ -48,8 +63,8 @@ impl RelativeBias {
         let ratio = |distance: usize| (distance as f64 / exact as f64).ln();
         let share = ratio(distance) / ratio(self.max_distance);
         // A distance right on a border belongs to the later bucket, however the logarithms round.
-        let beyond = (share * (half - exact) as f64 + 1e-9) as usize;
-        first + (exact + beyond).min(half - 1)
+        let beyond = (share * (side - exact) as f64 + 1e-9) as usize;
+        first + (exact + beyond).min(side - 1)
     }
 }
 
@@ -61,8 +76,9 @@ impl Layer for RelativeBias {
         if self.buckets < 4 {
             return Err(Error::setting("buckets", "at least 4", self.buckets));
         }
-        if !(self.buckets / 4 + 1..=MAX_DISTANCE).contains(&self.max_distance) {
-            let expected = format!("above a quarter of the buckets, and at most {MAX_DISTANCE}");
+        let exact = self.buckets_per_side() / 2;
+        if !(exact + 1..=MAX_DISTANCE).contains(&self.max_distance) {
+            let expected = format!("above the {exact} exact buckets, and at most {MAX_DISTANCE}");
             return Err(Error::setting("the largest distance", expected, self.max_distance));
         }
         Shape::new(&[self.heads, self.columns()])
@@ -92,8 +108,8 @@ impl Layer for RelativeBias {
     }
 
     fn record(&self) -> Result<Record> {
-        let Self { heads, buckets, max_distance, .. } = *self;
-        Record::new(&RelativeBiasRecord { heads, buckets, max_distance })
+        let Self { heads, buckets, max_distance, causal, .. } = *self;
+        Record::new(&RelativeBiasRecord { heads, buckets, max_distance, causal })
     }
 
     fn export(&self, onnx: &mut Program, node: &OnnxOperands<'_>) -> Result<String> {
@@ -110,5 +126,7 @@ record! {
         heads: usize,
         buckets: usize,
         max_distance: usize,
-    } => RelativeBias::new(heads, buckets, max_distance)
+        #[serde(default, skip_serializing_if = "is_default")]
+        causal: bool,
+    } => RelativeBias { causal, ..RelativeBias::new(heads, buckets, max_distance) }
 }

@@ -7,3 +7,4 @@ pub mod modernbert;
 pub mod mpnet;
 pub mod resnet;
 pub mod roberta;
+pub mod t5;

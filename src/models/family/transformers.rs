@@ -45,6 +45,13 @@ impl TextInputs {
     }
 }
 
+/// Adds the input `decoder_input_ids` of an encoder-decoder, which is (B, T) for a T of its own.
+pub fn decoder_input(model: &mut Assembly) -> NodeId {
+    let ids = model.graph.input("decoder_input_ids", &[Shape::ANY]);
+    model.graph.name_axes(ids, &["decoder_sequence"]);
+    ids
+}
+
 /// Refuses the settings that would change a model of any family: cross-attention, pruned heads,
 /// quantisation and a model's own Python code.
 pub fn check_settings(config: &Config) -> Result<()> {
