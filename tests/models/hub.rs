@@ -37,7 +37,7 @@ fn a_model_is_fetched_once_and_whole() {
     let hub = Hub::start(move |request| match request.path.split('/').collect::<Vec<_>>()[1..] {
         ["api", "models", "own", "pickled", ..] => listing("pytorch_model.bin"),
         ["api", "models", "own", ..] => listing(WEIGHTS),
-        ["own", "other", _, _, "config.json"] => Reply::of(r#"{"model_type": "t5"}"#),
+        ["own", "other", _, _, "config.json"] => Reply::of(r#"{"model_type": "unheard-of"}"#),
         ["own", "cut", _, _, WEIGHTS] => {
             Reply { cut: Some(100), ..tiny(&Request { start: 0, ..request.clone() }) }
         }
@@ -56,7 +56,7 @@ fn a_model_is_fetched_once_and_whole() {
 
     assert!(fetch("nobody/tiny", &[], "no such model").is_empty());
     assert!(fetch("own/pickled", &[], "pytorch_model.bin is a Python pickle").is_empty());
-    assert_eq!(fetch("own/other", &[], "t5"), ["config.json"]);
+    assert_eq!(fetch("own/other", &[], "unheard-of"), ["config.json"]);
     fetch("own/cut", &[], "cannot fetch it");
     assert!(!hub.home.path().join("hub/models--own--cut/snapshots/c0ffee").join(WEIGHTS).exists());
 }
