@@ -66,7 +66,7 @@ pub use reduce::max::Max;
 pub use reduce::mean::{Mean, Sum};
 pub(crate) use registry::construct;
 pub use registry::{register, register_record};
-pub use sequence::attention::Attention;
+pub use sequence::attention::{Attention, RotaryScaling};
 pub use sequence::position_ids::PositionIds;
 pub use sequence::positions::Positions;
 pub(crate) use sequence::positions::{LearnedPositionsRecord, check_positions};

@@ -70,8 +70,8 @@ use files::config::Config;
 /// | ResNet | `pixel_values` (B, 3, H, W) | `logits` |
 /// | BERT, RoBERTa, XLM-RoBERTa | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | those of its [`Head`] |
 /// | DistilBERT, MPNet, ModernBERT | `input_ids` and `attention_mask`, each (B, T) | those of its [`Head`] |
-/// | GPT-2 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
 /// | T5, flan-T5 | `input_ids` and `attention_mask`, each (B, S), and `decoder_input_ids` (B, T) | `logits` |
+/// | GPT-2, Llama, Mistral, Qwen2, Qwen3 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
 ///
 /// A head for masked words is set aside, unless [`Loader::head`] asks for it.
 /// A model that [`save`] wrote has the output that it was saved with, which may be `embedding`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use super::arch::{bert, distilbert, gpt2, modernbert, mpnet, resnet, roberta, t5};
+use super::arch::{bert, distilbert, gpt2, llama, modernbert, mpnet, resnet, roberta, t5};
 use super::family::{Config, Family};
 use crate::error::Result;
 
@@ -14,8 +14,12 @@ static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|
         ("bert", boxed(bert::Bert::new)),
         ("distilbert", boxed(distilbert::DistilBert::new)),
         ("gpt2", boxed(gpt2::Gpt2::new)),
+        ("llama", boxed(llama::Llama::new)),
+        ("mistral", boxed(llama::Llama::mistral)),
         ("modernbert", boxed(modernbert::ModernBert::new)),
         ("mpnet", boxed(mpnet::MpNet::new)),
+        ("qwen2", boxed(llama::Llama::qwen2)),
+        ("qwen3", boxed(llama::Llama::qwen3)),
         ("roberta", boxed(roberta::Roberta::new)),
         ("t5", boxed(t5::T5::new)),
         ("xlm-roberta", boxed(roberta::Roberta::xlm)),

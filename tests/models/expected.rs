@@ -204,7 +204,8 @@ impl Expected {
     pub fn check_greedy_generation(&self, net: &Network) {
         let (expected, mut workspace) = (self.numbers("continuation"), Workspace::new());
         let tokens = net.generate(&mut workspace, &self.numbers("prompt"), Sampler::greedy());
-        let found: Vec<_> = tokens.unwrap().take(expected.len()).map(Result::unwrap).collect();
+        let tokens = tokens.unwrap().stop_at(&[]);
+        let found: Vec<_> = tokens.take(expected.len()).map(Result::unwrap).collect();
         assert!(expected.len() >= 40);
         assert_eq!(found, expected);
     }

@@ -1,4 +1,4 @@
-//! The encoders in ONNX Runtime and in transformers, under `make interop`.
+//! The encoders and decoders in ONNX Runtime and in transformers, under `make interop`.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,6 +11,7 @@ use serde_json::{Map, json};
 use tempfile::tempdir;
 
 use crate::common::assert_close;
+use crate::decoders;
 use crate::encoders::{each_model, expected, load};
 use crate::expected::Batch;
 
@@ -55,6 +56,20 @@ fn interop_runs_each_encoder_in_onnx_runtime() {
         write_request(&folder, &batch);
         run("run_export.py", &[&folder]);
         check_answer(&folder, &net, &batch);
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn interop_runs_each_decoder_in_onnx_runtime() {
+    for family in decoders::DECODERS {
+        let net = decoders::load(family);
+        let batch = decoders::expected(family).batches.pop().unwrap();
+        let folder = tempdir().unwrap();
+        fs::write(folder.path().join("model.onnx"), net.to_onnx().unwrap()).unwrap();
+        write_request(folder.path(), &batch);
+        run("run_export.py", &[&folder]);
+        check_answer(folder.path(), &net, &batch);
     }
 }
 

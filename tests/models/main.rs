@@ -9,6 +9,7 @@ mod child;
 mod common;
 #[cfg(feature = "tokenizers")]
 mod composition;
+mod decoders;
 #[cfg(feature = "tokenizers")]
 mod embeddings;
 mod encoder_decoders;

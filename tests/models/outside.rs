@@ -20,6 +20,10 @@ pub fn register_all() {
     models::register("outside-xlm-roberta", arch::roberta::Roberta::xlm);
     models::register("outside-gpt2", arch::gpt2::Gpt2::new);
     models::register("outside-t5", arch::t5::T5::new);
+    models::register("outside-llama", arch::llama::Llama::new);
+    models::register("outside-mistral", arch::llama::Llama::mistral);
+    models::register("outside-qwen2", arch::llama::Llama::qwen2);
+    models::register("outside-qwen3", arch::llama::Llama::qwen3);
     models::register("outside-resnet", arch::resnet::ResNet::new);
 }
 

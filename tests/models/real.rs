@@ -109,6 +109,16 @@ fn distilgpt2() {
 }
 
 #[test]
+#[ignore = "downloads 269 MB"]
+fn smollm2() {
+    let model = "HuggingFaceTB/SmolLM2-135M-Instruct";
+    let net = models::load(models::fetch(model).unwrap()).unwrap();
+    let expected = Expected::of_head(model, Head::NextToken);
+    expected.check_outputs(&net, TOLERANCE);
+    expected.check_greedy_generation(&net);
+}
+
+#[test]
 #[ignore = "downloads 268 MB"]
 fn distilbert() {
     let model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";

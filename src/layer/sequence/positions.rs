@@ -121,23 +121,22 @@ fn write_sinusoids(table: &mut [f32], width: usize, first_step: usize) {
     }
 }
 
-/// Appends the operators for the sine and the cosine of each step's angle for each pair of features.
-pub(super) fn export_angles(
-    onnx: &mut Program,
-    base: f32,
-    steps: &str,
-    width: &str,
-) -> [String; 2] {
+/// Appends the operators for the [`frequency`] of each pair of features, as doubles.
+pub(super) fn export_frequencies(onnx: &mut Program, base: f32, width: &str) -> String {
     let [zero, two] = [0, 2].map(|number| onnx.integer(number));
     let evens = onnx.op("Range", &[&zero, width, &two]);
+    let [evens, width] = [&evens, width].map(|x| onnx.cast(x, Element::Double));
+    let exponents = onnx.op("Div", &[&evens, &width]);
+    let slowest = onnx.double(f64::from(base).recip());
+    onnx.op("Pow", &[&slowest, &exponents])
+}
+
+/// Appends the operators for the sine and the cosine of each step's angle at each frequency.
+pub(super) fn export_angles(onnx: &mut Program, frequencies: &str, steps: &str) -> [String; 2] {
     let steps = onnx.unsqueezed(steps, &[1]);
     // In f32, the angles of late steps would be wrong in their fourth digit after the point.
-    let base = onnx.floats(&[], &[base]);
-    let [base, evens, width, steps] =
-        [&base, &evens, width, &steps].map(|x| onnx.cast(x, Element::Double));
-    let exponents = onnx.op("Div", &[&evens, &width]);
-    let periods = onnx.op("Pow", &[&base, &exponents]);
-    let angles = onnx.op("Div", &[&steps, &periods]);
+    let steps = onnx.cast(&steps, Element::Double);
+    let angles = onnx.op("Mul", &[&steps, frequencies]);
     let turn = onnx.double(std::f64::consts::TAU);
     let angles = onnx.op_with("Mod", &[&angles, &turn], [("fmod", Int(1))]);
     let angles = onnx.cast(&angles, Element::Float);
@@ -255,7 +254,8 @@ impl Layer for Positions {
             Some(weight) => onnx.op("Gather", &[weight, places.as_ref().unwrap_or(&steps)]),
             None => {
                 let width = onnx.extent(x, 2);
-                let waves = export_angles(onnx, BASE, &steps, &width)
+                let frequencies = export_frequencies(onnx, BASE, &width);
+                let waves = export_angles(onnx, &frequencies, &steps)
                     .map(|wave| onnx.unsqueezed(&wave, &[2]));
                 let pairs = onnx.joined(&[&waves[0], &waves[1]], 2);
                 // An odd width has no room for its last cosine.

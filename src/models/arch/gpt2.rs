@@ -3,10 +3,10 @@
 use crate::layer::{Activation, Add, Attention, Embedding, LayerNorm, Linear, Positions};
 use crate::models::family::heads::TokenLogits;
 use crate::models::family::{
-    Assembly, Body, Config, Family, Head, HeadConfig, Names, Pooling, transformers,
+    Assembly, Body, Config, Family, Head, HeadConfig, Names, transformers,
 };
 use crate::network::NodeId;
-use crate::{Error, Result, Shape};
+use crate::{Result, Shape};
 
 const NAMES: Names = Names {
     classes: &[("GPT2LMHeadModel", Head::NextToken), ("GPT2Model", Head::Features)],
@@ -96,10 +96,7 @@ impl Family for Gpt2 {
     fn add_body(&self, model: &mut Assembly) -> Result<Body> {
         let ids = model.graph.input("input_ids", &[Shape::ANY]);
         let mask = model.graph.optional_input("attention_mask", 1.0);
-        // A file may hold a tied table only as the head's weight.
-        if self.lm_head.is_tied && !model.has("wte.weight") {
-            model.tie("wte.weight", "lm_head.weight")?;
-        }
+        self.lm_head.find_table(model)?;
         let words = model.add("wte", Embedding::new(self.vocabulary, self.width), &[ids]);
         let x = model.add("wpe", Positions::learned(self.positions, self.width), &[words, mask]);
         let mut x = model.dropout("drop", self.embedding_dropout, x);
@@ -127,14 +124,6 @@ impl Family for Gpt2 {
     }
 
     fn write_head(&self, config: &mut Config, head: &HeadConfig) -> Result<()> {
-        if head.pooling == Some(Pooling::FirstToken) {
-            let expected = "`Pooling::Mean`, as GPT-2's first token sees no other";
-            return Err(Error::setting("the pooling", expected, "`Pooling::FirstToken`"));
-        }
-        let mut head = head.clone();
-        if head.kind == Head::Classification {
-            head.pooling.get_or_insert(Pooling::Mean);
-        }
-        transformers::write_head(config, &NAMES, &head)
+        transformers::write_decoder_head(config, &NAMES, head)
     }
 }

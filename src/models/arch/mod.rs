@@ -3,6 +3,7 @@
 pub mod bert;
 pub mod distilbert;
 pub mod gpt2;
+pub mod llama;
 pub mod modernbert;
 pub mod mpnet;
 pub mod resnet;

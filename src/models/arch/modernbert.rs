@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::layer::{Activation, Add, Attention, Embedding, LayerNorm, Linear, Mul, Slice};
 use crate::models::family::heads::{self, TokenLogits};
-use crate::models::family::transformers::{self, TextInputs};
+use crate::models::family::transformers::{self, FULL_ATTENTION, SLIDING_ATTENTION, TextInputs};
 use crate::models::family::{Assembly, Body, Config, Family, Head, Names, Pooling};
 use crate::network::NodeId;
 
@@ -21,9 +21,6 @@ const NAMES: Names = Names {
     pooling_key: "gemmnet_classifier_pooling",
     ..Names::DEFAULT
 };
-
-const GLOBAL: &str = "full_attention";
-const LOCAL: &str = "sliding_attention";
 
 pub struct ModernBert {
     vocabulary: usize,
@@ -126,20 +123,19 @@ fn attentions(config: &Config, width: usize, dropout: f32) -> Result<Vec<Attenti
     let reach = config.size("local_attention", 128)? / 2;
     config.only("sliding_window", reach)?;
     let attention = Attention::new(heads).dropout(dropout);
-    let global_base = rotary_base(config, GLOBAL, "global_rope_theta", 160_000.0)?;
+    let global_base = rotary_base(config, FULL_ATTENTION, "global_rope_theta", 160_000.0)?;
     // A local base that is `null`, and not absent, stands for the global one.
     let is_stated = config.keys().any(|key| key == "local_rope_theta");
     let default = if is_stated { global_base } else { 10_000.0 };
     let global = attention.rotary(global_base);
-    let local = attention.rotary(rotary_base(config, LOCAL, "local_rope_theta", default)?);
-    let kinds = [(GLOBAL, global), (LOCAL, local.window(reach))];
+    let local =
+        attention.rotary(rotary_base(config, SLIDING_ATTENTION, "local_rope_theta", default)?);
 
     let layers = config.depth("num_hidden_layers", 22)?;
     let period = config.size("global_attn_every_n_layers", 3)?;
-    let periodic = (0..layers).map(|n| if n % period == 0 { GLOBAL } else { LOCAL }.to_owned());
-    let is_complete = |types: &Vec<String>| types.len() == layers;
-    let types = config.checked("layer_types", periodic.collect(), "one a layer", is_complete)?;
-    types.iter().map(|name| config.look_up("layer_types", name, &kinds)).collect()
+    transformers::layer_attentions(config, layers, global, Some(local.window(reach)), |n| {
+        n % period != 0
+    })
 }
 
 /// Reads the base of one kind of layer's rotary positions. Older files have it under `old_key`.

@@ -62,6 +62,15 @@ impl TokenLogits {
         Ok(Self { name, table, bias: None, vocabulary, is_tied })
     }
 
+    /// Lets a file hold a tied table only as this layer's weight. Call it before the table is added.
+    pub fn find_table(&self, model: &mut Assembly) -> Result<()> {
+        let table = format!("{}.weight", self.table);
+        if self.is_tied && !model.has(&table) {
+            model.tie(&table, &format!("{}.weight", self.name))?;
+        }
+        Ok(())
+    }
+
     /// Adds the layer on `x`, which has the body's width, and the output `logits`.
     pub fn add(&self, model: &mut Assembly, body: &Body, x: NodeId) -> Result<()> {
         let Self { name, vocabulary, .. } = *self;

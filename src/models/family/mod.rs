@@ -11,6 +11,7 @@ mod head_config;
 pub mod heads;
 mod names;
 pub(crate) mod pooling;
+mod rotary;
 pub mod transformers;
 
 pub use super::files::config::{Config, MAX_DEPTH, MAX_SIZE};
@@ -21,6 +22,7 @@ pub use head::{Body, Head};
 pub use head_config::HeadConfig;
 pub use names::Names;
 pub use pooling::Pooling;
+pub use rotary::Rotary;
 
 use crate::error::Result;
 

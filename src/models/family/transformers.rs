@@ -7,12 +7,17 @@ use serde_json::{Map, json};
 use super::{Assembly, Config, Head, HeadConfig, Names, Pooling};
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::layer::Activation;
+use crate::layer::{Activation, Attention};
 use crate::models::files::side_files::{GENERATION_CONFIG, SideFiles};
 use crate::network::NodeId;
 
 /// The key that names the Python class of a model.
 pub(crate) const CLASS_KEY: &str = "architectures";
+
+/// Configurations have this name for the layers that see a whole text.
+pub const FULL_ATTENTION: &str = "full_attention";
+/// Configurations have this name for the layers that see a window of a text.
+pub const SLIDING_ATTENTION: &str = "sliding_attention";
 
 const ACTIVATIONS: [(&str, Activation); 7] = [
     ("gelu", Activation::Gelu),
@@ -79,6 +84,24 @@ pub fn attention_heads(config: &Config, key: &str, width: usize) -> Result<usize
     config.checked(key, 12, expected, |&heads| width.is_multiple_of(heads))
 }
 
+/// Returns the attention of each layer, as `layer_types` lists them. Without that list, `slides` tells
+/// which layers have the `sliding` one. A model with no window has none.
+pub fn layer_attentions(
+    config: &Config,
+    layers: usize,
+    full: Attention,
+    sliding: Option<Attention>,
+    slides: impl Fn(usize) -> bool,
+) -> Result<Vec<Attention>> {
+    let mut kinds = vec![(FULL_ATTENTION, full)];
+    kinds.extend(sliding.map(|sliding| (SLIDING_ATTENTION, sliding)));
+    let usual = |n| if slides(n) { SLIDING_ATTENTION } else { FULL_ATTENTION }.to_owned();
+    let is_complete = |types: &Vec<String>| types.len() == layers;
+    let types = (0..layers).map(usual).collect();
+    let types = config.checked("layer_types", types, "one a layer", is_complete)?;
+    types.iter().map(|name| config.look_up("layer_types", name, &kinds)).collect()
+}
+
 /// Returns `pad_token_id`, which must be in the vocabulary.
 pub fn padding_token(config: &Config, default: usize, vocabulary: usize) -> Result<usize> {
     config.checked("pad_token_id", default, "a token", |&id| id < vocabulary)
@@ -138,6 +161,19 @@ pub fn write_head(config: &mut Config, names: &Names, head: &HeadConfig) -> Resu
     let by_label = numbered().map(|(label, class)| (label.clone(), json!(class)));
     config.set("label2id", Map::from_iter(by_label));
     Ok(())
+}
+
+/// Does what [`write_head`] does for a causal model, whose classifier reads a pooled vector.
+pub fn write_decoder_head(config: &mut Config, names: &Names, head: &HeadConfig) -> Result<()> {
+    if head.pooling == Some(Pooling::FirstToken) {
+        let expected = "`Pooling::Mean`, as a decoder's first token sees no other";
+        return Err(Error::setting("the pooling", expected, "`Pooling::FirstToken`"));
+    }
+    let mut head = head.clone();
+    if head.kind == Head::Classification {
+        head.pooling.get_or_insert(Pooling::Mean);
+    }
+    write_head(config, names, &head)
 }
 
 fn labels(config: &Config) -> Result<Vec<String>> {

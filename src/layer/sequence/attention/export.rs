@@ -1,8 +1,9 @@
 //! Attention in ONNX's plain operators. Heads are (B, key heads, group, T, width), so that a group of
 //! query heads broadcasts against its keys.
 
+use super::rotary::Frequencies;
 use super::{Attention, BiasKind, Places};
-use crate::layer::sequence::positions::export_angles;
+use crate::layer::sequence::positions::{export_angles, export_frequencies};
 use crate::onnx::Setting::Int;
 use crate::onnx::{Element, OnnxOperands, Program};
 
@@ -17,9 +18,10 @@ pub(super) fn attention(layer: &Attention, onnx: &mut Program, node: &OnnxOperan
     let zero = onnx.integer(0);
     let first_query = onnx.op("Sub", &[&keys, &queries]);
     let [query_steps, key_steps] = [first_query, zero].map(|first| onnx.range(&first, &keys));
-    if let Some(base) = layer.rotary {
-        q = turned(onnx, &q, base, &query_steps, &width);
-        k = turned(onnx, &k, base, &key_steps, &width);
+    if let Some(frequencies) = Frequencies::of(layer) {
+        let frequencies = scaled_frequencies(onnx, frequencies, &width);
+        q = turned(onnx, &q, &frequencies, &query_steps);
+        k = turned(onnx, &k, &frequencies, &key_steps);
     }
 
     let mut visible = places.mask.map(|place| {
@@ -120,8 +122,18 @@ fn heads(layer: &Attention, onnx: &mut Program, node: &OnnxOperands<'_>) -> [Str
     })
 }
 
-fn turned(onnx: &mut Program, heads: &str, base: f32, steps: &str, width: &str) -> String {
-    let [sine, cosine] = export_angles(onnx, base, steps, width);
+fn scaled_frequencies(onnx: &mut Program, frequencies: Frequencies, width: &str) -> String {
+    let plain = export_frequencies(onnx, frequencies.base, width);
+    let Some(scaling) = frequencies.scaling else { return plain };
+    let zero = onnx.integer(0);
+    let count = onnx.extent(&plain, 0);
+    let pairs = onnx.range(&zero, &count);
+    let pairs = onnx.cast(&pairs, Element::Double);
+    scaling.export(onnx, &plain, &pairs)
+}
+
+fn turned(onnx: &mut Program, heads: &str, frequencies: &str, steps: &str) -> String {
+    let [sine, cosine] = export_angles(onnx, frequencies, steps);
     let [x, y] = onnx.op_with_outputs("Split", &[heads], [("axis", Int(WIDTH))]);
     let halves = [("Sub", &x, &y), ("Add", &y, &x)].map(|(kind, own, other)| {
         let kept = onnx.op("Mul", &[own, &cosine]);

@@ -6,6 +6,7 @@ mod gradients;
 mod head;
 mod operands;
 mod rotary;
+mod scaling;
 mod sizes;
 mod softmax;
 
@@ -25,6 +26,7 @@ use crate::threads::Blocks;
 pub(crate) use bias::BiasKind;
 use head::Head;
 use operands::Heads;
+pub use scaling::RotaryScaling;
 use sizes::{MAX_SIDE, Places, Sizes};
 
 /// `softmax(Q·Kᵀ / √width)·V` for each head, as `scaled_dot_product_attention`. It has no parameters.
@@ -52,9 +54,11 @@ pub struct Attention {
     pub(crate) causal: bool,
     pub(crate) dropout: f32,
     pub(crate) rotary: Option<f32>,
+    pub(crate) rotary_scaling: Option<RotaryScaling>,
     pub(crate) scale: Option<f32>,
     pub(crate) bias: Option<BiasKind>,
     pub(crate) window: Option<usize>,
+    pub(crate) max_steps: Option<usize>,
 }
 
 impl Attention {
@@ -66,9 +70,11 @@ impl Attention {
             causal: false,
             dropout: 0.0,
             rotary: None,
+            rotary_scaling: None,
             scale: None,
             bias: None,
             window: None,
+            max_steps: None,
         }
     }
 
@@ -101,6 +107,17 @@ impl Attention {
         Self { rotary: Some(base), ..self }
     }
 
+    /// Slows the [`rotary`](Self::rotary) positions down.
+    pub fn rotary_scaling(self, scaling: RotaryScaling) -> Self {
+        Self { rotary_scaling: Some(scaling), ..self }
+    }
+
+    /// Gives generation a context of so many steps, as learned positions do. A pass over whole
+    /// sequences may be longer.
+    pub fn max_steps(self, steps: usize) -> Self {
+        Self { max_steps: Some(steps), ..self }
+    }
+
     /// Multiplies `Q·Kᵀ` by this number, in place of `1 / √width`.
     pub fn scale(self, scale: f32) -> Self {
         Self { scale: Some(scale), ..self }
@@ -128,6 +145,13 @@ impl Attention {
         require::at_least_one("heads", self.heads)?;
         require::zero_to_one("dropout probability", self.dropout)?;
         require::positive("the rotary base", self.rotary.unwrap_or(1.0))?;
+        require::at_least_one("max_steps", self.max_steps.unwrap_or(1))?;
+        if let Some(scaling) = self.rotary_scaling {
+            scaling.check()?;
+            if self.rotary.is_none() {
+                return Err(Error::invalid("`rotary_scaling` needs `rotary` positions"));
+            }
+        }
         if !self.heads.is_multiple_of(self.key_heads) {
             let expected = format!("a number that divides the {} heads", self.heads);
             return Err(Error::setting("key heads", expected, self.key_heads));
@@ -200,7 +224,7 @@ impl Layer for Attention {
     }
 
     fn properties(&self) -> Properties<'_> {
-        Properties::new().axes(AxisEffect::MakesFeatures)
+        Properties::new().axes(AxisEffect::MakesFeatures).max_steps(self.max_steps)
     }
 
     fn stepping(&self, inputs: &[Shape]) -> Stepping {
@@ -218,16 +242,17 @@ impl Layer for Attention {
     }
 
     fn record(&self) -> Result<Record> {
-        let Self { heads, key_heads, causal, dropout, rotary, scale, bias, window } = *self;
         Record::new(&AttentionRecord {
-            heads,
-            key_heads,
-            causal,
-            dropout,
-            rotary,
-            scale,
-            bias,
-            window,
+            heads: self.heads,
+            key_heads: self.key_heads,
+            causal: self.causal,
+            dropout: self.dropout,
+            rotary: self.rotary,
+            rotary_scaling: self.rotary_scaling,
+            scale: self.scale,
+            bias: self.bias,
+            window: self.window,
+            max_steps: self.max_steps,
         })
     }
 
@@ -244,13 +269,28 @@ record! {
         dropout: f32,
         rotary: Option<f32>,
         #[serde(default, skip_serializing_if = "is_default")]
+        rotary_scaling: Option<RotaryScaling>,
+        #[serde(default, skip_serializing_if = "is_default")]
         scale: Option<f32>,
         #[serde(default, skip_serializing_if = "is_default")]
         bias: Option<BiasKind>,
         #[serde(default, skip_serializing_if = "is_default")]
         window: Option<usize>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        max_steps: Option<usize>,
     } => {
-        let layer = Attention { heads, key_heads, causal, dropout, rotary, scale, bias, window };
+        let layer = Attention {
+            heads,
+            key_heads,
+            causal,
+            dropout,
+            rotary,
+            rotary_scaling,
+            scale,
+            bias,
+            window,
+            max_steps,
+        };
         window.map_or(layer, |reach| layer.window(reach))
     }
 }

@@ -3,7 +3,7 @@
 use super::Attention;
 use super::bias::Bias;
 use super::head::Head;
-use super::rotary::Rotation;
+use super::rotary::{Frequencies, Rotation};
 use super::sizes::{Places, Sizes};
 use crate::blas::Matrix;
 use crate::error::Result;
@@ -92,10 +92,12 @@ impl<'a> Heads<'a> {
             rotation: None,
             caches: None,
         };
-        if let Some(base) = layer.rotary {
+        if let Some(frequencies) = Frequencies::of(layer) {
             let rotation = match &caches {
-                Some(caches) => Rotation::after(base, &sizes, heads.key_borders, caches, angles)?,
-                None => Rotation::new(base, &sizes, angles)?,
+                Some(caches) => {
+                    Rotation::after(frequencies, &sizes, heads.key_borders, caches, angles)?
+                }
+                None => Rotation::new(frequencies, &sizes, angles)?,
             };
             heads.turn(rotation, turned)?;
         }

@@ -1,5 +1,7 @@
 //! Rotary positions: each pair of a head's values turns by an angle that grows with the step.
 
+use super::Attention;
+use super::scaling::RotaryScaling;
 use super::sizes::Sizes;
 use crate::blas::MatrixMut;
 use crate::error::Result;
@@ -8,6 +10,26 @@ use crate::layer::Caches;
 use crate::layer::sequence::positions::frequency;
 use crate::memory::Buffer;
 use crate::threads::Borders;
+
+/// How fast each pair of a head's values turns.
+#[derive(Clone, Copy)]
+pub(super) struct Frequencies {
+    pub base: f32,
+    pub scaling: Option<RotaryScaling>,
+}
+
+impl Frequencies {
+    /// Returns the frequencies of a layer that has rotary positions.
+    pub fn of(layer: &Attention) -> Option<Self> {
+        layer.rotary.map(|base| Self { base, scaling: layer.rotary_scaling })
+    }
+
+    /// Returns the radians that a pair turns from one step to the next.
+    fn of_pair(self, pair: usize, width: usize) -> f64 {
+        let plain = frequency(self.base, pair, width);
+        self.scaling.map_or(plain, |scaling| scaling.apply(plain, pair))
+    }
+}
 
 /// The angles of the steps of one pass.
 #[derive(Clone, Copy)]
@@ -21,24 +43,24 @@ pub(super) struct Rotation<'a> {
 
 impl<'a> Rotation<'a> {
     /// Computes the angles for whole sequences, which end for the queries where they do for the keys.
-    pub fn new(base: f32, sizes: &Sizes, table: &'a mut Buffer) -> Result<Self> {
+    pub fn new(frequencies: Frequencies, sizes: &Sizes, table: &'a mut Buffer) -> Result<Self> {
         let steps = sizes.queries.max(sizes.keys);
         let first = sizes.keys as f64 - steps as f64;
         let table = table.resize(steps * sizes.width, "the rotary angles")?;
-        write_angles(table, base, sizes.width, |step| first + step as f64);
+        write_angles(table, frequencies, sizes.width, |step| first + step as f64);
         Ok(Self { table, width: sizes.width, is_shared: true })
     }
 
     /// Computes the angles for steps that follow those in each sequence's cache.
     pub fn after(
-        base: f32,
+        frequencies: Frequencies,
         sizes: &Sizes,
         borders: Borders<'_>,
         caches: &Caches<'_>,
         table: &'a mut Buffer,
     ) -> Result<Self> {
         let table = table.resize(borders.all_rows() * sizes.width, "the rotary angles")?;
-        write_angles(table, base, sizes.width, |row| {
+        write_angles(table, frequencies, sizes.width, |row| {
             let (sequence, step) = borders.locate(row);
             (caches.first_position(sequence) + step) as f64
         });
@@ -73,9 +95,14 @@ impl<'a> Rotation<'a> {
     }
 }
 
-fn write_angles(table: &mut [f32], base: f32, width: usize, position: impl Fn(usize) -> f64) {
+fn write_angles(
+    table: &mut [f32],
+    frequencies: Frequencies,
+    width: usize,
+    position: impl Fn(usize) -> f64,
+) {
     for pair in 0..width / 2 {
-        let frequency = frequency(base, pair, width);
+        let frequency = frequencies.of_pair(pair, width);
         for (row, angles) in table.chunks_exact_mut(width).enumerate() {
             let (sine, cosine) = (position(row) * frequency).sin_cos();
             angles[pair] = cosine as f32;
