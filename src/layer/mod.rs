@@ -50,6 +50,7 @@ pub use elementwise::stop_gradient::StopGradient;
 pub use formula::Formula;
 pub use image::average_pool::{AdaptiveAvgPool2d, AvgPool1d, AvgPool2d};
 pub use image::conv::{Conv1d, Conv2d, ConvTranspose2d};
+pub use image::grid_positions::GridPositions;
 pub use image::max_pool::{MaxPool1d, MaxPool2d};
 pub use image::pad::Pad;
 pub use image::upsample::Upsample;

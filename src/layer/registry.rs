@@ -45,6 +45,7 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<image::conv::Conv1dRecord>(),
     Entry::of::<image::conv::Conv2dRecord>(),
     Entry::of::<image::conv::ConvTranspose2dRecord>(),
+    Entry::of::<image::grid_positions::GridPositionsRecord>(),
     Entry::of::<image::max_pool::MaxPool1dRecord>(),
     Entry::of::<image::max_pool::MaxPool2dRecord>(),
     Entry::of::<image::pad::PadRecord>(),

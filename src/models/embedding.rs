@@ -99,7 +99,7 @@ pub(super) fn describe(
     let node = |name: &str| graph.wiring.nodes.iter().find(|node| node.name == name);
     let normalizes = node(NORMALIZE_LAYER).is_some();
     let Some(pooled) = node(POOLING_LAYER) else {
-        // A picture's body gives one vector, and its folder has no modules.
+        // A ResNet's body gives one vector, and its folder has no modules.
         if normalizes {
             config.set(SAVED_KEY, "normalized");
         }

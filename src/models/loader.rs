@@ -68,6 +68,7 @@ impl Loader {
 
     /// Sets the published head aside, and makes the vector of each example that sentence-transformers
     /// makes: with the folder's pooling, modules and `truncate_dim`, or else as the plain mean.
+    /// A ViT or a DINOv2 gives its class token.
     pub fn embedding(self) -> Self {
         Self { embeds: true, ..self }
     }
@@ -162,7 +163,7 @@ impl Loader {
         let mut network = model.finish(self.seed)?;
 
         link::restore(&config, &mut network)?;
-        pixels::restore(&config, &mut network)?;
+        pixels::restore(&config, &files, &mut network)?;
         metadata::restore(&config, &mut network)?;
         if head.kind == Head::NextToken {
             network.set_end_tokens(&transformers::end_tokens(&config, &files)?);
@@ -212,14 +213,16 @@ impl Loader {
             let mut head = new_head.clone();
             head.kind = self.head.unwrap_or(Head::Classification);
             if self.embeds {
-                let pooling = self.pooling.or(published.pooling);
+                let pooling =
+                    self.pooling.or_else(|| pooling_without_modules(family, published, files));
                 head.pooling = Some(pooling.map_or_else(|| folders_pooling(files), Ok)?);
             }
             family.write_head(config, &head)?;
             modules::remove(files)?;
             files.edit(EMBEDDER_CONFIG, |settings| settings.remove(&[embedding::TRUNCATE_DIM]))?;
         } else if self.embeds || was_embedding && self.head.is_none() {
-            let pooling = self.pooling.or(published.pooling);
+            let pooling =
+                self.pooling.or_else(|| pooling_without_modules(family, published, files));
             let steps = Embedding::read(config, files, pooling, self.normalizes)?;
             features.pooling = Some(steps.modules.pooling);
             family.write_head(config, &features)?;
@@ -278,24 +281,34 @@ fn lacks_head(published: Head, wanted: Head) -> Error {
     Error::invalid(format!("the model has {published}, and not {wanted}{cure}"))
 }
 
+/// Returns the pooling that a model has from its head or its family, if no modules say otherwise.
+fn pooling_without_modules(
+    family: &dyn Family,
+    head: &HeadConfig,
+    files: &SideFiles,
+) -> Option<Pooling> {
+    head.pooling.or(family.default_pooling().filter(|_| !files.has(MODULES)))
+}
+
 fn folders_pooling(files: &SideFiles) -> Result<Pooling> {
     Ok(Modules::read(files)?.pooling)
 }
 
 impl Pooling {
-    /// Returns the pooling that a model was trained or saved with, or `Mean` if its folder names none.
-    /// Another kind of pooling is an error, and so is a further layer after it.
+    /// Returns the pooling that a model was trained or saved with, or its family's if its folder names
+    /// none. Another kind of pooling is an error, and so is a further layer after it.
     pub fn published(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = Folder::open(folder.as_ref());
+        let files = SideFiles::read(&folder)?;
         if folder.file(CONFIG).exists() {
             let config = Config::read(&folder.file(CONFIG))?;
             if let Ok(family) = family_of(&config)
-                && let Some(pooling) = family.read_head(&config)?.pooling
+                && let Some(pooling) =
+                    pooling_without_modules(&*family, &family.read_head(&config)?, &files)
             {
                 return Ok(pooling);
             }
         }
-        let files = SideFiles::read(&folder)?;
         let modules = Modules::read(&files)?;
         if !modules.steps.is_empty() {
             let problem =

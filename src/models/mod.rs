@@ -1,4 +1,5 @@
-//! Published models as ordinary networks: text encoders and GPT-2 from transformers, and ResNet from timm.
+//! Published models as ordinary networks: those of text and of pictures from transformers, and ResNet
+//! from timm.
 //!
 //! ```no_run
 //! use gemmnet::{models, ndarray::array};
@@ -67,7 +68,8 @@ use files::config::Config;
 ///
 /// | family | inputs | output |
 /// |---|---|---|
-/// | ResNet | `pixel_values` (B, 3, H, W) | `logits` |
+/// | ResNet | `pixel_values` (B, 3, H, W) | `logits`, or `embedding` without a head |
+/// | ViT, DINOv2 | `pixel_values` (B, 3, H, W) | `logits`, or `last_hidden_state` without a head |
 /// | BERT, RoBERTa, XLM-RoBERTa | `input_ids`, `attention_mask` and, optionally, `token_type_ids`, each (B, T) | those of its [`Head`] |
 /// | DistilBERT, MPNet, ModernBERT | `input_ids` and `attention_mask`, each (B, T) | those of its [`Head`] |
 /// | T5, flan-T5 | `input_ids` and `attention_mask`, each (B, S), and `decoder_input_ids` (B, T) | `logits` |

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use super::arch::{bert, distilbert, gpt2, llama, modernbert, mpnet, resnet, roberta, t5};
+use super::arch::{
+    bert, dinov2, distilbert, gpt2, llama, modernbert, mpnet, resnet, roberta, t5,
+    transformers_resnet, vit,
+};
 use super::family::{Config, Family};
 use crate::error::Result;
 
@@ -12,6 +15,7 @@ type Constructor = Arc<dyn Fn(&Config) -> Result<Box<dyn Family>> + Send + Sync>
 static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|| {
     RwLock::new(BTreeMap::from([
         ("bert", boxed(bert::Bert::new)),
+        ("dinov2", boxed(dinov2::Dinov2::new)),
         ("distilbert", boxed(distilbert::DistilBert::new)),
         ("gpt2", boxed(gpt2::Gpt2::new)),
         ("llama", boxed(llama::Llama::new)),
@@ -20,8 +24,10 @@ static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|
         ("mpnet", boxed(mpnet::MpNet::new)),
         ("qwen2", boxed(llama::Llama::qwen2)),
         ("qwen3", boxed(llama::Llama::qwen3)),
+        ("resnet", boxed(transformers_resnet::ResNet::new)),
         ("roberta", boxed(roberta::Roberta::new)),
         ("t5", boxed(t5::T5::new)),
+        ("vit", boxed(vit::Vit::new)),
         ("xlm-roberta", boxed(roberta::Roberta::xlm)),
     ]))
 });

@@ -44,7 +44,7 @@ pub fn save(network: &Network, folder: impl AsRef<Path>) -> Result<()> {
     let family = family_of(&config)?;
     check_expressible(network)?;
     link::describe(network, &mut config)?;
-    pixels::describe(network, &mut config)?;
+    pixels::describe(network, &mut config, &mut files)?;
     metadata::describe(network, &mut config);
     if network.output_names().eq([embedding::OUTPUT]) {
         embedding::describe(network, &mut config, &mut files)?;

@@ -18,7 +18,8 @@ use crate::common::{assert_close, assert_refused, assert_same_bits};
 use crate::expected::{Batch, Expected};
 use crate::folders::{copy_of, edit_tensors, fixture, read_json, set, with_settings};
 
-const FAMILIES: [&str; 6] = ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"];
+pub const FAMILIES: [&str; 6] =
+    ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"];
 const HEADS: [Head; 5] = [
     Head::Features,
     Head::MaskedWord,

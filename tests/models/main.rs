@@ -28,6 +28,8 @@ mod outside;
 #[cfg(feature = "image")]
 mod pictures;
 mod pixels;
+#[cfg(feature = "image")]
+mod processors;
 #[cfg(all(feature = "hf-hub", feature = "image", feature = "tokenizers"))]
 mod real;
 mod refusals;
@@ -45,7 +47,8 @@ mod texts;
 mod tiny;
 #[cfg(feature = "tokenizers")]
 mod tokenizer_settings;
+mod vision;
 mod writing;
 
 // `outside` compiles the built-in families in this crate, where their paths must lead to public items.
-use gemmnet::{Error, Result, Shape, layer, models, network};
+use gemmnet::{Init, Result, Shape, layer, models, network};

@@ -3,13 +3,14 @@
 #[path = "../../src/models/arch/mod.rs"]
 mod arch;
 
-use gemmnet::models::{self, Loader};
+use gemmnet::models::{self, Head, Loader};
 use serde_json::json;
 use tempfile::tempdir;
 
 use crate::common::{assert_refused, assert_same_bits};
 use crate::expected::Expected;
-use crate::folders::{fixture, with_settings};
+use crate::folders::{fixture, read_json, set, with_settings};
+use crate::{encoders, vision};
 
 pub fn register_all() {
     models::register("outside-bert", arch::bert::Bert::new);
@@ -25,6 +26,9 @@ pub fn register_all() {
     models::register("outside-qwen2", arch::llama::Llama::qwen2);
     models::register("outside-qwen3", arch::llama::Llama::qwen3);
     models::register("outside-resnet", arch::resnet::ResNet::new);
+    models::register("outside-transformers-resnet", arch::transformers_resnet::ResNet::new);
+    models::register("outside-vit", arch::vit::Vit::new);
+    models::register("outside-dinov2", arch::dinov2::Dinov2::new);
 }
 
 #[test]
@@ -44,6 +48,29 @@ fn a_family_from_another_crate_loads_and_saves_as_a_built_in_one() {
         let reloaded = models::load(&saved).unwrap();
         assert_same_bits(model, &reloaded, &with_new_head(fixture(model)));
         assert_eq!(models::labels(&reloaded).unwrap(), ["a", "b"]);
+    }
+}
+
+#[test]
+fn each_encoder_and_each_model_of_pictures_gives_its_outputs_from_outside() {
+    register_all();
+    let from_outside = |model: &str| {
+        let config = read_json(fixture(model).join("config.json"));
+        let model_type = match config["model_type"].as_str().unwrap() {
+            "resnet" => "outside-transformers-resnet".to_owned(),
+            built_in => format!("outside-{built_in}"),
+        };
+        let folder = with_settings(model, json!({"model_type": model_type}));
+        // Only a built-in type implies the class of its processor.
+        set(&folder, "preprocessor_config.json", json!({"image_mean": 0.5, "image_std": 0.5}));
+        models::load(folder).unwrap()
+    };
+    for family in encoders::FAMILIES {
+        let net = from_outside(&format!("encoders/{family}"));
+        encoders::expected(family, Head::Features).check_outputs(&net, 1e-5);
+    }
+    for model in vision::MODELS {
+        vision::expected(model).check_outputs(&from_outside(&format!("vision/{model}")), 1e-5);
     }
 }
 

@@ -57,16 +57,15 @@ fn pixels(file: &[u8]) -> Array4<f32> {
 }
 
 /// Returns what a network sees of some pictures.
-fn values(pictures: &Pixels<Array4<u8>>) -> Array4<f32> {
+pub fn values(pictures: &Pixels<Array4<u8>>) -> Array4<f32> {
     Scale::new(1.0).apply(&[pictures]).unwrap().into_dimensionality().unwrap()
 }
 
-/// The cat must have timm's pixels, and timm's likeliest classes.
+/// The cat must have Python's pixels, and its likeliest class.
 pub fn check_cat(processor: &ImageProcessor, net: &Network, expected: &Expected) {
     let pictures = processor.read(&[fixture("cat.png")]).unwrap();
-    // Pillow rounds to bytes between its two passes, and the `image` crate only after both.
     let error = expected.distance("cat/pixel_values", &values(&pictures));
-    assert!(error < 1.01 * LEVEL, "off by {} levels", error / LEVEL);
+    assert!(error < 1e-6, "off by {} levels", error / LEVEL);
     assert_eq!(net.predict_classes(&pictures).unwrap()[0], expected.numbers("cat/classes")[0]);
 }
 
@@ -112,8 +111,7 @@ fn every_orientation_gives_the_upright_picture() {
         let mut encoder = PngEncoder::new(&mut file);
         encoder.set_exif_metadata(exif(orientation)).unwrap();
         stored.write_with_encoder(encoder).unwrap();
-        let difference = (pixels(&file) - pixels(&png(pattern()))).abs();
-        assert!(difference.iter().all(|&off| off < 1.01 * LEVEL), "orientation {orientation}");
+        assert!(pixels(&file) == pixels(&png(pattern())), "orientation {orientation}");
     }
 }
 

@@ -8,6 +8,7 @@ use crate::composition;
 use crate::expected::{Batch, Expected};
 use crate::folders::fixture;
 use crate::pictures::check_cat;
+use crate::processors::check_from_file;
 use crate::texts::{check_tokens, ids_of};
 
 const TOLERANCE: f32 = 1e-4;
@@ -50,20 +51,33 @@ fn check_encoder_with_gradients(model: &str, heads: &[Head]) {
     }
 }
 
-fn checked_on_pictures(model: &str) -> (Network, Expected) {
-    let folder = models::fetch(model).unwrap();
-    let (net, mut expected) = (models::load(&folder).unwrap(), Expected::of(model));
+/// Reads what Python computed, with its batches of parts of the cat, which is repeated endlessly.
+fn expected_for_crops(model: &str) -> Expected {
+    let mut expected = Expected::of(model);
     let cat = image::open(fixture("cat.png")).unwrap().into_rgb8();
     for number in 0..3 {
         let crops = expected.numbers(&format!("{number}/crops"));
         let crops: &[[usize; 4]] = crops.as_chunks().0;
         let bytes =
             Array4::from_shape_fn((crops.len(), 3, crops[0][2], crops[0][3]), |(n, c, y, x)| {
-                f32::from(cat[((crops[n][1] + x) as u32, (crops[n][0] + y) as u32)][c])
+                let row = (crops[n][0] + y) as u32 % cat.height();
+                let column = (crops[n][1] + x) as u32 % cat.width();
+                f32::from(cat[(column, row)][c])
             });
         expected.batches.push(Batch::of_pictures(bytes.into_dyn()));
     }
-    check_cat(&ImageProcessor::load(&folder).unwrap(), &net, &expected);
+    expected
+}
+
+fn checked_on_pictures(model: &str) -> (Network, Expected) {
+    let folder = models::fetch(model).unwrap();
+    let net = models::load(&folder).unwrap();
+    let expected = expected_for_crops(model);
+    if model.starts_with("timm/") {
+        check_cat(&ImageProcessor::load(&folder).unwrap(), &net, &expected);
+    } else {
+        check_from_file(&folder, &expected, TOLERANCE);
+    }
     check_outputs(&net, &expected);
     (net, expected)
 }
@@ -73,6 +87,26 @@ fn checked_on_pictures(model: &str) -> (Network, Expected) {
 fn resnet18() {
     let (net, expected) = checked_on_pictures("timm/resnet18.a1_in1k");
     expected.check_gradients(&net, TOLERANCE);
+}
+
+#[test]
+#[ignore = "downloads 88 MB"]
+fn dinov2() {
+    let (net, expected) = checked_on_pictures("facebook/dinov2-small");
+    expected.check_gradients(&net, TOLERANCE);
+}
+
+#[test]
+#[ignore = "downloads 346 MB"]
+fn larger_vit() {
+    let (net, expected) = checked_on_pictures("google/vit-base-patch16-224");
+    expected.check_gradients(&net, TOLERANCE);
+}
+
+#[test]
+#[ignore = "downloads 102 MB"]
+fn larger_resnet50_from_transformers() {
+    checked_on_pictures("microsoft/resnet-50");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn an_unknown_architecture_is_named() {
     };
     refused("resnet-basic", json!({"architecture": "resnet18d"}), &["resnet18d", "resnet50"]);
     refused("resnet-basic", json!({"architecture": null}), &["`model_type`", "`architecture`"]);
-    refused("resnet-basic", json!({"model_type": "vit"}), &["vit", "ResNet from timm"]);
+    refused("resnet-basic", json!({"model_type": "swin"}), &["swin", "ResNet from timm"]);
     refused("bert", json!({"architectures": ["BertForMultipleChoice"]}), &["Choice", "BertModel"]);
     refused("gpt2", json!({"architectures": ["GPT2DoubleHeadsModel"]}), &["Double", "GPT2Model"]);
 }

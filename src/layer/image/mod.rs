@@ -3,6 +3,7 @@
 pub(super) mod average_pool;
 pub(super) mod channels;
 pub(super) mod conv;
+pub(super) mod grid_positions;
 pub(super) mod max_pool;
 pub(super) mod pad;
 pub(super) mod resample;

@@ -63,6 +63,7 @@ impl DistilBert {
             names: BLOCK_NAMES,
             width,
             hidden: config.size("hidden_dim", 3072)?,
+            has_projection_bias: true,
             attention: Attention::new(heads).dropout(config.probability("attention_dropout", 0.1)?),
             activation: transformers::activation(config, "activation", Activation::Gelu)?,
             epsilon: 1e-12,

@@ -1,11 +1,19 @@
 //! ResNet (He et al., 2015), with the wide and grouped forms, as timm publishes them.
 
-use crate::layer::{Activation, AdaptiveAvgPool2d, Add, BatchNorm, Conv2d, Flatten, MaxPool2d};
+use crate::Result;
+use crate::layer::Activation;
 use crate::models::family::{
-    Assembly, Body, Config, Family, Head, HeadConfig, MAX_DEPTH, MAX_SIZE, Names, Pooling,
+    Assembly, Body, Config, Family, Head, HeadConfig, MAX_DEPTH, MAX_SIZE, Names, ResidualBody,
+    ResidualNames, ResidualPath, ResidualStage,
 };
-use crate::network::NodeId;
-use crate::{Error, Result, Shape};
+
+const LAYER_NAMES: ResidualNames = ResidualNames {
+    stem: ["conv1", "bn1", "act1", "maxpool"],
+    block: |stage, block| format!("layer{}.{block}", stage + 1),
+    path: |n| ["conv", "bn", "act"].map(|part| format!("{part}{}", n + 1)),
+    shortcut: ["downsample.0", "downsample.1"],
+    pooling: "global_pool",
+};
 
 const STEM_CHANNELS: usize = 64;
 /// A bottleneck block gives this many times its stage's channels.
@@ -89,72 +97,36 @@ impl Layout {
         })
     }
 
-    /// Returns the convolutions of a block's main path, each with the channels that it gives.
-    fn path(&self, inputs: usize, channels: usize, stride: usize) -> Vec<(Conv2d, usize)> {
-        let one = |from, to| (Conv2d::new(from, to, 1), to);
-        let three = |from, to, stride, groups| {
-            (Conv2d::new(from, to, 3).stride(stride).padding(1).groups(groups), to)
-        };
+    fn stage(&self, number: usize) -> ResidualStage {
+        let channels = self.channels[number];
         let width = channels * self.base_width / 64 * self.cardinality;
-        match self.block {
-            Block::Basic => {
-                vec![three(inputs, channels, stride, 1), three(channels, channels, 1, 1)]
-            }
-            Block::Bottleneck => vec![
-                one(inputs, width),
-                three(width, width, stride, self.cardinality),
-                one(width, channels * EXPANSION),
-            ],
+        let bottleneck =
+            ResidualPath::Bottleneck { width, groups: self.cardinality, strides_first: false };
+        let is_basic = self.block == Block::Basic;
+        ResidualStage {
+            depth: self.depths[number],
+            channels: if is_basic { channels } else { channels * EXPANSION },
+            stride: if number > 0 { 2 } else { 1 },
+            path: if is_basic { ResidualPath::Basic } else { bottleneck },
         }
     }
-}
-
-/// Images, with the number of their channels.
-#[derive(Clone, Copy)]
-struct Maps {
-    node: NodeId,
-    channels: usize,
-}
-
-/// `relu(F(x) + x)`, where `x` is projected if its shape differs from that of `F(x)`.
-fn residual_block(
-    model: &mut Assembly,
-    x: Maps,
-    path: Vec<(Conv2d, usize)>,
-    stride: usize,
-) -> Maps {
-    let last = path.len();
-    let outputs = path[last - 1].1;
-    // The shortcut comes first, so that the sum directly follows the path's last convolution.
-    let mut shortcut = x.node;
-    if stride != 1 || x.channels != outputs {
-        let projection = Conv2d::new(x.channels, outputs, 1).stride(stride).no_bias();
-        shortcut = model.add("downsample.0", projection, &[x.node]);
-        shortcut = model.add("downsample.1", BatchNorm::new(outputs), &[shortcut]);
-    }
-    let mut y = x.node;
-    for ((conv, channels), n) in path.into_iter().zip(1..) {
-        y = model.add(&format!("conv{n}"), conv.no_bias(), &[y]);
-        y = model.add(&format!("bn{n}"), BatchNorm::new(channels), &[y]);
-        if n == last {
-            y = model.add("add", Add::new(), &[y, shortcut]);
-        }
-        y = model.add(&format!("act{n}"), Activation::Relu, &[y]);
-    }
-    Maps { node: y, channels: outputs }
 }
 
 pub struct ResNet {
-    layout: Layout,
-    colours: usize,
+    body: ResidualBody,
 }
 
 impl ResNet {
     pub fn new(config: &Config) -> Result<Self> {
-        Ok(Self {
-            layout: Layout::of(config)?,
+        let layout = Layout::of(config)?;
+        let body = ResidualBody {
+            names: LAYER_NAMES,
             colours: config.section("model_args")?.count("in_chans", 3, MAX_CHANNELS)?,
-        })
+            stem_channels: STEM_CHANNELS,
+            activation: Activation::Relu,
+            stages: (0..layout.depths.len()).map(|number| layout.stage(number)).collect(),
+        };
+        Ok(Self { body })
     }
 }
 
@@ -164,33 +136,11 @@ impl Family for ResNet {
     }
 
     fn add_body(&self, model: &mut Assembly) -> Result<Body> {
-        let x = model.graph.input("pixel_values", &[self.colours, Shape::ANY, Shape::ANY]);
-        let stem = Conv2d::new(self.colours, STEM_CHANNELS, 7).stride(2).padding(3).no_bias();
-        let x = model.add("conv1", stem, &[x]);
-        let x = model.add("bn1", BatchNorm::new(STEM_CHANNELS), &[x]);
-        let x = model.add("act1", Activation::Relu, &[x]);
-        let x = model.add("maxpool", MaxPool2d::new(3).stride(2).padding(1), &[x]);
-
-        let mut maps = Maps { node: x, channels: STEM_CHANNELS };
-        for (stage, depth) in self.layout.depths.into_iter().enumerate() {
-            for block in 0..depth {
-                let stride = if stage > 0 && block == 0 { 2 } else { 1 };
-                let path = self.layout.path(maps.channels, self.layout.channels[stage], stride);
-                let name = format!("layer{}.{block}", stage + 1);
-                maps = model.scope(&name, |model| residual_block(model, maps, path, stride));
-            }
-        }
-        let x = model.add("global_pool", AdaptiveAvgPool2d::new(1), &[maps.node]);
-        Ok(Body::of_vectors(model.add("flatten", Flatten::new(), &[x]), maps.channels))
+        Ok(self.body.add(model))
     }
 
     fn add_head(&self, head: Head, model: &mut Assembly, body: &Body) -> Result<()> {
-        if head == Head::Classification {
-            let logits = model.classifier("fc", body.width, body.states);
-            model.graph.output("logits", logits);
-        } else {
-            model.graph.output("embedding", body.states);
-        }
+        ResidualBody::add_head(head, "fc", model, body);
         Ok(())
     }
 
@@ -205,13 +155,7 @@ impl Family for ResNet {
     }
 
     fn write_head(&self, config: &mut Config, head: &HeadConfig) -> Result<()> {
-        if head.pooling == Some(Pooling::FirstToken) {
-            let expected = "`Pooling::Mean`, as a picture has no first token";
-            return Err(Error::setting("the pooling", expected, "`Pooling::FirstToken`"));
-        }
-        if !matches!(head.kind, Head::Features | Head::Classification) {
-            return Err(Error::setting("a ResNet's head", Head::Classification, head.kind));
-        }
+        ResidualBody::check_head(head)?;
         config.remove(&["label_names", "label_descriptions"]);
         config.set("num_classes", head.classes);
         let mut args = config.section("model_args")?;

@@ -32,6 +32,18 @@ impl BlockNames {
         output: "output.dense",
         output_norm: "output.LayerNorm",
     };
+
+    /// The names of the vision transformer.
+    pub const VIT: Self = Self {
+        projections: [
+            "attention.attention.query",
+            "attention.attention.key",
+            "attention.attention.value",
+        ],
+        attention_norm: "layernorm_before",
+        output_norm: "layernorm_after",
+        ..Self::BERT
+    };
 }
 
 /// Self-attention and a feed-forward network, as in "Attention Is All You Need".
@@ -43,6 +55,8 @@ pub struct EncoderBlock {
     pub width: usize,
     /// The width inside the feed-forward network.
     pub hidden: usize,
+    /// Whether the queries, the keys and the values have a bias.
+    pub has_projection_bias: bool,
     /// The attention, with its heads and its dropout.
     pub attention: Attention,
     /// The activation of the feed-forward network.
@@ -66,6 +80,7 @@ impl EncoderBlock {
             names,
             width,
             hidden: config.size("intermediate_size", 3072)?,
+            has_projection_bias: true,
             attention: Attention::new(heads).dropout(attention_dropout),
             activation: transformers::activation(config, "hidden_act", Activation::Gelu)?,
             epsilon: config.positive("layer_norm_eps", 1e-12)?,
@@ -100,7 +115,8 @@ impl EncoderBlock {
     ) -> NodeId {
         let BlockNames { projections, attention_output, .. } = self.names;
         let linear = || Linear::new(self.width, self.width);
-        let qkv = projections.map(|name| model.add(name, linear(), &[x]));
+        let projection = || if self.has_projection_bias { linear() } else { linear().no_bias() };
+        let qkv = projections.map(|name| model.add(name, projection(), &[x]));
         let module = projections[0].rsplit_once('.').map_or("attention", |(module, _)| module);
         let y = model.add(module, self.attention, &[&qkv, bias_and_mask].concat());
         let y = model.add(attention_output, linear(), &[y]);

@@ -51,7 +51,9 @@ pub struct Body {
     pub states: NodeId,
     /// The length of each vector.
     pub width: usize,
-    /// Which tokens are real. A picture has no tokens.
+    /// Whether there is a vector for each token, and not one for each example.
+    pub has_tokens: bool,
+    /// Which tokens are real. A picture has no padding.
     pub mask: Option<NodeId>,
     /// The embedding of the tokens, to whose table a head may be tied.
     pub table: Option<NodeId>,
@@ -60,11 +62,16 @@ pub struct Body {
 impl Body {
     /// Describes a body that gives one vector for each example.
     pub fn of_vectors(states: NodeId, width: usize) -> Self {
-        Self { states, width, mask: None, table: None }
+        Self { states, width, has_tokens: false, mask: None, table: None }
+    }
+
+    /// Describes a body that gives a vector for a picture's class token and for each of its patches.
+    pub fn of_patches(states: NodeId, width: usize) -> Self {
+        Self { has_tokens: true, ..Self::of_vectors(states, width) }
     }
 
     /// Describes a body that gives a vector for each token.
     pub fn of_tokens(states: NodeId, width: usize, mask: NodeId, table: NodeId) -> Self {
-        Self { states, width, mask: Some(mask), table: Some(table) }
+        Self { states, width, has_tokens: true, mask: Some(mask), table: Some(table) }
     }
 }

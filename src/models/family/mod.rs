@@ -10,7 +10,9 @@ mod head;
 mod head_config;
 pub mod heads;
 mod names;
+mod patches;
 pub(crate) mod pooling;
+mod residual;
 mod rotary;
 pub mod transformers;
 
@@ -21,7 +23,9 @@ pub use encoder::{BlockNames, EncoderBlock};
 pub use head::{Body, Head};
 pub use head_config::HeadConfig;
 pub use names::Names;
+pub use patches::PatchEncoder;
 pub use pooling::Pooling;
+pub use residual::{ResidualBody, ResidualNames, ResidualPath, ResidualStage};
 pub use rotary::Rotary;
 
 use crate::error::Result;
@@ -50,6 +54,11 @@ pub trait Family {
     /// Returns the probability of the dropout before a classifier of pooled vectors.
     fn classifier_dropout(&self) -> f32 {
         0.0
+    }
+
+    /// Returns the pooling of a model whose folder names none, if that is not the mean.
+    fn default_pooling(&self) -> Option<Pooling> {
+        None
     }
 
     /// Reads which head a configuration describes. By default it is written as transformers does.

@@ -10,9 +10,9 @@ pub(crate) const POOLING_LAYER: &str = "pooling";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pooling {
-    /// The vector is the mean over a text's real tokens, or over all places of a picture.
+    /// The vector is the mean over a text's real tokens, or over all places or tokens of a picture.
     Mean,
-    /// The vector is that of the first token, which in BERT is `[CLS]`.
+    /// The vector is that of the first token, which is BERT's `[CLS]` or a picture's class token.
     FirstToken,
     /// The vector has the largest value of each feature among a text's real tokens.
     Max,
@@ -23,15 +23,16 @@ impl Pooling {
     pub(crate) const NAMES: [(&str, Self); 3] =
         [("mean", Self::Mean), ("cls", Self::FirstToken), ("max", Self::Max)];
 
-    /// Adds the layer that pools a body's vectors. A picture's one vector stays as it is.
+    /// Adds the layer that pools a body's vectors. A ResNet's one vector stays as it is.
     pub fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
-        match (self, body.mask) {
-            (_, None) => body.states,
-            (Self::Mean, Some(mask)) => {
-                model.add(POOLING_LAYER, Mean::new(1), &[body.states, mask])
-            }
-            (Self::Max, Some(mask)) => model.add(POOLING_LAYER, Max::new(1), &[body.states, mask]),
-            (Self::FirstToken, _) => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
+        if !body.has_tokens {
+            return body.states;
+        }
+        let with_mask = Vec::from_iter([body.states].into_iter().chain(body.mask));
+        match self {
+            Self::Mean => model.add(POOLING_LAYER, Mean::new(1), &with_mask),
+            Self::Max => model.add(POOLING_LAYER, Max::new(1), &with_mask),
+            Self::FirstToken => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct Config {
 }
 
 impl Config {
-    #[cfg(any(feature = "hf-hub", feature = "image"))]
+    #[cfg(feature = "hf-hub")]
     pub(crate) fn of_folder(folder: &Path) -> Result<Self> {
         Self::read(&folder::Folder::open(folder).file(CONFIG))
     }
@@ -101,6 +101,13 @@ impl Config {
     /// Adds a setting, or replaces it.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.settings.insert(key.to_owned(), value.into());
+    }
+
+    /// Adds a setting, unless there is one under this key.
+    pub fn set_default(&mut self, key: &str, value: impl Into<Value>) {
+        if !self.has(key) {
+            self.set(key, value);
+        }
     }
 
     /// Sets the name that stands for this meaning, which must be among the choices.

@@ -5,3 +5,4 @@ mod image_folder;
 #[cfg(feature = "image")]
 pub(super) mod image_processor;
 pub(super) mod pixels;
+mod processor_class;

@@ -71,17 +71,17 @@ fn webp(side: u32) -> Vec<u8> {
 #[test]
 fn a_picture_whose_pixels_fit_but_whose_work_does_not_is_refused() {
     child::within_memory(4, |folder| {
-        for file in [black_png(23_000, 23_000), progressive_jpeg(12_000), webp(12_000)] {
+        for file in [black_png(23_150, 23_150), progressive_jpeg(12_000), webp(12_000)] {
             assert_refused(processor(folder, 224).decode(&[file]), &["picture 0", "limit"]);
         }
     });
 }
 
 #[test]
-fn a_small_picture_that_is_resized_past_the_limit_is_refused() {
+fn a_picture_that_is_resized_past_the_limit_is_refused() {
     child::within_memory(64, |folder| {
-        let long = black_png(8_000, 500);
-        assert_refused(processor(folder, 4096).decode(&[long]), &["picture 0", "limit"]);
+        let large = black_png(17_000, 17_000);
+        assert_refused(processor(folder, 4096).decode(&[large]), &["picture 0", "limit"]);
     });
 }
 

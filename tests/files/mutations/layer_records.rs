@@ -87,11 +87,23 @@ fn every_kind_of_term() -> Formula {
     })
 }
 
+/// The table of positions has one row, whatever the batch.
+fn with_grid_positions() -> Vec<u8> {
+    let mut graph = Network::graph();
+    let tokens = graph.input("tokens", &[7, 4]);
+    let patches = graph.input("patches", &[4, 2, 3]);
+    let table = graph.add(Constant::new(&[1, 5, 4], Init::Normal(1.0)), &[]);
+    let y = graph.add(GridPositions::new(2), &[tokens, table, patches]);
+    graph.output("y", y);
+    graph.build().unwrap().to_bytes().unwrap()
+}
+
 /// Settings that a record leaves out at their default have another value here.
 fn samples() -> Vec<Vec<u8>> {
     register("Identity", |_| Ok(Identity));
     let mut files = vec![
         with_constant(),
+        with_grid_positions(),
         alone(Identity, &[ROW]),
         alone(Linear::new(4, 3), &[ROW]),
         alone(MatMul::new().transpose_right(), &[SEQUENCE; 2]),

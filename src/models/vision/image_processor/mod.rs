@@ -1,38 +1,45 @@
 //! From files of pictures to the pixels that a model was trained on.
 
-mod square;
+mod filter;
+mod framing;
+mod timm;
+mod transformers;
+mod upright;
 
 use std::io::Cursor;
 use std::path::Path;
 
-use image::RgbImage;
-use image::imageops::FilterType;
 use ndarray::Array4;
 
 use crate::data::Pixels;
 use crate::data::pictures::{self, Budget, Picture};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::reserve;
 use crate::models::files::config::Config;
-use crate::models::vision::pixels::{self, Statistics};
+use crate::models::files::folder::{CONFIG, Folder};
+use crate::models::files::side_files::{PREPROCESSOR_CONFIG, SideFiles};
+use crate::models::vision::pixels::{self, Settings, Statistics};
 use crate::network::Network;
-use square::Square;
+use framing::Framing;
+use upright::{COLOURS, Sides};
 
-const MAX_SIDE: u32 = 4096;
-
-const FILTERS: [(&str, FilterType); 4] = [
-    ("bicubic", FilterType::CatmullRom),
-    ("bilinear", FilterType::Triangle),
-    ("lanczos", FilterType::Lanczos3),
-    ("nearest", FilterType::Nearest),
-];
-
-/// Reads pictures as timm does for evaluation: it resizes the shorter side, cuts out the centre, and
-/// normalises each colour. It needs the feature `image`.
+/// Reads pictures as timm does for evaluation, or as a pipeline of transformers does: it resizes them,
+/// cuts out the centre, and normalises each colour. It needs the feature `image`.
 ///
 /// It reads JPEG, PNG, WebP, GIF, BMP and TIFF. A photograph is turned as its EXIF data says. Grey
-/// becomes colour, alpha is dropped, and an animation gives its first frame. A file that is cut short
-/// is an error, and so is a picture whose decoding and resizing would take more than 512 MiB.
+/// becomes colour, transparency is dropped, 16 bits keep their upper byte, and an animation gives its first
+/// frame. A file that is cut short is an error, and so is a picture whose decoding and resizing would
+/// take more than 512 MiB.
+///
+/// Of `preprocessor_config.json` it applies these settings, with the defaults of the processor of ViT,
+/// DeiT, BiT or ConvNeXt. It refuses another class, another filter, `do_pad`, and sizes that would pad
+/// a picture or leave pictures unequal.
+///
+/// | step | settings |
+/// |---|---|
+/// | resize | `size` as a height and a width or as `shortest_edge`, `default_to_square`, `crop_pct`, and `resample` from 0 to 3 |
+/// | crop | `do_center_crop`, `crop_size` |
+/// | scale | `do_rescale`, `rescale_factor`, `do_normalize`, `image_mean`, `image_std` |
 ///
 /// ```no_run
 /// use gemmnet::models::{self, ImageProcessor};
@@ -43,7 +50,7 @@ const FILTERS: [(&str, FilterType); 4] = [
 /// ```
 #[derive(Clone, Debug)]
 pub struct ImageProcessor {
-    square: Square,
+    framing: Framing,
     mean: [f32; 3],
     deviation: [f32; 3],
 }
@@ -52,38 +59,35 @@ impl ImageProcessor {
     /// Returns the processor that a network carries, from the folder that it was first loaded from.
     pub fn of(network: &Network) -> Result<Self> {
         let mut config = Config::of_network(network)?;
-        pixels::describe(network, &mut config)?;
-        Self::new(&config)
+        let mut files = SideFiles::of_network(network)?;
+        pixels::describe(network, &mut config, &mut files)?;
+        Self::new(&config, &files)
     }
 
-    /// Reads the size, the filter and the colours' statistics from a model's `config.json`.
+    /// Reads the size, the filter and the colours' statistics from a model's folder. timm has them in
+    /// `config.json`, and transformers in `preprocessor_config.json`.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        Self::new(&Config::of_folder(folder.as_ref())?)
+        let folder = Folder::open(folder.as_ref());
+        Self::new(&Config::read(&folder.file(CONFIG))?, &SideFiles::read(&folder)?)
     }
 
-    fn new(model: &Config) -> Result<Self> {
-        let config = pixels::settings(model)?;
-        config.only("crop_mode", "center")?;
-        let expected = format!("3 colours and a square of at most {MAX_SIDE} pixels a side");
-        let is_square = |&[colours, height, width]: &[u32; 3]| {
-            colours == 3 && height == width && (1..=MAX_SIDE).contains(&width)
+    fn new(model: &Config, files: &SideFiles) -> Result<Self> {
+        let settings = Settings::of(model, files)?.ok_or_else(|| {
+            let problem = "the model lacks this file, which says how its pictures are prepared";
+            Error::format(files.path(PREPROCESSOR_CONFIG).display(), problem)
+        })?;
+        let (config, framing) = match &settings {
+            Settings::Timm(config) => (config, timm::framing(config)?),
+            Settings::Transformers(config) => (config, transformers::framing(config, model)?),
         };
-        let [_, side, _] = config.checked("input_size", [0; 3], expected, is_square)?;
-        let share: f64 = config
-            .checked("crop_pct", 0.875, "from 0.25 to 1", |share| (0.25..=1.0).contains(share))?;
-        let square = Square {
-            side,
-            resized: (f64::from(side) / share) as u32,
-            filter: config.choice("interpolation", &FILTERS)?.unwrap_or(FilterType::CatmullRom),
-        };
-        let Statistics { mean, deviation } = Statistics::of(model)?;
+        let Statistics { mean, deviation } = settings.statistics(model, COLOURS)?;
         let of_colours = |key: &str, values: Vec<f32>| {
             let wrong =
                 |_| config.wrong(format_args!("`{key}` must have a value for each of 3 colours"));
             <[f32; 3]>::try_from(values).map_err(wrong)
         };
         Ok(Self {
-            square,
+            framing,
             mean: of_colours("mean", mean)?,
             deviation: of_colours("std", deviation)?,
         })
@@ -91,8 +95,7 @@ impl ImageProcessor {
 
     /// Reads files of pictures. Their content tells their format, whatever they are called.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Pixels<Array4<u8>>> {
-        let paths = paths.iter().map(AsRef::as_ref);
-        self.collect(paths.map(|path| self.square_of(|budget| pictures::read(path, budget))))
+        self.collect(paths.len(), |place, budget| pictures::read(paths[place].as_ref(), budget))
     }
 
     /// Reads pictures from the bytes of their files, as a server receives them.
@@ -106,31 +109,26 @@ impl ImageProcessor {
         first: usize,
         files: &[impl AsRef<[u8]>],
     ) -> Result<Pixels<Array4<u8>>> {
-        let files =
-            (first..first + files.len()).zip(files.iter().map(|bytes| Cursor::new(bytes.as_ref())));
-        self.collect(files.map(|(place, file)| {
-            self.square_of(|budget| pictures::decode(file, format_args!("picture {place}"), budget))
-        }))
+        self.collect(files.len(), |place, budget| {
+            let file = Cursor::new(files[place].as_ref());
+            pictures::decode(file, format_args!("picture {}", first + place), budget)
+        })
     }
 
+    /// Makes a batch of so many pictures, which `decode` gives by their places.
     fn collect(
         &self,
-        squares: impl ExactSizeIterator<Item = Result<RgbImage>>,
+        count: usize,
+        decode: impl Fn(usize, &Budget<'_>) -> Result<Picture>,
     ) -> Result<Pixels<Array4<u8>>> {
-        let count = squares.len();
-        let side = self.square.side as usize;
+        let Sides { height, width } = self.framing.kept;
+        let budget = Budget { for_resizing: &|size| self.framing.bytes_for(size) };
         let mut bytes = Vec::new();
-        reserve(&mut bytes, count.saturating_mul(3 * side * side), "the pictures")?;
-        for square in squares {
-            let square = square?;
-            (0..3).for_each(|colour| bytes.extend(square.pixels().map(|pixel| pixel[colour])));
+        reserve(&mut bytes, count.saturating_mul(COLOURS * height * width), "the pictures")?;
+        for place in 0..count {
+            self.framing.append(&decode(place, &budget)?, &mut bytes);
         }
-        let bytes = Array4::from_shape_vec((count, 3, side, side), bytes).expect("all are squares");
-        Pixels::new(bytes).normalized(&self.mean, &self.deviation)
-    }
-
-    fn square_of(&self, decode: impl FnOnce(&Budget<'_>) -> Result<Picture>) -> Result<RgbImage> {
-        let budget = Budget { for_resizing: &|size| self.square.bytes_for(size) };
-        Ok(self.square.of(decode(&budget)?))
+        let bytes = Array4::from_shape_vec((count, COLOURS, height, width), bytes);
+        Pixels::new(bytes.expect("all have one size")).normalized(&self.mean, &self.deviation)
     }
 }
