@@ -2,8 +2,8 @@
 
 Usage: run_saved.py FOLDER...
 
-Each FOLDER also holds request.json, with nested lists by input name under `int64`, and gets
-outputs.safetensors.
+Each FOLDER also holds request.json, with nested lists by input name under `int64` or `float32`, and
+gets outputs.safetensors.
 """
 
 import json
@@ -20,14 +20,21 @@ def run(folder: Path) -> None:
     kind = getattr(transformers, config.architectures[0])
     model, report = kind.from_pretrained(folder, output_loading_info=True)
     # No output that is compared reads the pooler, or the spare bias of a head that is not tied.
-    unused = ("pooler.",) if config.tie_word_embeddings else ("pooler.", "lm_head.bias")
+    is_tied = getattr(config, "tie_word_embeddings", False)
+    unused = ("pooler.",) if is_tied else ("pooler.", "lm_head.bias")
     missing = [name for name in report["missing_keys"] if not name.startswith(unused)]
     assert not missing and not report["unexpected_keys"], (folder, report)
 
     request = json.loads((folder / "request.json").read_text())
+    inputs = {
+        name: torch.tensor(values).to(getattr(torch, dtype))
+        for dtype, arrays in request.items()
+        for name, values in arrays.items()
+    }
     with torch.no_grad():
-        outputs = model(**{name: torch.tensor(rows) for name, rows in request["int64"].items()})
-    save_file(dict(outputs), folder / "outputs.safetensors")
+        outputs = model(**inputs)
+    # DINOv2's pooled output is a view of its other one.
+    save_file({name: x.clone() for name, x in outputs.items()}, folder / "outputs.safetensors")
 
 
 if __name__ == "__main__":

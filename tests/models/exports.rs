@@ -1,19 +1,21 @@
-//! The encoders and decoders in ONNX Runtime and in transformers, under `make interop`.
+//! The families in ONNX Runtime and in transformers, under `make interop`.
 
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 use gemmnet::io::StateDict;
-use gemmnet::ndarray::{ArrayD, s};
+use gemmnet::models::Loader;
+use gemmnet::ndarray::{ArrayD, ArrayViewD, s};
 use gemmnet::{Network, models};
-use serde_json::{Map, json};
-use tempfile::tempdir;
+use serde_json::{Value, json};
+use tempfile::{TempDir, tempdir};
 
 use crate::common::assert_close;
 use crate::decoders;
 use crate::encoders::{each_model, expected, load};
 use crate::expected::Batch;
+use crate::vision;
 
 /// Runs a script of `scripts/interop` on some folders.
 fn run(script: &str, folders: &[impl AsRef<Path>]) {
@@ -23,13 +25,20 @@ fn run(script: &str, folders: &[impl AsRef<Path>]) {
     assert!(status.unwrap().success());
 }
 
-fn write_request(folder: &Path, batch: &Batch) {
-    let mut inputs = Map::new();
-    for (name, values) in &batch.0 {
-        let rows = values.rows().into_iter().map(|row| row.mapv(|x| x as i64).to_vec());
-        inputs.insert(name.to_string(), rows.collect());
+fn nested(values: ArrayViewD<'_, f32>) -> Value {
+    match values.ndim() {
+        1 => values.iter().copied().collect(),
+        _ => values.outer_iter().map(nested).collect(),
     }
-    fs::write(folder.join("request.json"), json!({"int64": inputs}).to_string()).unwrap();
+}
+
+fn write_request(folder: &Path, batch: &Batch) {
+    let mut request = json!({});
+    for (&name, values) in &batch.0 {
+        let dtype = if name == "pixel_values" { "float32" } else { "int64" };
+        request[dtype][name] = nested(values.view());
+    }
+    fs::write(folder.join("request.json"), request.to_string()).unwrap();
 }
 
 fn check_answer(folder: &Path, net: &Network, batch: &Batch) {
@@ -39,10 +48,17 @@ fn check_answer(folder: &Path, net: &Network, batch: &Batch) {
     }
 }
 
+fn check_export(case: &str, net: &Network, batch: &Batch) {
+    let folder = TempDir::with_prefix(case).unwrap();
+    fs::write(folder.path().join("model.onnx"), net.to_onnx().unwrap()).unwrap();
+    write_request(folder.path(), batch);
+    run("run_export.py", &[&folder]);
+    check_answer(folder.path(), net, batch);
+}
+
 #[test]
 #[ignore = "needs ONNX Runtime"]
 fn interop_runs_each_encoder_in_onnx_runtime() {
-    let root = tempdir().unwrap();
     for (family, head) in each_model() {
         let net = load(family, head);
         let mut batch = expected(family, head).batches.pop().unwrap();
@@ -50,12 +66,17 @@ fn interop_runs_each_encoder_in_onnx_runtime() {
             let zeros = ArrayD::zeros(batch.0["input_ids"].shape());
             batch.0.entry("token_type_ids").or_insert(zeros);
         }
-        let folder = root.path().join(format!("{family}-{head:?}"));
-        fs::create_dir(&folder).unwrap();
-        fs::write(folder.join("model.onnx"), net.to_onnx().unwrap()).unwrap();
-        write_request(&folder, &batch);
-        run("run_export.py", &[&folder]);
-        check_answer(&folder, &net, &batch);
+        check_export(&format!("{family}-{head:?}"), &net, &batch);
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn interop_runs_each_model_of_pictures_in_onnx_runtime_at_each_size() {
+    for model in ["vit", "dinov2-gated", "resnet"] {
+        for batch in vision::expected(model).batches {
+            check_export(model, &vision::load(model), &batch);
+        }
     }
 }
 
@@ -65,28 +86,37 @@ fn interop_runs_each_decoder_in_onnx_runtime() {
     for family in decoders::DECODERS {
         let net = decoders::load(family);
         let batch = decoders::expected(family).batches.pop().unwrap();
-        let folder = tempdir().unwrap();
-        fs::write(folder.path().join("model.onnx"), net.to_onnx().unwrap()).unwrap();
-        write_request(folder.path(), &batch);
-        run("run_export.py", &[&folder]);
-        check_answer(folder.path(), &net, &batch);
+        check_export(family, &net, &batch);
     }
 }
 
 #[test]
 #[ignore = "needs transformers"]
-fn interop_opens_each_saved_encoder_in_transformers() {
+fn interop_opens_each_saved_model_in_transformers() {
     let root = tempdir().unwrap();
     let mut saved = Vec::new();
+    let mut save = |case: String, net: Network, batch: Batch| {
+        let folder = root.path().join(case);
+        models::save(&net, &folder).unwrap();
+        write_request(&folder, &batch);
+        saved.push((folder, net, batch));
+    };
     for (family, head) in each_model() {
         let net = load(family, head);
         // The first text is the longest, and so has no padding.
         let mut batch = expected(family, head).batches.pop().unwrap();
         batch.0.values_mut().for_each(|x| *x = x.slice(s![..1, ..]).into_dyn().to_owned());
-        let folder = root.path().join(format!("{family}-{head:?}"));
-        models::save(&net, &folder).unwrap();
-        write_request(&folder, &batch);
-        saved.push((folder, net, batch));
+        save(format!("{family}-{head:?}"), net, batch);
+    }
+    for model in vision::MODELS {
+        // The first batch has the size that a ViT was trained on.
+        let batch = || vision::expected(model).batches.remove(0);
+        let with_new_head = Loader::new(vision::folder(model)).new_head(2).load().unwrap();
+        save(format!("{model}-new-head"), with_new_head, batch());
+        // A bare ResNet's output has another name in transformers.
+        if model != "resnet-bare" {
+            save(model.to_owned(), vision::load(model), batch());
+        }
     }
     run("run_saved.py", &Vec::from_iter(saved.iter().map(|(folder, ..)| folder)));
     saved.iter().for_each(|(folder, net, batch)| check_answer(folder, net, batch));
