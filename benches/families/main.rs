@@ -3,6 +3,7 @@
 //! It downloads the models. The two sides take turns, so that a change in the machine's load
 //! falls on both, and their outputs must agree.
 
+#[path = "../common/peer.rs"]
 mod peer;
 
 use std::error::Error;
@@ -14,6 +15,7 @@ use gemmnet::data::AnyArray;
 use gemmnet::ndarray::ArrayD;
 use gemmnet::{Network, Workspace, models};
 use peer::Peer;
+use serde_json::json;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -25,11 +27,14 @@ const MODELS: &[(&str, &[usize])] = &[
     ("sentence-transformers/all-mpnet-base-v2", &[64]),
     ("answerdotai/ModernBERT-base", &[64]),
     ("distilbert/distilgpt2", &[64]),
+    ("google/vit-base-patch16-224", &[3, 224, 224]),
+    ("facebook/dinov2-small", &[3, 224, 224]),
+    ("microsoft/resnet-50", &[3, 224, 224]),
 ];
 const BATCHES: [usize; 2] = [1, 16];
 /// A turn repeats a prediction until this has passed.
 const TURN: Duration = Duration::from_millis(200);
-/// The other side's threads spin for a while before they sleep.
+/// gemmnet's threads spin for a while before they sleep.
 const PAUSE: Duration = Duration::from_millis(50);
 /// Both sides round differently, by this share of the largest output.
 const TOLERANCE: f32 = 1e-3;
@@ -74,7 +79,7 @@ fn race(net: &Network, peer: &mut Peer, shape: &[usize], options: &Options) -> O
     let mut workspace = Workspace::new().threads(options.threads.get());
     let name = net.output_names().next().ok_or("the network has no output")?;
 
-    let expected = peer.first_outputs(shape)?;
+    let expected = peer.ask::<Vec<f32>>(json!({"shape": shape}))?;
     let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
     let found = net.predict_named_with(&mut workspace, &inputs)?.get(name)?;
     if !found
@@ -88,7 +93,6 @@ fn race(net: &Network, peer: &mut Peer, shape: &[usize], options: &Options) -> O
     let mut ours = Vec::new();
     let mut theirs = Vec::new();
     for _ in 0..options.turns.get() {
-        std::thread::sleep(PAUSE);
         let start = Instant::now();
         let mut count = 0.0;
         while start.elapsed() < TURN {
@@ -97,14 +101,15 @@ fn race(net: &Network, peer: &mut Peer, shape: &[usize], options: &Options) -> O
         }
         ours.push(start.elapsed().as_secs_f64() / count);
         std::thread::sleep(PAUSE);
-        theirs.push(peer.seconds(TURN)?);
+        theirs.push(peer.ask(json!({"turn": TURN.as_secs_f64()}))?);
     }
     Ok([ours, theirs].map(median))
 }
 
 fn main() -> Outcome<()> {
     let options = Options::parse();
-    let mut peer = Peer::start(&options.python, options.threads.get())?;
+    let mut command = Peer::command(&options.python, "families/peer.py");
+    let mut peer = Peer::start(command.arg(options.threads.to_string()))?;
     println!("| model | input | gemmnet, ms | PyTorch, ms | speed-up |\n|---|---|---|---|---|");
     for (model, example) in MODELS {
         if !options.names.is_empty() && !options.names.iter().any(|name| model.contains(name)) {
@@ -113,7 +118,8 @@ fn main() -> Outcome<()> {
         let folder = models::fetch(model)?;
         let mut net = models::load(&folder)?;
         net.optimize_for_serving()?;
-        peer.load(&folder, models::head(&net)?)?;
+        let head = format!("{:?}", models::head(&net)?);
+        peer.ask::<()>(json!({"folder": folder, "head": head}))?;
         for batch in BATCHES {
             let shape = [&[batch], *example].concat();
             let [ours, theirs] = race(&net, &mut peer, &shape, &options)?.map(|time| time * 1e3);

@@ -1,4 +1,4 @@
-"""Runs transformers' models for `peer.rs`, whose requests come on standard input."""
+"""Runs transformers' models for `main.rs`, whose requests come on standard input."""
 
 import json
 import math
@@ -21,14 +21,15 @@ def load(folder: str, head: str) -> Any:
     # The tensors in a mapped file are not aligned for vector loads.
     for param in model.parameters():
         param.data = param.data.clone()
-    return model
+    # Convolutions are fastest in this layout.
+    return model.to(memory_format=torch.channels_last)
 
 
 def inputs_of(shape: list[int]) -> dict[str, Any]:
     numbers = (torch.arange(math.prod(shape)) * 7919 % 1000).reshape(shape)
     if len(shape) == 2:
         return {"input_ids": numbers + 1000, "attention_mask": torch.ones_like(numbers)}
-    return {"pixel_values": numbers / 250 - 2}
+    return {"pixel_values": (numbers / 250 - 2).contiguous(memory_format=torch.channels_last)}
 
 
 def seconds(model: Any, inputs: dict[str, Any], turn: float) -> float:
