@@ -14,6 +14,7 @@ pub(crate) enum Purpose {
     Layers = 4,
     Examples = 5,
     Tokens = 6,
+    Adapters = 7,
 }
 
 /// A node in a tree of seeds: seed, then purpose, then any number of counters.

@@ -15,6 +15,7 @@ mod core;
 mod formulas;
 mod idx;
 mod images;
+mod lora;
 mod metrics;
 mod npy;
 mod onnx;

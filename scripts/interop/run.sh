@@ -12,13 +12,13 @@ if [ ! -e "$venv/complete-4" ]; then
         # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries.
         micromamba create --yes --quiet --prefix "$venv" --override-channels --channel conda-forge \
             python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors tensorboard tokenizers \
-            transformers sentence-transformers
+            transformers sentence-transformers peft
     else
         scripts/install.sh python
         python3 -m venv "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check \
             torch numpy onnx onnxruntime safetensors tensorboard tokenizers \
-            transformers sentence-transformers packaging
+            transformers sentence-transformers peft packaging
     fi
     touch "$venv/complete-4"
 fi

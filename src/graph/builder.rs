@@ -296,17 +296,10 @@ impl GraphBuilder {
             return Err(Error::invalid("a network needs at least one input and one output"));
         }
         wiring.inputs.sort_by_key(|input| input.default.is_some());
-        let mut param_names = Vec::new();
-        for NamedLayer { name, layer } in &layers {
-            let first = param_names.len();
-            param_names
-                .extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
-            wiring.params_of.push(first..param_names.len());
-        }
+        wiring.name_params(&layers);
         check_unique("node", wiring.nodes.iter().map(|node| &node.name))?;
         check_unique("output", wiring.outputs.iter().map(|output| &output.name))?;
-        check_unique("parameter", param_names.iter())?;
-        wiring.param_names = param_names.into();
+        check_unique("parameter", wiring.param_names.iter())?;
 
         let mut graph = Graph { layers, wiring: Arc::new(wiring) };
         graph.run_trials()?;
@@ -316,11 +309,7 @@ impl GraphBuilder {
             let key = Key::new(seed, Purpose::Weights).child(index);
             layer::initialize(&mut *named.layer, key).map_err(|error| error.within(&named))?;
         }
-        let dims = graph.params().map(|param| param.stored_dim()).collect();
-        let is_table = graph.find_tables();
-        let wiring = Arc::make_mut(&mut graph.wiring);
-        wiring.param_dims = dims;
-        wiring.is_table = is_table;
+        graph.measure_params();
         Ok(graph)
     }
 

@@ -14,6 +14,7 @@ mod run;
 mod scopes;
 mod wiring;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,11 +32,22 @@ pub(crate) use run::supply::Supply;
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};
 
 use crate::error::{Error, Result};
-use crate::layer::{Operand, Param, Properties, StoredLayer, View};
+use crate::layer::{Layer, Operand, Param, Properties, StoredLayer, View};
 
 pub(crate) struct NamedLayer {
     pub name: String,
     pub layer: Box<dyn StoredLayer>,
+}
+
+impl NamedLayer {
+    /// Returns the layer, if it is of this type.
+    pub fn as_a<L: Layer>(&self) -> Option<&L> {
+        (&*self.layer as &dyn Any).downcast_ref()
+    }
+
+    pub fn is<L: Layer>(&self) -> bool {
+        self.as_a::<L>().is_some()
+    }
 }
 
 impl Clone for NamedLayer {
@@ -81,6 +93,15 @@ impl Graph {
         let gives_table =
             properties.table_rows.is_some() && self.wiring.nodes[node].inputs.is_empty();
         if gives_table { Some(View::Weight) } else { properties.view_in(training) }
+    }
+
+    /// Records the size and the kind of each parameter, once all have values.
+    fn measure_params(&mut self) {
+        let dims = self.params().map(Param::stored_dim).collect();
+        let is_table = self.find_tables();
+        let wiring = Arc::make_mut(&mut self.wiring);
+        wiring.param_dims = dims;
+        wiring.is_table = is_table;
     }
 
     /// Tells, for each parameter, whether it is a table that nodes only look rows up in.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::NamedLayer;
 use super::facts::{FreeAxis, Meaning, Numbers};
 use crate::array::{AnyArray, ByteMeaning, PixelScaling, Scaling, Shape, ShapePattern, Tuple};
 use crate::error::{Error, Result};
@@ -180,6 +181,18 @@ pub(crate) struct Wiring {
 }
 
 impl Wiring {
+    /// Lists the full names of these layers' parameters.
+    pub(super) fn name_params(&mut self, layers: &[NamedLayer]) {
+        let mut names = Vec::new();
+        self.params_of.clear();
+        for NamedLayer { name, layer } in layers {
+            let first = names.len();
+            names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
+            self.params_of.push(first..names.len());
+        }
+        self.param_names = names.into();
+    }
+
     pub fn has_free_axes(&self) -> bool {
         self.inputs.iter().any(|input| input.example.has_free_axes())
     }

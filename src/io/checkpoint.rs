@@ -145,7 +145,7 @@ impl TensorFile<'_> {
     }
 
     /// Reads what [`TensorFileWriter::add_to_group`] added.
-    pub fn in_group(&self, group: &str, name: &str, param: &Param) -> Result<Array2<f32>> {
+    fn in_group(&self, group: &str, name: &str, param: &Param) -> Result<Array2<f32>> {
         self.matrix(&tensor_name(group, name), param)
     }
 
@@ -204,6 +204,22 @@ impl Snapshot {
         let param_states = param_states.collect::<Result<_>>()?;
         let weights = Weights::read(&file.file, std::slice::from_ref(file), Some(&model), network)?;
         Ok(Self { model, weights, param_states, learning_rate })
+    }
+
+    /// Reads a parameter's values in a group. A frozen one needs none, since it still has them.
+    pub fn copy_in_group(
+        &self,
+        file: &TensorFile<'_>,
+        group: &str,
+        name: &str,
+        param: &Param,
+    ) -> Result<Option<Array2<f32>>> {
+        if self.model.tuning_of(name).frozen
+            && !file.tensors.contains_key(&tensor_name(group, name))
+        {
+            return Ok(None);
+        }
+        file.in_group(group, name, param).map(Some)
     }
 
     /// Returns the first parameter that the network freezes or multiplies otherwise than the file.

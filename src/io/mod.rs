@@ -7,6 +7,7 @@ mod architecture;
 mod atomic;
 mod checkpoint;
 mod checksum;
+mod frozen;
 mod header;
 mod model;
 mod numbering;

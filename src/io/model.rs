@@ -88,6 +88,7 @@ fn open(file: &TensorFile<'_>) -> Result<Network> {
              call `load_weights`; or {WAY_BACK}"
         )));
     };
+    file.check_whole()?;
     let build = || {
         let mut network = architecture::rebuild(&model, file)?;
         all_known("input", &model.axes, network.graph.wiring.inputs.iter().map(|i| &i.name))?;

@@ -26,6 +26,7 @@ pub(super) const NETWORK_KEY: &str = "gemmnet.network";
 pub(super) const BYTES_KEY: &str = "gemmnet.bytes";
 pub(crate) const RESUME_KEY: &str = "gemmnet.resume";
 pub(super) const OPTIMIZER_KEY: &str = "gemmnet.optimizer";
+pub(super) const FROZEN_KEY: &str = "gemmnet.frozen";
 pub(super) const LOOP_KEY: &str = "gemmnet.loop";
 /// What the names of a checkpoint's further tensors start with.
 pub(super) const TRAINING_PREFIX: &str = "training/";

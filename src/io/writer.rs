@@ -126,6 +126,10 @@ impl<'a> TensorFileWriter<'a> {
         }
     }
 
+    pub(super) fn remove(&mut self, name: &str) {
+        self.tensors.remove(name);
+    }
+
     pub fn save(&self, path: &Path) -> Result<()> {
         let header = self.header()?;
         write_atomically(path, |file| self.write(&header, file))

@@ -38,6 +38,7 @@ pub use api::stepping::Stepping;
 pub use dense::constant::Constant;
 pub use dense::embedding::Embedding;
 pub use dense::linear::Linear;
+pub(crate) use dense::lora::{AdapterSettings, Factors, LoraLinear};
 pub use dense::matmul::MatMul;
 pub use elementwise::activation::Activation;
 pub use elementwise::arithmetic::{Add, Div, Mul, Sub};

@@ -14,6 +14,7 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<dense::constant::ConstantRecord>(),
     Entry::of::<dense::embedding::EmbeddingRecord>(),
     Entry::of::<dense::linear::LinearRecord>(),
+    Entry::of::<dense::lora::LoraLinearRecord>(),
     Entry::of::<dense::matmul::MatmulRecord>(),
     Entry::of::<elementwise::activation::ReluRecord>(),
     Entry::of::<elementwise::activation::LeakyReluRecord>(),

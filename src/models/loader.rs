@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use super::embedding::{self, Embedding};
 use super::family::transformers::{self, CLASS_KEY};
 use super::family::{Assembly, Config, Family, Head, HeadConfig, MAX_SIZE, Pooling, heads};
-use super::files::folder::{self, CONFIG, Folder};
+use super::files::folder::{CONFIG, Folder};
 use super::files::side_files::{EMBEDDER_CONFIG, MODULES, SideFiles};
 use super::modules::{self, Modules};
+use super::published::Published;
 use super::registry::{self, family_of};
 use super::vision::pixels;
 use super::{length, link, metadata};
 use crate::error::{Error, Result, require};
-use crate::io::StateDict;
-use crate::network::Network;
+use crate::network::{Network, Origin};
 
 /// A model that was loaded with its head for masked words has this key, and so keeps that head when
 /// it is saved and loaded again.
@@ -42,6 +42,7 @@ const MASKED_WORD_KEY: &str = "gemmnet_masked_word";
 #[derive(Clone, Debug)]
 pub struct Loader {
     folder: PathBuf,
+    base: Option<PathBuf>,
     embeds: bool,
     pooling: Option<Pooling>,
     normalizes: bool,
@@ -52,10 +53,11 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Starts from a folder that holds `config.json` and the weights.
+    /// Starts from a folder that holds `config.json` and the weights, or a LoRA adapter.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
             folder: folder.as_ref().to_owned(),
+            base: None,
             embeds: false,
             pooling: None,
             normalizes: false,
@@ -125,20 +127,25 @@ impl Loader {
         Self { seed, ..self }
     }
 
+    /// Opens an adapter over the model in this folder, and not the one that its settings name.
+    pub fn base(self, folder: impl AsRef<Path>) -> Self {
+        Self { base: Some(folder.as_ref().to_owned()), ..self }
+    }
+
     /// Reads the folder and builds the network.
     pub fn load(&self) -> Result<Network> {
         self.check()?;
-        let folder = Folder::open(&self.folder);
-        folder::check_form(&self.folder, |name| folder.file(name).exists())?;
-        let mut config = Config::read(&folder.file(CONFIG))?;
+        let source = Published::open(&self.folder, self.base.as_deref())?;
+        source.check_form()?;
+        let mut config = source.config()?;
         let family = &*family_of(&config)?;
-        let mut files = SideFiles::read(&folder)?;
+        let mut files = source.side_files()?;
         if let Some(count) = self.max_tokens
             && count < length::read(&files, registry::max_tokens(family, &config)?)?
         {
             length::write(&mut files, count)?;
         }
-        let mut model = Assembly::new(family.names(), StateDict::read(folder.path())?)?;
+        let mut model = Assembly::new(family.names(), source.weights(family.names())?);
         self.name_unnamed_head(family, &mut config, &model);
         let published = family.read_head(&config)?;
         let embedding = self.choose_head(family, &published, &mut config, &mut files)?;
@@ -157,7 +164,9 @@ impl Loader {
             }
             (None, None) => family.add_head(head.kind, &mut model, &body)?,
         }
-        if self.embeds || self.new_head.is_some() || head.kind != published.kind {
+        let has_other_head = self.embeds || self.new_head.is_some() || head.kind != published.kind;
+        // An adapter may bring a head in place of its base's.
+        if has_other_head || source.adapter.is_some() {
             model.set_head_aside();
         }
         let mut network = model.finish(self.seed)?;
@@ -170,6 +179,10 @@ impl Loader {
         }
         config.attach_to(&mut network);
         files.attach_to(&mut network);
+        network.origin = Origin(source.folder.path().canonicalize().ok());
+        if let Some(adapter) = &source.adapter {
+            adapter.add_to(&mut network, has_other_head)?;
+        }
         Ok(network)
     }
 

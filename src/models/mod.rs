@@ -22,6 +22,7 @@
 //! | `image` | `ImageProcessor`, from PNG and JPEG files to a network's input |
 //! | `hf-hub` | `fetch`, from a model's name to a folder |
 
+mod adapter;
 mod arch;
 #[cfg(feature = "tokenizers")]
 mod cross_encoder;
@@ -37,6 +38,7 @@ mod loader;
 mod metadata;
 mod modules;
 mod prefix;
+mod published;
 pub(crate) mod registry;
 mod save;
 #[cfg(feature = "tokenizers")]
@@ -74,6 +76,9 @@ use files::config::Config;
 /// | DistilBERT, MPNet, ModernBERT | `input_ids` and `attention_mask`, each (B, T) | those of its [`Head`] |
 /// | T5, flan-T5 | `input_ids` and `attention_mask`, each (B, S), and `decoder_input_ids` (B, T) | `logits` |
 /// | GPT-2, Llama, Mistral, Qwen2, Qwen3 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
+///
+/// A folder with PEFT's `adapter_config.json` gives its base model with its
+/// [adapters](crate::network::Lora). The feature `hf-hub` downloads a base that is not a folder.
 ///
 /// A head for masked words is set aside, unless [`Loader::head`] asks for it.
 /// A model that [`save`] wrote has the output that it was saved with, which may be `embedding`.

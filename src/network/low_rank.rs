@@ -1,7 +1,5 @@
 //! Replacing a Linear by two thin ones.
 
-use std::any::Any;
-
 use ndarray::{Axis, s};
 use ndarray_linalg::{JobSvd, SVDDCInto};
 
@@ -33,7 +31,7 @@ impl Network {
         let layers = &self.graph.layers;
         let index = place_of("layer", layer, layers.iter().map(|named| &named.name))?;
         let named = &layers[index];
-        let linear = (&*named.layer as &dyn Any).downcast_ref::<Linear>().ok_or_else(|| {
+        let linear = named.as_a::<Linear>().ok_or_else(|| {
             Error::invalid(format!("{named} cannot be factorized: only a Linear can"))
         })?;
         let (factors, error) = factors(linear, rank).map_err(|error| error.within(named))?;

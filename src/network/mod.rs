@@ -9,6 +9,7 @@ mod classes;
 mod decoder;
 mod feeds;
 mod generate;
+mod lora;
 mod low_rank;
 mod mlp;
 mod params;
@@ -26,10 +27,14 @@ mod text_table;
 pub(crate) mod workspace;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use blocks::{MultiHeadAttention, Recurrence, TransformerLayer};
 pub use generate::{Generation, Stop};
+pub use lora::Lora;
+pub(crate) use lora::{NewAdapter, ends_in, not_adaptable};
 pub use mlp::{MlpBuilder, Normalization};
 pub use pass::Pass;
 pub(crate) use profile::gflops;
@@ -67,6 +72,19 @@ pub struct Network {
     pub(crate) graph: Graph,
     /// What other modules keep in the model's file, such as how a table is encoded.
     pub(crate) attachments: BTreeMap<String, String>,
+    pub(crate) origin: Origin,
+}
+
+/// The folder that a published model's weights came from, which an adapter names as its base. A model's
+/// own file does not hold it, so that its bytes are the same on every machine.
+#[derive(Clone, Default)]
+pub(crate) struct Origin(pub Option<PathBuf>);
+
+/// The folder is left out, so that a loaded network prints as the one that was saved.
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Origin")
+    }
 }
 
 impl Network {
@@ -147,6 +165,6 @@ impl GraphBuilder {
     /// Checks every name, setting and shape, and draws the weights.
     pub fn build(mut self) -> Result<Network> {
         let attachments = std::mem::take(&mut self.attachments);
-        Ok(Network { graph: self.finish()?, attachments })
+        Ok(Network { graph: self.finish()?, attachments, origin: Origin::default() })
     }
 }

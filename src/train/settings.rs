@@ -19,6 +19,8 @@ pub(super) struct Settings {
     /// The outputs whose targets the user chose to standardise.
     pub standardized_targets: Option<Vec<String>>,
     pub resumes_on_other_data: bool,
+    /// Whether a checkpoint does without the frozen parameters.
+    pub leaves_out_frozen: bool,
     pub tracks_gradient_norm: bool,
     pub has_step_callback: bool,
     pub has_epoch_callback: bool,
@@ -41,6 +43,7 @@ impl Default for Settings {
             standardized_inputs: None,
             standardized_targets: None,
             resumes_on_other_data: false,
+            leaves_out_frozen: false,
             tracks_gradient_norm: false,
             has_step_callback: false,
             has_epoch_callback: false,

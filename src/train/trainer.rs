@@ -314,6 +314,14 @@ impl<'a> Trainer<'a> {
         self
     }
 
+    /// Leaves the frozen parameters out of the [`checkpoint`](Self::checkpoint), which is then no larger
+    /// than what trains, as suits [adapters](crate::network::Lora). The run goes on only in a network that
+    /// has the same frozen values, and [`Network::load_weights`] reads the file into such a one.
+    pub fn checkpoint_without_frozen(mut self) -> Self {
+        self.settings.leaves_out_frozen = true;
+        self
+    }
+
     /// Also writes the [`checkpoint`](Self::checkpoint) every this many steps.
     pub fn checkpoint_every(mut self, steps: usize) -> Self {
         self.checkpoints.every_steps = Some(steps);

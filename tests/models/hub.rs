@@ -267,3 +267,18 @@ fn a_whole_commit_in_the_cache_needs_no_request() {
     }
     assert!(hub.fetch(&format!("own/tiny@{commit}"), &[], &format!("/{commit}")).is_empty());
 }
+
+#[test]
+fn an_adapter_is_fetched_without_its_base() {
+    let adapter = tempfile::tempdir().unwrap();
+    let mut net = models::load(fixture("gpt2")).unwrap();
+    net.add_adapters(&gemmnet::network::Lora::new(2)).unwrap();
+    net.save_adapter(&adapter).unwrap();
+    let hub = Hub::start(move |request| Reply::from_folder(adapter.path(), request));
+
+    assert_eq!(files(hub.fetch("own/tiny", &[], SNAPSHOT)).len(), 5);
+    assert!(hub.fetch("own/tiny", &OFFLINE, SNAPSHOT).is_empty());
+    assert!(models::load(hub.snapshot()).unwrap().adapted_layers().eq(net.adapted_layers()));
+    fs::remove_file(hub.snapshot().join("tokenizer.json")).unwrap();
+    hub.fetch("own/tiny", &OFFLINE, "the cache lacks tokenizer.json");
+}

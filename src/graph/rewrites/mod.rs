@@ -2,3 +2,4 @@
 
 pub(super) mod include;
 pub(super) mod rewrite;
+mod swap;

@@ -1,6 +1,5 @@
 //! Building a graph again, with other layers in place of some of its nodes.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -37,7 +36,7 @@ enum Source {
 impl<'a> Rewriter<'a> {
     /// Returns the layer that a node applies, if it is of this type.
     pub fn layer<L: Layer>(&self, node: NodeId) -> Option<&L> {
-        (&*self.named_layer(node)?.layer as &dyn Any).downcast_ref()
+        self.named_layer(node)?.as_a()
     }
 
     /// Returns the name of the layer that a node applies. An input has none.

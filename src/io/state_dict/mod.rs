@@ -142,6 +142,16 @@ impl StateDict {
         }
     }
 
+    /// Takes the tensors of `other` too, in place of any that have the same names.
+    pub(crate) fn overlaid(mut self, other: Self) -> Self {
+        for file in &mut self.files {
+            file.tensors.retain(|name, _| other.shape(name).is_none());
+        }
+        self.origin = format!("{} with {}", self.origin, other.origin);
+        self.files.extend(other.files);
+        self
+    }
+
     /// Returns what errors call the file or the index.
     pub(crate) fn origin(&self) -> &str {
         &self.origin
@@ -195,7 +205,8 @@ impl Network {
 
 /// What a file gives a network, checked so that applying it cannot fail.
 pub(super) struct Weights {
-    values: Vec<Array2<f32>>,
+    /// A frozen parameter that a checkpoint leaves out has none.
+    values: Vec<Option<Array2<f32>>>,
     wiring: Arc<Wiring>,
     attachments: BTreeMap<String, String>,
 }
@@ -207,22 +218,27 @@ impl Weights {
         model: Option<&Model>,
         network: &Network,
     ) -> Result<Self> {
-        check_params(origin, files, network.params())?;
+        let left_out = files[0].left_to(network)?;
+        let is_saved = |name: &str| !left_out.contains_key(name);
+        check_params(origin, files, network.params().filter(|(name, _)| is_saved(name)))?;
         let wiring = match model {
             Some(model) => {
                 model.wiring_for(&network.graph).map_err(|error| files[0].blame(error))?
             }
             None => Arc::clone(&network.graph.wiring),
         };
-        let values =
-            network.params().map(|(name, param)| file_with(files, name).matrix(name, param));
+        let values = network.params().map(|(name, param)| {
+            is_saved(name).then(|| file_with(files, name).matrix(name, param)).transpose()
+        });
         let attachments = model.map(|model| model.attachments.clone()).unwrap_or_default();
         Ok(Self { values: values.collect::<Result<_>>()?, wiring, attachments })
     }
 
     pub fn apply(self, network: &mut Network) {
         for (param, value) in network.graph.params_mut().zip(self.values) {
-            param.value_mut().assign(&value);
+            if let Some(value) = value {
+                param.value_mut().assign(&value);
+            }
         }
         network.graph.wiring = self.wiring;
         network.attachments.extend(self.attachments);

@@ -3,4 +3,5 @@
 pub(super) mod constant;
 pub(super) mod embedding;
 pub(super) mod linear;
+pub(super) mod lora;
 pub(super) mod matmul;

@@ -42,7 +42,8 @@ impl Dropout {
         Self { probability, drops_channels: false }
     }
 
-    fn mask(&self, node: &Operands<'_>, to: Sink<'_>, from: &[f32]) {
+    /// Writes `from` with the mask of this node, whose first input has its shape.
+    pub(crate) fn mask(&self, node: &Operands<'_>, to: Sink<'_>, from: &[f32]) {
         if !node.mode.training || self.probability == 0.0 {
             return each!(to, [from] => from);
         }

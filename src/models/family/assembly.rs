@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use ndarray::Array2;
+
 use super::Names;
 use crate::error::{Error, Result};
 use crate::io::{StateDict, check_fit, misfit};
@@ -35,10 +37,9 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub(crate) fn new(names: Names, weights: StateDict) -> Result<Self> {
-        let weights = weights.strip_prefix(names.prefix)?;
-        let weights = weights.map_names(|name| Some(names.present_name(name)))?;
-        Ok(Self {
+    /// Starts from tensors that have the [names of parameters](Names::for_params).
+    pub(crate) fn new(names: Names, weights: StateDict) -> Self {
+        Self {
             graph: Network::graph(),
             names,
             unclaimed: weights.shapes().map(|(name, _)| name.to_owned()).collect(),
@@ -49,7 +50,7 @@ impl Assembly {
             missing: Vec::new(),
             misshapen: Vec::new(),
             first_error: None,
-        })
+        }
     }
 
     /// Tells whether the file has a tensor of this full name, without the family's prefix.
@@ -147,8 +148,7 @@ impl Assembly {
         let stored = transposed.as_ref().unwrap_or(param);
         self.misshapen.extend(misfit(tensor, stored.shape(), found));
         if self.missing.is_empty() && self.misshapen.is_empty() {
-            let values = self.weights.matrix(tensor, stored)?;
-            param.adopt(if transposed.is_some() { aligned::copy(values.t())? } else { values });
+            param.adopt(read_param(&self.weights, &self.names, tensor, param)?);
         }
         Ok(())
     }
@@ -165,6 +165,19 @@ pub(crate) fn tensor_name(name: &str, layer: &dyn Layer, param: &Param) -> Strin
     match layer.kind() {
         "Constant" => name.to_owned(),
         _ => format!("{name}.{}", param.name()),
+    }
+}
+
+/// Reads the values of a parameter from a tensor, which its family may store transposed.
+pub(crate) fn read_param(
+    weights: &StateDict,
+    names: &Names,
+    tensor: &str,
+    param: &Param,
+) -> Result<Array2<f32>> {
+    match names.is_transposed(tensor) {
+        true => aligned::copy(weights.matrix(tensor, &transposed(param))?.t()),
+        false => weights.matrix(tensor, param),
     }
 }
 

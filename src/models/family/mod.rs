@@ -18,7 +18,7 @@ pub mod transformers;
 
 pub use super::files::config::{Config, MAX_DEPTH, MAX_SIZE};
 pub use assembly::Assembly;
-pub(crate) use assembly::{tensor_name, transposed};
+pub(crate) use assembly::{read_param, tensor_name, transposed};
 pub use encoder::{BlockNames, EncoderBlock};
 pub use head::{Body, Head};
 pub use head_config::HeadConfig;

@@ -1,6 +1,8 @@
 //! What a family's Python classes and tensors are called.
 
 use super::Head;
+use crate::error::Result;
+use crate::io::StateDict;
 use crate::models::prefix::is_under;
 
 /// The names in a family's files. Start from [`Names::DEFAULT`].
@@ -46,9 +48,17 @@ impl Names {
         self.classes.iter().find(|(_, own)| *own == head).map(|(class, _)| *class)
     }
 
-    /// Returns what an older file's tensor is called now.
-    pub(crate) fn present_name(&self, name: &str) -> String {
-        self.renamed.iter().fold(name.to_owned(), |name, (old, new)| name.replace(old, new))
+    /// Gives a file's tensors the names of parameters: without the prefix, and as they are called now.
+    pub(crate) fn for_params(&self, weights: StateDict) -> Result<StateDict> {
+        let rename = |name: String, (old, new): &(&str, &str)| name.replace(old, new);
+        let present_name = |name: &str| Some(self.renamed.iter().fold(name.to_owned(), rename));
+        weights.strip_prefix(self.prefix)?.map_names(present_name)
+    }
+
+    /// Returns what Python calls a layer or a tensor, in a model whose body has the prefix or not.
+    pub(crate) fn published(&self, name: &str, has_prefix: bool) -> String {
+        let prefix = if has_prefix && !self.is_of_head(name) { self.prefix } else { "" };
+        format!("{prefix}{name}")
     }
 
     pub(crate) fn is_of_head(&self, name: &str) -> bool {

@@ -75,7 +75,9 @@ impl Config {
 
     /// Tells whether a network still has the layers that its configuration describes.
     pub(crate) fn still_describes(network: &Network) -> bool {
-        network.attachments.get(PUBLISHED_LAYERS) == Some(&network.params().count().to_string())
+        // An adapter adds two parameters to a published layer.
+        let published = network.params().count() - 2 * network.adapted_layers().count();
+        network.attachments.get(PUBLISHED_LAYERS) == Some(&published.to_string())
     }
 
     pub(crate) fn parse(file: impl Display, json: &str) -> Result<Self> {

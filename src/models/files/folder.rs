@@ -10,6 +10,13 @@ use crate::io::shards::ShardIndex;
 pub(crate) use crate::io::shards::{INDEX, WEIGHTS};
 
 pub(crate) const CONFIG: &str = "config.json";
+/// PEFT saves an adapter as these two files.
+pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
+pub(crate) const ADAPTER_WEIGHTS: &str = "adapter_model.safetensors";
+pub(crate) const ADAPTER_PICKLE: &str = "adapter_model.bin";
+/// This is the [`CONFIG`] of an adapted model, whose head, labels and link need not be its base's. Under
+/// that name, other programs would take the folder for a whole model.
+pub(crate) const ADAPTED_CONFIG: &str = "gemmnet_config.json";
 /// While a model is being replaced, this subfolder holds all of the new one.
 pub(crate) const READY: &str = ".gemmnet-saved";
 
@@ -44,6 +51,11 @@ impl Folder {
     pub fn file(&self, name: &str) -> PathBuf {
         self.path().join(name)
     }
+
+    /// Tells whether the folder has the weights of a whole model.
+    pub fn has_weights(&self) -> bool {
+        [WEIGHTS, INDEX].iter().any(|name| self.file(name).exists())
+    }
 }
 
 /// Tells whether a save was cut short after it had given up the old model.
@@ -55,15 +67,18 @@ pub(crate) fn is_half_replaced(folder: &Path) -> bool {
 pub(crate) fn check_form(model: &Path, has: impl Fn(&str) -> bool) -> Result<()> {
     let has_safetensors = has(WEIGHTS) || has(INDEX);
     match PICKLES.into_iter().find(|name| !has_safetensors && has(name)) {
-        Some(name) => {
-            let problem = format!(
-                "it has no {WEIGHTS}; {name} is a Python pickle, which gemmnet does not read: \
-                 convert it with `save_pretrained`"
-            );
-            Err(Error::format(model.display(), problem))
-        }
+        Some(name) => Err(pickled(model, WEIGHTS, name)),
         None => Ok(()),
     }
+}
+
+/// Makes the error for a model that has a pickle in place of a file of tensors.
+pub(crate) fn pickled(model: &Path, wanted: &str, pickle: &str) -> Error {
+    let problem = format!(
+        "it has no {wanted}; {pickle} is a Python pickle, which gemmnet does not read: convert it \
+         with `save_pretrained`"
+    );
+    Error::format(model.display(), problem)
 }
 
 /// Returns the name of each shard that a folder's index lists, or none if it has no index.

@@ -2,13 +2,16 @@
 //!
 //! The new files are first written whole into a hidden subfolder. The step is the removal of the old
 //! `config.json`: from then on a [`Folder`] reads that subfolder, and other programs see no model,
-//! until every file is in its place and the new `config.json` has come last.
+//! until every file is in its place and the new `config.json` has come last. An adapter's folder has
+//! no such file, so there the step is that the subfolder gets its name.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::folder::{self, CONFIG, Folder, INDEX, READY, WEIGHTS};
+use super::folder::{
+    self, ADAPTED_CONFIG, ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, Folder, INDEX, READY, WEIGHTS,
+};
 use super::module_list;
 use super::side_files::{self, SideFiles};
 use crate::error::{Error, Result};
@@ -16,6 +19,11 @@ use crate::io::write_atomically;
 
 /// Files are written here. The subfolder becomes [`READY`] when all are there.
 const STAGING: &str = ".gemmnet-saving";
+/// A network, or an adapter, is saved as some of these files.
+const OF_NETWORK: [&str; 6] =
+    [CONFIG, WEIGHTS, INDEX, ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTED_CONFIG];
+/// Other programs see a model in a folder that has one of these files.
+const MARKERS: [&str; 2] = [CONFIG, ADAPTER_CONFIG];
 
 /// A model that is being written. The folder keeps its old one unless this is committed.
 pub(crate) struct Replacement {
@@ -55,7 +63,7 @@ impl Replacement {
     /// Makes the old model's configuration and weights those of the new one too.
     #[cfg(feature = "tokenizers")]
     pub fn keep_network(&self) -> Result<()> {
-        let mut names = Vec::from([CONFIG, WEIGHTS, INDEX].map(str::to_owned));
+        let mut names = Vec::from(OF_NETWORK.map(str::to_owned));
         names.extend(folder::shard_names(&self.path)?);
         names.extend(module_list::weight_files(&module_list_in(&self.path)));
         names.iter().try_for_each(|name| self.keep(name))
@@ -97,19 +105,21 @@ impl Replacement {
     fn publish(&self) -> Result<()> {
         let ready = self.path.join(READY);
         let names = model_files(&ready)?;
-        self.remove(CONFIG)?;
+        MARKERS.iter().try_for_each(|name| self.remove(name))?;
         sync(&self.path);
         // The old shards and modules go before the files that list them. A damaged list names none.
         let shards = folder::shard_names(&self.path).unwrap_or_default();
         for name in shards.iter().chain(&module_files(&self.path)) {
             self.remove(name)?;
         }
-        for name in names.iter().filter(|name| *name != CONFIG) {
+        for name in names.iter().filter(|name| !MARKERS.contains(&name.as_str())) {
             self.remove(name)?;
             link_if_present(&ready.join(name), &self.path.join(name))?;
         }
         sync(&self.path);
-        link_if_present(&ready.join(CONFIG), &self.path.join(CONFIG))?;
+        for name in MARKERS {
+            link_if_present(&ready.join(name), &self.path.join(name))?;
+        }
         sync(&self.path);
         // What is ready is always whole, so it loses that name before it loses a file.
         rename(&ready, &self.staging)?;
@@ -139,7 +149,8 @@ impl Drop for Replacement {
 
 /// Returns the name of every file that the model in `new` has, or that it must not be left beside.
 fn model_files(new: &Path) -> Result<Vec<String>> {
-    let mut names = Vec::from([CONFIG, WEIGHTS, INDEX, side_files::POOLING].map(str::to_owned));
+    let mut names = Vec::from(OF_NETWORK.map(str::to_owned));
+    names.push(side_files::POOLING.to_owned());
     names.extend(folder::shard_names(new)?);
     names.extend(side_files::names().map(str::to_owned));
     names.extend(module_files(new));

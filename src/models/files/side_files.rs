@@ -31,7 +31,7 @@ pub(crate) const MODULES: &str = "modules.json";
 /// This is the usual place for the settings of the pooling, though [`MODULES`] may name another.
 pub(crate) const POOLING: &str = "1_Pooling/config.json";
 
-const PLAIN_VOCABULARY: [&str; 3] = [WORD_PIECES, BYTE_PAIRS, MERGES];
+pub(crate) const PLAIN_VOCABULARY: [&str; 3] = [WORD_PIECES, BYTE_PAIRS, MERGES];
 /// A tokenizer is saved as these files, and the first makes the plain vocabulary needless.
 const OF_TOKENIZER: [&str; 9] = [
     TOKENIZER,
@@ -160,6 +160,20 @@ impl SideFiles {
 
     pub fn remove(&mut self, name: &str) {
         self.texts.remove(name);
+    }
+
+    /// Fills in the files that these lack from those of a base, whose tokenizer is never mixed with
+    /// another. The weights of modules lie beside their list, so its folder becomes that of the result.
+    pub fn over(self, mut base: Self) -> Self {
+        if self.has_tokenizer() {
+            base.texts.retain(|name, _| {
+                name == SENTENCE_CONFIG || !OF_TOKENIZER.contains(&name.as_str())
+            });
+        }
+        let origin =
+            if base.has(MODULES) && !self.has(MODULES) { base.origin } else { self.origin };
+        base.texts.extend(self.texts);
+        Self { origin, texts: base.texts }
     }
 
     /// Takes everything that decides a text's tokens from other files, in place of its own.

@@ -8,12 +8,14 @@ use super::environment;
 use crate::error::{Error, Result};
 use crate::models::family::Head;
 use crate::models::files::config::Config;
-use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
+use crate::models::files::folder::{
+    self, ADAPTED_CONFIG, ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, Folder, INDEX, WEIGHTS,
+};
 use crate::models::files::module_list;
 use crate::models::files::side_files::{
-    ADDED_TOKENS, BYTE_PAIRS, EMBEDDER_CONFIG, GENERATION_CONFIG, MAX_BYTES, MODULES,
-    PREPROCESSOR_CONFIG, SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER, TOKENIZER_CONFIG,
-    WORD_PIECES,
+    self, ADDED_TOKENS, BYTE_PAIRS, EMBEDDER_CONFIG, GENERATION_CONFIG, MAX_BYTES, MODULES,
+    PLAIN_VOCABULARY, PREPROCESSOR_CONFIG, SENTENCE_CONFIG, SPECIAL_TOKENS, SideFiles, TOKENIZER,
+    TOKENIZER_CONFIG, WORD_PIECES,
 };
 use crate::models::registry::family_of;
 
@@ -75,6 +77,16 @@ impl Cache {
         let snapshot = self.snapshot(&commit);
         let lacks = |file: &str| Error::invalid(format!("the cache lacks {file}"));
         let require = |file: &str| check_file(file, &snapshot.join(file)).map_err(|_| lacks(file));
+        if snapshot.join(ADAPTER_CONFIG).exists() && !Folder::open(&snapshot).has_weights() {
+            // Any side file of an adapter's overrules its base's.
+            let optional = side_files::names().chain([ADAPTED_CONFIG]);
+            let has_vocabulary = snapshot.join(TOKENIZER).exists();
+            let needed = optional
+                .filter(|file| !(has_vocabulary && PLAIN_VOCABULARY.contains(file)))
+                .filter(|file| !self.is_absent(&commit, file));
+            [ADAPTER_CONFIG, ADAPTER_WEIGHTS].into_iter().chain(needed).try_for_each(require)?;
+            return Ok(snapshot);
+        }
         require(CONFIG)?;
         if snapshot.join(WEIGHTS).exists() || !snapshot.join(INDEX).exists() {
             require(WEIGHTS)?;

@@ -16,7 +16,9 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::models::files::config::Config;
-use crate::models::files::folder::{self, CONFIG, INDEX, WEIGHTS};
+use crate::models::files::folder::{
+    self, ADAPTED_CONFIG, ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, INDEX, WEIGHTS,
+};
 use crate::models::files::module_list;
 use crate::models::files::side_files::{MAX_BYTES, SideFiles};
 use crate::models::registry::family_of;
@@ -139,12 +141,18 @@ impl Repository<'_> {
     fn download(&self, commit: &Commit) -> Result<PathBuf> {
         folder::check_form(Path::new(self.name), |file| commit.has(file))?;
         let is_sharded = !commit.has(WEIGHTS) && commit.has(INDEX);
-        let weights = if is_sharded { INDEX } else { WEIGHTS };
-        self.check_listed(commit, &[CONFIG, weights])?;
+        let is_adapter = !commit.has(WEIGHTS) && !is_sharded && commit.has(ADAPTER_CONFIG);
+        let (config, weights) = match is_adapter {
+            true => (ADAPTER_CONFIG, ADAPTER_WEIGHTS),
+            false => (CONFIG, if is_sharded { INDEX } else { WEIGHTS }),
+        };
+        self.check_listed(commit, &[config, weights])?;
         let client = Client::new(environment::download_timeout());
         let download = |file: &str| self.file(&client, &commit.sha, file);
         let snapshot = self.cache.snapshot(&commit.sha);
-        family_of(&Config::read(&download(CONFIG)?)?)?;
+        if !is_adapter {
+            family_of(&Config::read(&download(CONFIG)?)?)?;
+        }
         let files = SideFiles::gather(&snapshot, |file| {
             if !commit.has(file) {
                 self.cache.mark_absent(&commit.sha, file);
@@ -153,16 +161,25 @@ impl Repository<'_> {
             folder::read_text(&download(file)?, MAX_BYTES).map(Some)
         })?;
         download(weights)?;
-        for file in module_list::weight_files(files.module_list()) {
-            match commit.has(&file) {
-                true => drop(download(&file)?),
-                false => self.cache.mark_absent(&commit.sha, &file),
+        let download_if_listed = |file: &str| {
+            if !commit.has(file) {
+                self.cache.mark_absent(&commit.sha, file);
+                return Ok(());
             }
+            download(file).map(drop)
+        };
+        for file in module_list::weight_files(files.module_list()) {
+            download_if_listed(&file)?;
         }
         if is_sharded {
             let shards = folder::shard_names(&snapshot)?;
             self.check_listed(commit, &shards)?;
             shards.iter().try_for_each(|shard| download(shard).map(drop))?;
+        }
+        if commit.has(ADAPTER_CONFIG) {
+            [ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTED_CONFIG]
+                .into_iter()
+                .try_for_each(download_if_listed)?;
         }
         self.cache.set_latest(&commit.sha)?;
         Ok(snapshot)

@@ -13,11 +13,11 @@ use super::windows::TextWindows;
 use crate::error::{Error, Result};
 use crate::models::family::transformers;
 use crate::models::files::config::{self, Config};
-use crate::models::files::folder::{CONFIG, Folder};
 use crate::models::files::replacement::Replacement;
 use crate::models::files::side_files::{EMBEDDER_CONFIG, SENTENCE_CONFIG, SideFiles};
 use crate::models::length;
 use crate::models::modules;
+use crate::models::published::Published;
 use crate::models::registry::{self, family_of};
 use crate::network::Network;
 
@@ -73,8 +73,8 @@ impl Tokenizer {
     /// | `sentence_bert_config.json` | `max_seq_length`, `do_lower_case` and `tokenizer_args`, which overrule the tokenizer's own |
     /// | `config_sentence_transformers.json` | the prompt that `default_prompt_name` names |
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = Folder::open(folder.as_ref());
-        Self::new(&Config::read(&folder.file(CONFIG))?, SideFiles::read(&folder)?)
+        let model = Published::open(folder.as_ref(), None)?;
+        Self::new(&model.config()?, model.side_files()?)
     }
 
     pub(in crate::models) fn new(config: &Config, files: SideFiles) -> Result<Self> {

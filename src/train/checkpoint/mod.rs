@@ -162,10 +162,12 @@ impl Checkpoints {
         state: &TrainState<'_>,
         settings: &Settings,
     ) -> Result<()> {
-        match self.path.as_ref().zip(self.identity) {
-            Some((path, identity)) => contents(network, state, settings, identity)?.save(path),
-            None => Ok(()),
+        let Some((path, identity)) = self.path.as_ref().zip(self.identity) else { return Ok(()) };
+        let mut writer = contents(network, state, settings, identity)?;
+        if settings.leaves_out_frozen {
+            writer.leave_out_frozen(network, state.optimizer.state())?;
         }
+        writer.save(path)
     }
 }
 
@@ -189,8 +191,9 @@ impl SavedRun {
             return Err(file.wrong("the counts of steps, epochs and rows contradict each other"));
         }
         let read_group = |group: &str| {
-            let matrices =
-                network.params().map(|(name, param)| file.in_group(group, name, param).map(Some));
+            let matrices = network
+                .params()
+                .map(|(name, param)| snapshot.copy_in_group(file, group, name, param));
             matrices.collect::<Result<_>>().map(WeightCopy)
         };
         let (progress, plateau) = record.into_state(resume, read_group)?;
@@ -275,8 +278,11 @@ pub(super) fn contents<'a>(
     let average = progress.average.as_ref().map(|average| &average.weights);
     for (group, copy) in [(BEST_GROUP, best), (AVERAGE_GROUP, average)] {
         for ((name, param), values) in network.params().zip(copy.iter().flat_map(|copy| &copy.0)) {
-            let values = values.as_ref().map_or_else(|| param.value(), |own| own.view());
-            writer.add_to_group(group, name, param, values)?;
+            match values {
+                Some(values) => writer.add_to_group(group, name, param, values.view())?,
+                None if param.is_frozen() => {}
+                None => writer.add_to_group(group, name, param, param.value())?,
+            }
         }
     }
     writer.add_record(TRAINER_KEY, &TrainerRecord::new(identity, progress, &schedule.plateau))?;

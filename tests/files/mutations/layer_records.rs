@@ -6,6 +6,7 @@ use std::panic::catch_unwind;
 use gemmnet::formula::Expr;
 use gemmnet::layer::*;
 use gemmnet::ndarray::array;
+use gemmnet::network::Lora;
 use gemmnet::{Error, Init, Network, Result, Shape};
 use serde_json::{Value, json};
 
@@ -71,6 +72,12 @@ fn with_constant() -> Vec<u8> {
     graph.build().unwrap().to_bytes().unwrap()
 }
 
+fn with_adapter() -> Vec<u8> {
+    let mut net = Network::mlp(&[4, 3]).build().unwrap();
+    net.add_adapters(&Lora::new(2).layers(&["0"]).dropout(0.5)).unwrap();
+    net.to_bytes().unwrap()
+}
+
 fn with_relative_bias() -> Vec<u8> {
     let mut graph = Network::graph();
     let x = graph.input("x", SEQUENCE);
@@ -104,6 +111,7 @@ fn samples() -> Vec<Vec<u8>> {
     let mut files = vec![
         with_constant(),
         with_grid_positions(),
+        with_adapter(),
         alone(Identity, &[ROW]),
         alone(Linear::new(4, 3), &[ROW]),
         alone(MatMul::new().transpose_right(), &[SEQUENCE; 2]),

@@ -16,8 +16,8 @@ use crate::data::pictures::{self, Budget, Picture};
 use crate::error::{Error, Result};
 use crate::memory::reserve;
 use crate::models::files::config::Config;
-use crate::models::files::folder::{CONFIG, Folder};
 use crate::models::files::side_files::{PREPROCESSOR_CONFIG, SideFiles};
+use crate::models::published::Published;
 use crate::models::vision::pixels::{self, Settings, Statistics};
 use crate::network::Network;
 use framing::Framing;
@@ -67,8 +67,8 @@ impl ImageProcessor {
     /// Reads the size, the filter and the colours' statistics from a model's folder. timm has them in
     /// `config.json`, and transformers in `preprocessor_config.json`.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = Folder::open(folder.as_ref());
-        Self::new(&Config::read(&folder.file(CONFIG))?, &SideFiles::read(&folder)?)
+        let model = Published::open(folder.as_ref(), None)?;
+        Self::new(&model.config()?, &model.side_files()?)
     }
 
     fn new(model: &Config, files: &SideFiles) -> Result<Self> {

@@ -1,0 +1,13 @@
+//! Low-rank adapters, against what PEFT wrote and computed for `make_fixtures.py`.
+//!
+//! The tests in `interop` need Python, and run under `make interop`.
+
+mod checkpoints;
+mod expected;
+#[allow(dead_code, clippy::duplicate_mod)]
+#[path = "../models/folders.rs"]
+mod folders;
+mod interop;
+mod networks;
+mod reading;
+mod writing;
