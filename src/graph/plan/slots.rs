@@ -20,6 +20,16 @@ impl BufferPool {
     /// Lends the smallest free buffer that is large enough, or else the largest, or else a new one.
     fn take(&mut self, size: usize, claims: usize) -> usize {
         let best = self.free.range((size, 0)..).next().or(self.free.last()).copied();
+        self.lend(best, size, claims)
+    }
+
+    /// Lends the largest free buffer that is no larger than needed, or else a new one.
+    fn take_without_waste(&mut self, size: usize, claims: usize) -> usize {
+        let best = self.free.range(..=(size, usize::MAX)).next_back().copied();
+        self.lend(best, size, claims)
+    }
+
+    fn lend(&mut self, best: Option<(usize, usize)>, size: usize, claims: usize) -> usize {
         let Some(best @ (_, buffer)) = best else {
             self.sizes.push(size);
             self.claims.push(claims);
@@ -55,10 +65,18 @@ impl Plan {
 
     fn assign_value_slots(&mut self, graph: &Graph, readers: &[usize]) {
         let mut pool = BufferPool::default();
+        let is_kept = self.kept_for_backward(graph);
+        let largest_later = self.largest_later_sizes(graph);
         for (index, &Operation { node, layer, action, .. }) in self.operations.iter().enumerate() {
             let inputs = &graph.wiring.nodes[node].inputs;
-            let mut new_slot =
-                |node| Slot::Buffer(pool.take(trial_size(graph, node), readers[node]));
+            let mut new_slot = |node| {
+                let size = trial_size(graph, node);
+                // A value that stays must not hold on to a large buffer that a later one could use.
+                Slot::Buffer(match is_kept[node] && size < largest_later[index] {
+                    true => pool.take_without_waste(size, readers[node]),
+                    false => pool.take(size, readers[node]),
+                })
+            };
             let mut alias = None;
             match action {
                 Action::Compute { epilogue } => {
@@ -95,6 +113,32 @@ impl Plan {
             }
         }
         self.buffers = pool.sizes.len();
+    }
+
+    /// Tells, for each node, whether the backward sweep reads its values, or a view of them.
+    fn kept_for_backward(&self, graph: &Graph) -> Vec<bool> {
+        let mut is_kept = vec![false; self.slots.len()];
+        for &Operation { node, action, .. } in self.operations.iter().rev() {
+            let reads = self.needs[node].reads;
+            is_kept[node] |= reads.output();
+            let keeps_inputs = reads.inputs() || is_kept[node] && action == Action::View;
+            graph.wiring.nodes[node]
+                .inputs
+                .iter()
+                .for_each(|&input| is_kept[input] |= keeps_inputs);
+        }
+        is_kept
+    }
+
+    /// Returns, for each operation, the size of the largest node that is computed after it.
+    fn largest_later_sizes(&self, graph: &Graph) -> Vec<usize> {
+        let mut sizes = vec![0; self.operations.len()];
+        for (index, operation) in self.operations.iter().enumerate().skip(1).rev() {
+            let is_computed = operation.action != Action::View;
+            let own = if is_computed { trial_size(graph, operation.node) } else { 0 };
+            sizes[index - 1] = sizes[index].max(own);
+        }
+        sizes
     }
 
     fn may_overwrite_input(&self, graph: &Graph, epilogue: usize) -> bool {
