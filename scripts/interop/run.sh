@@ -6,7 +6,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 
 venv=$PWD/.venv-interop
-if [ ! -e "$venv/complete-4" ]; then
+if [ ! -e "$venv/complete-5" ]; then
     rm -rf "$venv"
     if command -v micromamba >/dev/null; then
         # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries.
@@ -20,7 +20,7 @@ if [ ! -e "$venv/complete-4" ]; then
             torch numpy onnx onnxruntime safetensors tensorboard tokenizers \
             transformers sentence-transformers peft packaging
     fi
-    touch "$venv/complete-4"
+    touch "$venv/complete-5"
 fi
 [ "${1:-}" != --install-only ] || exit 0
 
