@@ -2,7 +2,7 @@
 
 CARGO ?= cargo
 FEATURES = $(shell sed -n '/^\[features\]/,/^\[dep/s/^\([a-z0-9-]*\) = .*/\1/p' Cargo.toml | grep -vx default)
-PRETRAINED := --features hf-hub,image,tokenizers
+PRETRAINED := --features chat,hf-hub,image,tokenizers
 # With MORE_FEATURES=--all-features, `make test` covers every feature, and all targets share its build.
 MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)

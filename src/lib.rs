@@ -22,7 +22,7 @@
 //! | write your own loop | [`Network::forward`] and [`Gradients`] |
 //! | serve it | [`Network::predict`], or [`Network::predict_with`] and a [`Workspace`] |
 //! | keep it | [`Network::save`] and [`Network::load`] |
-//! | embed, rerank or classify with a published model | `tasks`, with the feature `tokenizers` |
+//! | embed, rerank, classify or chat with a published model | `tasks`, with the feature `tokenizers` |
 //! | start from a published model | [`models`] |
 //! | add a layer, loss or optimizer | [`layer::Layer`], [`loss::Loss`], [`optim::Optimizer`] and [`check`] |
 //!
@@ -98,6 +98,9 @@ mod manual {
     #[cfg(all(feature = "image", feature = "tokenizers"))]
     #[doc = include_str!("../docs/tasks.md")]
     struct Tasks;
+    #[cfg(feature = "chat")]
+    #[doc = include_str!("../docs/generating.md")]
+    struct Generating;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

@@ -4,85 +4,90 @@ use std::io::Write;
 use std::time::Instant;
 
 use clap::Args;
-use gemmnet::models::{self, Tokenizer};
-use gemmnet::network::Sampler;
+use gemmnet::tasks::{Generator, ReplySettings};
 use gemmnet::{Error, Result};
 
-use crate::{Common, LANGUAGE_MODEL};
+use crate::{Common, LANGUAGE_MODEL, notify};
 
 #[derive(Args)]
 pub struct Generate {
     /// The text to continue
     prompt: String,
-    /// The most tokens to add
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    tokens: usize,
-    /// Goes on when the model's context is full, by forgetting the first half of the text
-    #[arg(long)]
-    sliding_window: bool,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+/// The flags that `generate` and `chat` share.
+#[derive(Args)]
+pub struct Choices {
+    /// The most tokens to write [default: 50 after a prompt, and the model's own in a chat]
+    #[arg(long, alias = "tokens", value_name = "N")]
+    max_tokens: Option<usize>,
     /// Always takes the likeliest token
     #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p", "seed"])]
     greedy: bool,
-    /// Divides the logits, so a lower one gives safer text
-    #[arg(long, value_name = "T", default_value_t = 0.8)]
-    temperature: f32,
+    /// Divides the logits [default: 0.8 after a prompt, and the model's own in a chat]
+    #[arg(long, value_name = "T")]
+    temperature: Option<f32>,
     /// Chooses among this many of the likeliest tokens
-    #[arg(long, value_name = "K", default_value_t = 50)]
-    top_k: usize,
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
     /// Chooses among the likeliest tokens that together have this probability
-    #[arg(long, value_name = "P", default_value_t = 1.0)]
-    top_p: f32,
+    #[arg(long, value_name = "P")]
+    top_p: Option<f32>,
+    /// Above 1, makes tokens that have come before less likely
+    #[arg(long, value_name = "FACTOR")]
+    repetition_penalty: Option<f32>,
     /// Fixes the choices
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
+    /// Ends the text before this string, and may be given several times
+    #[arg(long, value_name = "TEXT")]
+    stop: Vec<String>,
+}
+
+impl Choices {
+    /// Puts the flags that were given in place of these settings.
+    pub fn apply(self, settings: ReplySettings) -> ReplySettings {
+        let temperature = if self.greedy { Some(0.0) } else { self.temperature };
+        let settings = temperature.into_iter().fold(settings, ReplySettings::temperature);
+        let settings = self.max_tokens.into_iter().fold(settings, ReplySettings::max_tokens);
+        let settings = self.top_k.into_iter().fold(settings, ReplySettings::top_k);
+        let settings = self.top_p.into_iter().fold(settings, ReplySettings::top_p);
+        let penalty = self.repetition_penalty.into_iter();
+        let settings = penalty.fold(settings, ReplySettings::repetition_penalty);
+        self.stop.into_iter().fold(settings.seed(self.seed), ReplySettings::stop_at)
+    }
 }
 
 impl Generate {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
-        let mut net = models::load(common.folder(LANGUAGE_MODEL)?)?;
-        if net.param("wte.weight").is_err() || net.output_names().ne(["logits"]) {
-            return Err(Error::other("`generate` needs a language model, such as GPT-2"));
-        }
-        net.optimize_for_serving()?;
-        let tokenizer = Tokenizer::of(&net)?;
-        let mut prompt = tokenizer.ids(&self.prompt)?;
-        if prompt.is_empty() {
-            prompt.extend(tokenizer.end_of_text());
-        } else if prompt.len() > tokenizer.limit() {
-            eprintln!("notice: the prompt was cut to its last {} tokens", tokenizer.limit());
-            prompt.drain(..prompt.len() - tokenizer.limit());
-        }
-
-        let mut workspace = common.workspace();
+        let generator = load(common, LANGUAGE_MODEL)?;
+        let settings = self.choices.apply(ReplySettings::new().max_tokens(50).temperature(0.8));
         let start = Instant::now();
-        let mut tokens = net
-            .generate(&mut workspace, &prompt, self.sampler())?
-            .sliding_window(self.sliding_window);
-        let mut show = |text: &str| {
-            let text = text.replace(|c: char| c.is_control() && !c.is_whitespace(), " ");
-            out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::other)
-        };
-        show(&self.prompt)?;
-        let mut text = tokenizer.stream(&prompt)?;
-        let mut count = 0;
-        for token in tokens.by_ref().take(self.tokens) {
-            show(&text.push(token?)?)?;
-            count += 1;
+        let mut reply = generator.start(&self.prompt, &settings)?;
+        // An encoder-decoder answers its prompt, and does not continue it.
+        if generator.network().input_names().all(|name| name != "decoder_input_ids") {
+            show(out, &self.prompt)?;
         }
-        show(&(text.finish()? + "\n"))?;
-        if let Some(reason) = tokens.stop_reason() {
-            eprintln!("stopped after {count} tokens: {reason}");
-        }
-        eprintln!("{:.1} tokens a second", f64::from(count) / start.elapsed().as_secs_f64());
+        generator.stream(&mut reply).try_for_each(|piece| show(out, &piece?))?;
+        show(out, "\n")?;
+        let count = reply.tokens().len();
+        let rate = count as f64 / start.elapsed().as_secs_f64();
+        eprintln!("{count} tokens, {rate:.1} a second");
         Ok(())
     }
+}
 
-    fn sampler(&self) -> Sampler {
-        if self.greedy {
-            return Sampler::greedy();
-        }
-        Sampler::new(self.seed).temperature(self.temperature).top_k(self.top_k).top_p(self.top_p)
-    }
+pub fn load(common: &Common, default: &str) -> Result<Generator> {
+    let generator = Generator::load(common.folder(default)?)?.on_notice(notify);
+    Ok(common.threads.into_iter().fold(generator, Generator::threads))
+}
+
+/// Prints a piece of text at once, and without the control codes that a terminal would obey.
+pub fn show(out: &mut impl Write, text: &str) -> Result<()> {
+    let text = text.replace(|c: char| c.is_control() && !c.is_whitespace(), " ");
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::other)
 }
 
 #[cfg(test)]
@@ -122,8 +127,9 @@ mod tests {
     }
 
     #[test]
-    fn the_text_ends_with_the_context_unless_the_window_slides() {
-        assert_eq!(words(&["--tokens=100"]).len(), 65);
-        assert_eq!(words(&["--tokens=100", "--sliding-window"]).len(), 102);
+    fn the_text_ends_with_the_context_or_at_a_stop_string() {
+        let all = words(&["--max-tokens=100"]);
+        assert_eq!(all.len(), 65);
+        assert_eq!(words(&["--stop", &all[2]]), all[..2]);
     }
 }

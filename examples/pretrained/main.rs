@@ -4,10 +4,13 @@
 //! make pretrained ARGS='search README.md "how fast is it?"'
 //! make pretrained ARGS='classify cat.jpg'
 //! make pretrained ARGS='generate "Once upon a time"'
+//! make pretrained ARGS=chat
 //! make pretrained ARGS='tune questions.csv --save tuned'
 //! make pretrained ARGS='predict --model tuned "Where is my card?"'
 //! ```
 
+#[cfg(feature = "chat")]
+mod chat;
 mod classify;
 mod files;
 mod generate;
@@ -22,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use gemmnet::models;
-use gemmnet::{Error, Result, Workspace};
+use gemmnet::{Error, Result};
 
 const TEXT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const PICTURE_MODEL: &str = "timm/resnet18.a1_in1k";
@@ -45,6 +48,9 @@ enum Command {
     Classify(classify::Classify),
     /// Continues a prompt [model: distilbert/distilgpt2]
     Generate(generate::Generate),
+    /// Replies to each line of the input [model: HuggingFaceTB/SmolLM2-135M-Instruct]
+    #[cfg(feature = "chat")]
+    Chat(chat::Chat),
     /// Fine-tunes a classifier of texts or pictures [model: that of `search` or of `classify`]
     Tune(tune::Tune),
     /// Prints the class of each text or picture, from a model that `tune` saved
@@ -66,10 +72,6 @@ impl Common {
     fn folder(&self, default: &str) -> Result<PathBuf> {
         models::fetch(self.model.as_deref().unwrap_or(default.as_ref()))
     }
-
-    fn workspace(&self) -> Workspace {
-        self.threads.into_iter().fold(Workspace::new(), Workspace::threads)
-    }
 }
 
 fn notify(notice: &str) {
@@ -88,6 +90,8 @@ impl Cli {
             Command::Search(search) => search.run(&self.common, out),
             Command::Classify(classify) => classify.run(&self.common, out),
             Command::Generate(generate) => generate.run(&self.common, out),
+            #[cfg(feature = "chat")]
+            Command::Chat(chat) => chat.run(&self.common, io::stdin().lock(), out),
             Command::Tune(tune) => tune.run(&self.common, out),
             Command::Predict(predict) => predict.run(&self.common, out),
         }

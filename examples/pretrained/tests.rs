@@ -65,7 +65,7 @@ fn generate_continues_the_prompt_as_its_seed_says() {
     assert!(text(1)[0].starts_with("the cat"));
     assert_eq!(text(1), text(1));
     assert_ne!(text(1), text(2));
-    assert_refused(&folder, "generate cat --model #bert", "needs a language model");
+    assert_refused(&folder, "generate cat --model #bert", "cannot generate text");
 }
 
 #[test]

@@ -14,11 +14,12 @@
 //! A [`Loader`] makes embeddings or puts another head on a model, and [`save`] writes a tuned model
 //! back. [`register`] adds a [`family`] of your own. A network carries its tokenizer, length, pooling, scaling of pixels, link and
 //! labels into every file that it is
-//! saved in. Three features, which are off by default, add what surrounds a model:
+//! saved in. These features, which are off by default, add what surrounds a model:
 //!
 //! | feature | adds |
 //! |---|---|
 //! | `tokenizers` | `Tokenizer`, from text to a network's inputs |
+//! | `chat` | the model's chat template, from messages to tokens |
 //! | `image` | `ImageProcessor`, from PNG and JPEG files to a network's input |
 //! | `hf-hub` | `fetch`, from a model's name to a folder |
 
@@ -55,10 +56,15 @@ pub use hub::{fetch, fetch_revision};
 pub use loader::Loader;
 pub use registry::register;
 pub use save::save;
+#[cfg(feature = "chat")]
+pub use text::ChatTokens;
 #[cfg(feature = "tokenizers")]
-pub use text::{TextStream, Tokenizer, Tokens};
+pub(crate) use text::{
+    Detokenizer, TextWindows, Word, generation_config, notice_of_cuts,
+    read_texts_as_transformers_does,
+};
 #[cfg(feature = "tokenizers")]
-pub(crate) use text::{TextWindows, Word, notice_of_cuts, read_texts_as_transformers_does};
+pub use text::{Message, TextStream, Tokenizer, Tokens};
 #[cfg(feature = "image")]
 pub use vision::image_processor::ImageProcessor;
 

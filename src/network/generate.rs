@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 /// A published language model has its end tokens under this name among its attachments.
 pub(super) const END_TOKENS: &str = "end_tokens";
 
-/// Why a [`Generation`] has ended.
+/// Why a [`Generation`], or the reply of a task, has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stop {
@@ -19,6 +19,10 @@ pub enum Stop {
     EndToken,
     /// The prompt and the new tokens fill all of the network's positions.
     ContextFull,
+    /// A reply has as many tokens as it may.
+    MaxTokens,
+    /// A reply has spelled one of its stop strings.
+    StopString,
     /// The last item was an error.
     Error,
 }
@@ -28,6 +32,8 @@ impl fmt::Display for Stop {
         f.write_str(match self {
             Self::EndToken => "the model ended its text",
             Self::ContextFull => "the model's context is full",
+            Self::MaxTokens => "the reply has as many tokens as it may",
+            Self::StopString => "the reply reached a stop string",
             Self::Error => "a step failed",
         })
     }
@@ -143,7 +149,7 @@ impl Network {
         self.attachments.insert(END_TOKENS.to_owned(), Value::from(tokens).to_string());
     }
 
-    fn end_tokens(&self) -> Result<Option<Vec<usize>>> {
+    pub(crate) fn end_tokens(&self) -> Result<Option<Vec<usize>>> {
         let tokens = self.attachments.get(END_TOKENS).map(|json| serde_json::from_str(json));
         tokens.transpose().map_err(|cause| Error::format("the network's end tokens", cause))
     }

@@ -6,7 +6,7 @@ use crate::kernels::math::exp;
 use crate::memory::reserve;
 use crate::random::{Key, Purpose};
 
-/// Draws classes from logits: first the temperature applies, then top-k, and then top-p.
+/// Draws classes from logits: first the temperature applies, then top-k, top-p and min-p.
 ///
 /// A draw depends on the seed, on how many came before it and on the logits, and on nothing else.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Sampler {
     temperature: f32,
     top_k: usize,
     top_p: f32,
+    min_p: f32,
     /// Each class that can still be drawn is here, after its weight.
     candidates: Vec<(f32, usize)>,
 }
@@ -30,6 +31,7 @@ impl Sampler {
             temperature: 1.0,
             top_k: usize::MAX,
             top_p: 1.0,
+            min_p: 0.0,
             candidates: Vec::new(),
         }
     }
@@ -54,6 +56,11 @@ impl Sampler {
         Self { top_p: p, ..self }
     }
 
+    /// Keeps only the classes that are at least `p` times as likely as the likeliest.
+    pub fn min_p(self, p: f32) -> Self {
+        Self { min_p: p, ..self }
+    }
+
     /// Draws a class. A logit of −∞ rules its class out; NaN and +∞ are errors.
     pub fn sample(&mut self, logits: &[f32]) -> Result<usize> {
         self.check()?;
@@ -74,10 +81,11 @@ impl Sampler {
         Ok(self.candidates[self.place_of_share(uniform)].1)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         require::non_negative("temperature", self.temperature)?;
         require::at_least_one("top-k", self.top_k)?;
-        require::zero_to_one("top-p", self.top_p)
+        require::zero_to_one("top-p", self.top_p)?;
+        require::zero_to_one("min-p", self.min_p)
     }
 
     fn keep_likeliest(&mut self) {
@@ -94,6 +102,8 @@ impl Sampler {
         if self.top_p < 1.0 {
             self.candidates.truncate(self.place_of_share(self.top_p.into()) + 1);
         }
+        // The likeliest class has the weight 1.
+        self.candidates.retain(|&(weight, _)| weight >= self.min_p);
     }
 
     /// Returns the first candidate at which the weights so far reach this share of them all.

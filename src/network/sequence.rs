@@ -87,7 +87,7 @@ impl Sequence {
     }
 
     /// Ties an empty sequence to a graph's weights, and refuses one that came from others.
-    pub(super) fn attach(&mut self, graph: &Graph) -> Result<()> {
+    pub(crate) fn attach(&mut self, graph: &Graph) -> Result<()> {
         let revisions = || graph.params().map(|param| param.revision);
         if self.steps() == 0 && self.source.is_none() {
             self.graph = graph.wiring.id;

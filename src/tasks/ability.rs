@@ -22,7 +22,7 @@ pub enum Ability {
     ClassifyPictures,
     /// [`Classifier::entities`](super::Classifier::entities) takes the model.
     FindEntities,
-    /// [`Network::generate`] takes the model.
+    /// [`Generator`](super::Generator) takes the model.
     Generate,
     /// The model's outputs give the start and the end of a question's answer in a passage.
     AnswerQuestions,
@@ -59,7 +59,7 @@ impl Ability {
             Self::ClassifyTexts => "Classifier::classify",
             Self::ClassifyPictures => "Classifier::classify_pictures",
             Self::FindEntities => "Classifier::entities",
-            Self::Generate => "Network::generate",
+            Self::Generate => "Generator::generate",
             Self::AnswerQuestions | Self::FillMasks => "models::load",
         }
     }

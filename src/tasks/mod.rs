@@ -20,6 +20,7 @@ mod classification;
 mod classify;
 mod embed;
 mod entities;
+mod generate;
 mod labelled;
 mod notices;
 mod quality;
@@ -33,7 +34,12 @@ pub use classification::{Classification, Label};
 pub use classify::Classifier;
 pub use embed::Embedder;
 pub use entities::Entity;
+#[cfg(feature = "chat")]
+pub use generate::Conversation;
+pub use generate::{Generator, Reply, ReplySettings};
 pub use labelled::Labelled;
 pub use quality::Quality;
 pub use rerank::{Ranked, Reranker};
 pub use tune::Tuning;
+
+pub use crate::models::Message;

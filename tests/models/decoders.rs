@@ -76,6 +76,16 @@ fn older_and_newer_forms_of_the_settings_mean_the_same() {
 }
 
 #[test]
+fn another_activation_gates_the_feed_forward_network() {
+    let net = load_with("llama", json!({"hidden_act": "relu"})).unwrap();
+    let mut workspace = Workspace::new();
+    let ids = array![[5, 9, 2]];
+    let pass = net.forward_named(&mut workspace, &[("input_ids", &ids)]).unwrap();
+    let node = |name| pass.data(&format!("layers.1.mlp.{name}")).unwrap().to_owned();
+    assert_eq!(node("product"), node("gate_proj").mapv(|x| x.max(0.0)) * node("up_proj"));
+}
+
+#[test]
 fn a_window_that_is_null_hides_nothing() {
     let batch = &expected("mistral").batches[2];
     let with_window = |keys| load_with("mistral", json!({"sliding_window": keys})).unwrap();

@@ -42,6 +42,8 @@ mod round_trips;
 mod shards;
 #[cfg(feature = "hf-hub")]
 mod stand_in;
+#[cfg(feature = "chat")]
+mod templates;
 #[cfg(feature = "tokenizers")]
 mod texts;
 mod tiny;

@@ -150,6 +150,8 @@ fn smollm2() {
     let expected = Expected::of_head(model, Head::NextToken);
     expected.check_outputs(&net, TOLERANCE);
     expected.check_greedy_generation(&net);
+    #[cfg(feature = "chat")]
+    crate::templates::check_prompts(&Tokenizer::of(&net).unwrap(), "SmolLM2-135M-Instruct");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod entities;
 #[allow(dead_code)]
 #[path = "../models/folders.rs"]
 mod folders;
+mod generators;
 mod interop;
 #[cfg(feature = "image")]
 mod pictures;

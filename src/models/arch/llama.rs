@@ -1,6 +1,6 @@
 //! Llama (Touvron et al., 2023), and Mistral, Qwen2 and Qwen3, which differ from it by a few settings.
 
-use crate::layer::{Activation, Add, Attention, Embedding, Linear, Mul, Reshape, RmsNorm};
+use crate::layer::{Activation, Add, Attention, Embedding, Formula, Linear, Mul, Reshape, RmsNorm};
 use crate::models::family::heads::TokenLogits;
 use crate::models::family::{
     Assembly, Body, Config, Family, Head, HeadConfig, Names, Rotary, transformers,
@@ -157,11 +157,21 @@ impl Llama {
 
         let y = model.add("post_attention_layernorm", self.norm(width), &[x]);
         let gate = model.add("mlp.gate_proj", linear(width, hidden, mlp), &[y]);
-        let gate = model.add("mlp.act_fn", self.activation, &[gate]);
-        let y = model.add("mlp.up_proj", linear(width, hidden, mlp), &[y]);
-        let y = model.add("mlp.product", Mul::new(), &[gate, y]);
+        let up = model.add("mlp.up_proj", linear(width, hidden, mlp), &[y]);
+        let y = self.gated(model, gate, up);
         let y = model.add("mlp.down_proj", linear(hidden, width, mlp), &[y]);
         model.add("mlp.add", Add::new(), &[y, x])
+    }
+
+    /// Computes `activation(gate) · up`.
+    fn gated(&self, model: &mut Assembly, gate: NodeId, up: NodeId) -> NodeId {
+        if self.activation == Activation::Silu {
+            // As one formula, it keeps no activations for the backward pass.
+            let product = Formula::new(|[gate, up]| gate * gate.sigmoid() * up);
+            return model.add("mlp.product", product, &[gate, up]);
+        }
+        let gate = model.add("mlp.act_fn", self.activation, &[gate]);
+        model.add("mlp.product", Mul::new(), &[gate, up])
     }
 
     /// Applies one RMSNorm to each of so many heads, in a variant that does so.

@@ -19,7 +19,7 @@ pub(crate) const WORD_PIECES: &str = "vocab.txt";
 /// These two are GPT-2's vocabulary in a folder that has no [`TOKENIZER`].
 pub(crate) const BYTE_PAIRS: &str = "vocab.json";
 pub(crate) const MERGES: &str = "merges.txt";
-const CHAT_TEMPLATE: &str = "chat_template.jinja";
+pub(crate) const CHAT_TEMPLATE: &str = "chat_template.jinja";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
 pub(crate) const PREPROCESSOR_CONFIG: &str = "preprocessor_config.json";
 /// sentence-transformers says here how texts go into the body.

@@ -12,7 +12,7 @@ use crate::models::files::side_files::{ADDED_TOKENS, SideFiles};
 /// Newer settings list all added tokens under this key, and older ones have two more files for them.
 pub(super) const BY_ID: &str = "added_tokens_decoder";
 /// transformers adds the tokens of these roles in this order.
-const ROLES: [&str; 7] =
+pub(super) const ROLES: [&str; 7] =
     ["bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"];
 const LISTS: [&str; 2] = ["extra_special_tokens", "additional_special_tokens"];
 

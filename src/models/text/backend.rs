@@ -107,6 +107,9 @@ pub(super) struct Backend {
     /// The end at which a text that is too long loses its tokens.
     pub cut_side: TruncationDirection,
     pub gives_token_types: bool,
+    /// `tokenizer_config.json`, with what other files and the class add to it.
+    #[cfg(feature = "chat")]
+    pub settings: Config,
 }
 
 impl Backend {
@@ -153,6 +156,8 @@ impl Backend {
                 .unwrap_or_default(),
             gives_token_types: takes_types
                 && inputs.is_none_or(|names| names.iter().any(|name| name == "token_type_ids")),
+            #[cfg(feature = "chat")]
+            settings,
         })
     }
 }

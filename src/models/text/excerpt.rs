@@ -113,7 +113,7 @@ impl Backend {
     }
 
     /// Counts a text's tokens a piece at a time, and stops once there are more than `enough`.
-    fn count_tokens(&self, text: Text<'_>, enough: usize) -> Result<usize> {
+    pub fn count_tokens(&self, text: Text<'_>, enough: usize) -> Result<usize> {
         let mut count = 0;
         let mut piece = String::new();
         for character in text.chars() {

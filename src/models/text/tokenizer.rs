@@ -8,6 +8,7 @@ use tokenizers::{Encoding, PostProcessor, TruncationParams, truncate_encodings};
 
 use super::backend::Backend;
 use super::excerpt::Text;
+use super::prompt::ids_of;
 use super::tokens::{Row, Tokens};
 use super::windows::TextWindows;
 use crate::error::{Error, Result};
@@ -35,15 +36,19 @@ use crate::network::Network;
 /// ```
 #[derive(Clone)]
 pub struct Tokenizer {
-    backend: Backend,
+    pub(super) backend: Backend,
     /// This goes before each text.
     prompt: String,
     max_tokens: usize,
     end_of_text: Option<usize>,
     /// The files that it was read from.
-    files: SideFiles,
+    pub(super) files: SideFiles,
     /// The length that those files give.
     saved_max_tokens: usize,
+    /// The most tokens that the model itself takes, whatever its files cut texts to.
+    pub(crate) positions: usize,
+    #[cfg(feature = "chat")]
+    pub(super) template: std::sync::OnceLock<super::chat::Template>,
 }
 
 impl Tokenizer {
@@ -79,7 +84,8 @@ impl Tokenizer {
 
     pub(in crate::models) fn new(config: &Config, files: SideFiles) -> Result<Self> {
         let family = family_of(config)?;
-        let max_tokens = length::read(&files, registry::max_tokens(&*family, config)?)?;
+        let positions = registry::max_tokens(&*family, config)?;
+        let max_tokens = length::read(&files, positions)?;
         Ok(Self {
             backend: Backend::new(config, &files, family.takes_token_types())?,
             prompt: default_prompt(&files.config(EMBEDDER_CONFIG)?)?,
@@ -87,6 +93,9 @@ impl Tokenizer {
             end_of_text: transformers::end_tokens(config, &files)?.first().copied(),
             files,
             saved_max_tokens: max_tokens,
+            positions,
+            #[cfg(feature = "chat")]
+            template: Default::default(),
         })
     }
 
@@ -136,7 +145,7 @@ impl Tokenizer {
 
     /// Returns all tokens of a text and no special ones, as a prompt needs.
     pub fn ids(&self, text: &str) -> Result<Vec<usize>> {
-        Ok(self.backend.split(text)?.get_ids().iter().map(|&id| id as usize).collect())
+        Ok(ids_of(&self.backend.split(text)?))
     }
 
     /// Returns the text of some tokens. Special and unknown ones are left out. For tokens that
