@@ -64,6 +64,7 @@ pub use norm::l2_normalize::L2Normalize;
 pub use norm::layer_norm::{LayerNorm, RmsNorm};
 pub use norm::softmax::{LogSoftmax, Softmax};
 pub use reduce::cumsum::CumSum;
+pub use reduce::last::Last;
 pub use reduce::max::Max;
 pub use reduce::mean::{Mean, Sum};
 pub(crate) use registry::construct;

@@ -61,6 +61,7 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<norm::softmax::SoftmaxRecord>(),
     Entry::of::<norm::softmax::LogSoftmaxRecord>(),
     Entry::of::<reduce::cumsum::CumSumRecord>(),
+    Entry::of::<reduce::last::LastRecord>(),
     Entry::of::<reduce::max::MaxRecord>(),
     Entry::of::<reduce::mean::MeanRecord>(),
     Entry::of::<reduce::mean::SumRecord>(),

@@ -110,6 +110,7 @@ pub(super) fn describe(
     let pooling = match graph.layer_of(pooled).map(|own| own.layer.kind()) {
         Some("Mean") => Pooling::Mean,
         Some("Max") => Pooling::Max,
+        Some("Last") => Pooling::LastToken,
         _ => Pooling::FirstToken,
     };
     // A network has all the steps of its files, unless another pooling has taken their place.

@@ -70,7 +70,7 @@ impl Loader {
 
     /// Sets the published head aside, and makes the vector of each example that sentence-transformers
     /// makes: with the folder's pooling, modules and `truncate_dim`, or else as the plain mean.
-    /// A ViT or a DINOv2 gives its class token.
+    /// A ViT or a DINOv2 gives its class token, and a Llama-style language model its last token.
     pub fn embedding(self) -> Self {
         Self { embeds: true, ..self }
     }
@@ -152,8 +152,11 @@ impl Loader {
         let head = family.read_head(&config)?;
 
         let body = family.add_body(&mut model)?;
-        if self.pooling == Some(Pooling::Max) && body.mask.is_none() {
-            return Err(Error::invalid("`Pooling::Max` is for the tokens of texts"));
+        if let Some(pooling @ (Pooling::Max | Pooling::LastToken)) = self.pooling
+            && body.mask.is_none()
+        {
+            let problem = format!("`Pooling::{pooling:?}` is for the tokens of texts");
+            return Err(Error::invalid(problem));
         }
         model.begin_head(head.classes, self.new_head.is_some());
         match (&embedding, head.pooling) {

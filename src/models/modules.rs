@@ -11,11 +11,13 @@ use super::files::side_files::{EMBEDDER_CONFIG, MODULES, POOLING, SENTENCE_CONFI
 use crate::error::{Error, Result};
 
 /// Older files have a flag for each mode of pooling, and newer ones the name of the mode.
-const FLAGS: [(&str, Pooling); 3] = [
+const FLAGS: [(&str, Pooling); 4] = [
     ("pooling_mode_cls_token", Pooling::FirstToken),
     ("pooling_mode_max_tokens", Pooling::Max),
-    ("pooling_mode_mean_tokens", Pooling::Mean),
+    ("pooling_mode_lasttoken", Pooling::LastToken),
+    MEAN_FLAG,
 ];
+const MEAN_FLAG: (&str, Pooling) = ("pooling_mode_mean_tokens", Pooling::Mean);
 const INCLUDE_PROMPT: &str = "include_prompt";
 /// The body and the pooling come first in the list.
 const FIRST_STEP: usize = 2;
@@ -154,7 +156,7 @@ fn read_pooling(files: &SideFiles, module: &ListedModule) -> Result<Pooling> {
         return Ok(pooling);
     }
     let is_set = |flag: &str| matches!(config.get(flag), Ok(Some(true)));
-    let (flag, pooling) = FLAGS.into_iter().find(|(flag, _)| is_set(flag)).unwrap_or(FLAGS[2]);
+    let (flag, pooling) = FLAGS.into_iter().find(|(flag, _)| is_set(flag)).unwrap_or(MEAN_FLAG);
     for key in config.keys().filter(|key| key.starts_with("pooling_mode_")) {
         config.only(key, key == flag)?;
     }
@@ -165,11 +167,13 @@ fn wrong(files: &SideFiles, problem: impl std::fmt::Display) -> Error {
     Error::format(files.path(MODULES).display(), problem)
 }
 
-/// Refuses settings under which the pooling would get anything but the configured body's last states.
+/// Refuses settings under which the pooling would get anything but the body's last states for the text.
 fn check_states_are_pooled(settings: &Config) -> Result<()> {
     settings.only("transformer_task", "feature-extraction")?;
     settings.only("config_args", json!({}))?;
     settings.only("config_kwargs", json!({}))?;
-    let text = settings.section("modality_config")?.section("text")?;
-    text.only("method_output_name", "last_hidden_state")
+    let modalities = settings.section("modality_config")?;
+    // With this entry, each text would first go through the chat template.
+    modalities.only("message", Value::Null)?;
+    modalities.section("text")?.only("method_output_name", "last_hidden_state")
 }

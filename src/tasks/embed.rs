@@ -14,7 +14,8 @@ use crate::network::Network;
 /// Turns texts or pictures into vectors, as sentence-transformers' `encode` does.
 ///
 /// It applies the model's length, default prompt, pooling, `Dense` and `Normalize` modules and
-/// `truncate_dim`. A model whose folder names none of these gives the mean of its tokens' vectors.
+/// `truncate_dim`. A model whose folder names none of these gives the mean of its tokens' vectors, or
+/// the last token's if it is a Llama-style language model.
 ///
 /// ```no_run
 /// let embedder = gemmnet::tasks::Embedder::load("sentence-transformers/all-MiniLM-L6-v2")?;

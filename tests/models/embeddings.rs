@@ -55,7 +55,11 @@ fn an_embedding_takes_the_folders_own_steps() {
 fn steps_that_are_not_implemented_are_named() {
     let load = |folder: &TempDir| Loader::new(folder).embedding().load();
     assert_refused(load(&sentence_model("mean", &["LayerNorm"])), &["modules.json", "LayerNorm"]);
-    assert_refused(load(&sentence_model("lasttoken", &[])), &["pooling_mode", "lasttoken"]);
+    assert_refused(load(&sentence_model("weightedmean", &[])), &["pooling_mode", "weightedmean"]);
+    let folder = sentence_model("lasttoken", &[]);
+    let chat = json!({"modality_config": {"message": {"method": "forward"}}});
+    set(&folder, "sentence_bert_config.json", chat);
+    assert_refused(load(&folder), &["sentence_bert_config.json", "modality_config", "message"]);
     let folder = sentence_model("mean", &[]);
     set(&folder, "sentence_bert_config.json", json!({"config_args": {"num_hidden_layers": 1}}));
     assert_refused(load(&folder), &["sentence_bert_config.json", "config_args"]);

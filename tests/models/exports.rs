@@ -5,8 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use gemmnet::io::StateDict;
-use gemmnet::models::Loader;
-use gemmnet::ndarray::{ArrayD, ArrayViewD, s};
+use gemmnet::models::{Loader, Pooling};
+use gemmnet::ndarray::{ArrayD, ArrayViewD, array, s};
 use gemmnet::{Network, models};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
@@ -15,6 +15,7 @@ use crate::common::assert_close;
 use crate::decoders;
 use crate::encoders::{each_model, expected, load};
 use crate::expected::Batch;
+use crate::folders::fixture;
 use crate::vision;
 
 /// Runs a script of `scripts/interop` on some folders.
@@ -88,6 +89,20 @@ fn interop_runs_each_decoder_in_onnx_runtime() {
         let batch = decoders::expected(family).batches.pop().unwrap();
         check_export(family, &net, &batch);
     }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn interop_pools_the_last_token_in_onnx_runtime() {
+    let net = Loader::new(fixture("gpt2")).pooling(Pooling::LastToken).load().unwrap();
+    let ids = array![[5.0, 6.0, 7.0], [8.0, 9.0, 10.0], [11.0, 12.0, 13.0]];
+    let mask = array![[1.0, 1.0, 0.0], [0.0, 1.0, 1.0], [0.0, 0.0, 0.0]];
+    let batch = Batch([("input_ids", ids.into_dyn()), ("attention_mask", mask.into_dyn())].into());
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("model.onnx"), net.to_onnx().unwrap()).unwrap();
+    write_request(folder.path(), &batch);
+    run("run_export.py", &[&folder]);
+    check_answer(folder.path(), &net, &batch);
 }
 
 #[test]

@@ -185,6 +185,22 @@ fn a_sentence_gives_the_same_alone_and_padded_in_a_batch() {
 }
 
 #[test]
+fn the_last_kept_step_is_taken_and_gets_the_gradient_wherever_the_padding_lies() {
+    let x = random((4, 3, 5), 1);
+    let dy = random((4, 5), 2);
+    let mask = array![[1, 1, 0], [0, 1, 1], [1, 0, 0], [0, 0, 0]];
+    let mut y = Array2::zeros(dy.dim());
+    let mut dx = Array3::zeros(x.dim());
+    for (row, step) in [1, 2, 0].into_iter().enumerate() {
+        y.row_mut(row).assign(&x.slice(s![row, step, ..]));
+        dx.slice_mut(s![row, step, ..]).assign(&dy.row(row));
+    }
+    assert_eq!(Last::new(1).apply(&[&x, &mask]).unwrap(), y.into_dyn());
+    assert_eq!(Last::new(1).gradients(&[&x, &mask], &dy).unwrap().inputs[0], dx.into_dyn());
+    assert_eq!(Last::new(2).apply(&[&x]).unwrap(), x.slice(s![.., .., -1]).into_dyn());
+}
+
+#[test]
 fn the_gradient_of_a_maximum_goes_to_the_first_of_equals_and_nan_comes_through() {
     let dx =
         Max::new(1).gradients(&[&array![[1.0, 3.0, 3.0]]], &array![2.0]).unwrap().inputs.remove(0);

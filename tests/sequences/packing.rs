@@ -72,7 +72,9 @@ fn classifier() -> Network {
         let mean = graph.add(Mean::new(1), &[x, mask]);
         let largest = graph.add(Max::new(1), &[x, mask]);
         let first = graph.add(Slice::at(1, 0), &[x]);
+        let last = graph.add(Last::new(1), &[x, mask]);
         let sum = graph.add(Add::new(), &[mean, largest]);
+        let sum = graph.add(Add::new(), &[sum, last]);
         graph.add(Add::new(), &[sum, first])
     })
 }

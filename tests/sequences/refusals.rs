@@ -48,6 +48,7 @@ fn a_mask_must_have_a_0_or_a_1_for_each_step() {
     check(Lstm::new(12, 2));
     check(Mean::new(1));
     check(Max::new(1));
+    check(Last::new(1));
 }
 
 #[test]

@@ -30,6 +30,7 @@ pub fn tiny_model(name: &str) -> TempDir {
         let path = folder.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         match content {
+            Value::Null => fs::remove_file(path).unwrap(),
             Value::String(source) => drop(fs::copy(fixture(source), path).unwrap()),
             Value::Object(_) => set(&folder, file, content.clone()),
             _ => fs::write(path, content.to_string()).unwrap(),

@@ -6,6 +6,7 @@ use std::thread;
 
 use gemmnet::Network;
 use gemmnet::models::{self, Loader};
+use gemmnet::ndarray::Array2;
 use gemmnet::tasks::Embedder;
 use serde_json::json;
 use tempfile::tempdir;
@@ -22,6 +23,31 @@ fn texts(count: usize) -> Vec<String> {
 #[test]
 fn the_pooling_is_the_folders() {
     ["no modules", "first token", "largest values"].into_iter().for_each(check_tiny);
+}
+
+#[test]
+fn a_decoder_gives_its_last_token_whichever_side_python_pads() {
+    for name in ["last token, padded left", "last token, padded right", "decoder without modules"] {
+        check_tiny(name);
+        let saved = tempdir().unwrap();
+        Embedder::load(tiny_model(name)).unwrap().save(&saved).unwrap();
+        check_tiny_on(name, saved.path());
+    }
+}
+
+#[test]
+fn a_decoders_network_takes_padding_on_either_side() {
+    let embedder = Embedder::load(fixture("decoders/qwen3")).unwrap();
+    let ids = embedder.tokenizer().unwrap().ids("cat 7").unwrap();
+    let padding = [0; 3];
+    let padded = |row: &[usize]| {
+        let rows = [row, &padding, &padding, row].concat();
+        Array2::from_shape_vec((2, row.len() + padding.len()), rows).unwrap()
+    };
+    let mask = padded(&vec![1; ids.len()]);
+    let inputs = [("input_ids", &padded(&ids) as _), ("attention_mask", &mask as _)];
+    let found = embedder.network().predict_named(&inputs).unwrap();
+    assert_close("vectors", &found["embedding"], &embedder.embed(&["cat 7"; 2]).unwrap(), 1e-5);
 }
 
 #[test]
@@ -91,7 +117,7 @@ fn a_dense_module_that_cannot_be_applied_is_refused_by_name() {
 
 #[test]
 fn a_text_has_the_same_vector_alone_and_among_thousands() {
-    for model in ["bert", "gpt2"] {
+    for model in ["bert", "gpt2", "decoders/qwen3"] {
         let embedder = Embedder::load(fixture(model)).unwrap();
         let mut texts = texts(2100);
         texts[1030].clear();

@@ -2,7 +2,7 @@
 
 It needs PyTorch, transformers, sentence-transformers and timm, and downloads the real models. A
 tiny case's `files` change a copy of a model in `tests/models/fixtures`: an object is merged into a
-JSON file, a list replaces one, and a string names a file in `fixtures/` to copy.
+JSON file, a list replaces one, a string names a file in `fixtures/` to copy, and null removes one.
 """
 
 import json
@@ -112,6 +112,37 @@ def embedder_cases() -> list[Case]:
     return [*cases, named | {"files": folders["default prompt"]}]
 
 
+def decoder_cases() -> list[Case]:
+    end = "<|endoftext|>"
+    text = {"Sequence": {"id": "A", "type_id": 0}}
+    ended = [text, {"SpecialToken": {"id": end, "type_id": 0}}]
+    appends_end = {
+        "type": "TemplateProcessing",
+        "single": ended,
+        "pair": [*ended, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {end: {"id": end, "ids": [263], "tokens": [end]}},
+    }
+
+    def padded(side: str) -> dict[str, Any]:
+        settings = {"pad_token": end, "padding_side": side, "model_max_length": 64}
+        return {"tokenizer_config.json": settings, "config.json": {"dtype": "float32"}}
+
+    width = {"word_embedding_dimension": 16}
+    flags = {"pooling_mode_lasttoken": True, "pooling_mode_mean_tokens": False}
+    folders = {
+        # These are the settings of Qwen3-Embedding.
+        "last token, padded left": padded("left")
+        | modules(width | flags, "Normalize")
+        | {"tokenizer.json": {"post_processor": appends_end}}
+        | {SETTINGS: {"prompts": PROMPTS, "default_prompt_name": "query"}},
+        "last token, padded right": padded("right")
+        | modules(width | {"pooling_mode": "lasttoken"}),
+        "decoder without modules": padded("left") | {"chat_template.jinja": None},
+    }
+    common = {"model": "decoders/qwen3", "task": "embed", "inputs": TEXTS}
+    return [{"name": name, **common, "files": files} for name, files in folders.items()]
+
+
 def head_cases() -> list[Case]:
     def one_score(**config: Any) -> dict[str, Any]:
         return {"model.safetensors": "reranker.safetensors", "config.json": ONE_SCORE | config}
@@ -154,6 +185,7 @@ def real_cases() -> list[Case]:
         ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "classify", SENTENCES),
         ("dslim/bert-base-NER", "entities", ACCENTS),
         ("google/vit-base-patch16-224", "pictures", [CAT]),
+        ("microsoft/resnet-50", "pictures", [CAT]),
     ]
     return [{"name": model, "model": model, "task": task, "inputs": x} for model, task, x in rows]
 
@@ -162,7 +194,9 @@ def change(folder: Path, files: dict[str, Any]) -> None:
     for name, content in files.items():
         path = folder / name
         path.parent.mkdir(exist_ok=True)
-        if isinstance(content, str):
+        if content is None:
+            path.unlink()
+        elif isinstance(content, str):
             shutil.copy(FIXTURES / content, path)
         elif isinstance(content, dict) and path.exists():
             path.write_text(json.dumps(json.loads(path.read_text()) | content))
@@ -182,7 +216,8 @@ def answered(case: Case) -> Case:
 
 def main() -> None:
     write_weights()
-    for name, cases in [("tiny", embedder_cases() + head_cases()), ("real", real_cases())]:
+    tiny_cases = embedder_cases() + head_cases() + decoder_cases()
+    for name, cases in [("tiny", tiny_cases), ("real", real_cases())]:
         reference.write(FIXTURES / f"{name}.json", [answered(case) for case in cases])
 
 

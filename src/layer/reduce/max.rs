@@ -27,13 +27,6 @@ impl Max {
     }
 }
 
-/// Iterates over the number and the values of each step of a group that any mask keeps.
-fn kept_steps<'a>(all: &Reduction<'a>, group: usize) -> impl Iterator<Item = (usize, &'a [f32])> {
-    let mask = all.mask(group);
-    let steps = all.values(group).chunks_exact(all.width).enumerate();
-    steps.filter(move |(step, _)| mask.is_none_or(|mask| mask[*step] != 0.0))
-}
-
 impl Layer for Max {
     basics!("Max");
 
@@ -50,7 +43,7 @@ impl Layer for Max {
         let work = all.group_len() * ELEMENT_WORK;
         pass.parallel().for_rows(all.borders.groups(), work, &mut *pass.output, |groups, y| {
             for (group, y) in groups.zip(y.chunks_exact_mut(all.width)) {
-                let mut steps = kept_steps(&all, group);
+                let mut steps = all.kept_steps(group);
                 match steps.next() {
                     Some((_, first)) => y.copy_from_slice(first),
                     None => y.fill(0.0),
@@ -75,7 +68,7 @@ impl Layer for Max {
             let dx = dx.into_sum();
             for (column, at) in (group * all.width..(group + 1) * all.width).enumerate() {
                 let is_largest = |x: &[f32]| x[column] == y[at] || x[column].is_nan();
-                if let Some((step, _)) = kept_steps(&all, group).find(|(_, x)| is_largest(x)) {
+                if let Some((step, _)) = all.kept_steps(group).find(|(_, x)| is_largest(x)) {
                     dx[step * all.width + column] += dy[at];
                 }
             }

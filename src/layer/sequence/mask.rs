@@ -79,6 +79,13 @@ impl<'a> Reduction<'a> {
     pub fn mask(&self, group: usize) -> Option<&'a [f32]> {
         self.mask.map(|mask| &mask[self.borders.rows(group)])
     }
+
+    /// Iterates over the number and the values of each step of a group that any mask keeps.
+    pub fn kept_steps(&self, group: usize) -> impl DoubleEndedIterator<Item = (usize, &'a [f32])> {
+        let mask = self.mask(group);
+        let steps = self.values(group).chunks_exact(self.width).enumerate();
+        steps.filter(move |(step, _)| mask.is_none_or(|mask| mask[*step] != 0.0))
+    }
 }
 
 /// Returns the shape of a layer's only input, which a mask may follow.

@@ -3,7 +3,7 @@
 use crate::layer::{Activation, Add, Attention, Embedding, Formula, Linear, Mul, Reshape, RmsNorm};
 use crate::models::family::heads::TokenLogits;
 use crate::models::family::{
-    Assembly, Body, Config, Family, Head, HeadConfig, Names, Rotary, transformers,
+    Assembly, Body, Config, Family, Head, HeadConfig, Names, Pooling, Rotary, transformers,
 };
 use crate::network::NodeId;
 use crate::{Result, Shape};
@@ -50,6 +50,8 @@ pub struct Llama {
     activation: Activation,
     epsilon: f32,
     lm_head: TokenLogits,
+    /// Whether the configuration names the class that predicts tokens, and not the bare body.
+    is_language_model: bool,
 }
 
 impl Llama {
@@ -118,6 +120,7 @@ impl Llama {
         let rotary = Rotary::read(config, head_width, variant.default_positions)?;
         let dropout = config.probability("attention_dropout", 0.0)?;
         let attention = Attention::new(heads).key_heads(key_heads).causal().dropout(dropout);
+        let classes: Vec<String> = config.get("architectures")?.unwrap_or_default();
         Ok(Self {
             padding: padding_token(config, vocabulary)?,
             positions: rotary.positions,
@@ -133,6 +136,7 @@ impl Llama {
                 is_tied: flag(config, "tie_word_embeddings")?,
                 ..TokenLogits::read(config, "lm_head", TABLE, vocabulary)?
             },
+            is_language_model: classes.iter().any(|class| class.ends_with("ForCausalLM")),
             variant,
         })
     }
@@ -273,6 +277,10 @@ impl Family for Llama {
 
     fn max_tokens(&self) -> Option<usize> {
         Some(self.positions)
+    }
+
+    fn default_pooling(&self) -> Option<Pooling> {
+        self.is_language_model.then_some(Pooling::LastToken)
     }
 
     fn write_head(&self, config: &mut Config, head: &HeadConfig) -> Result<()> {

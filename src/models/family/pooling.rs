@@ -1,7 +1,7 @@
 //! From a vector for each token to one for the whole text.
 
 use super::{Assembly, Body};
-use crate::layer::{Max, Mean, Slice};
+use crate::layer::{Last, Max, Mean, Slice};
 use crate::network::NodeId;
 
 pub(crate) const POOLING_LAYER: &str = "pooling";
@@ -16,12 +16,18 @@ pub enum Pooling {
     FirstToken,
     /// The vector has the largest value of each feature among a text's real tokens.
     Max,
+    /// The vector is that of a text's last real token, which in a decoder has seen all the others.
+    LastToken,
 }
 
 impl Pooling {
     /// These are the names that configurations use.
-    pub(crate) const NAMES: [(&str, Self); 3] =
-        [("mean", Self::Mean), ("cls", Self::FirstToken), ("max", Self::Max)];
+    pub(crate) const NAMES: [(&str, Self); 4] = [
+        ("mean", Self::Mean),
+        ("cls", Self::FirstToken),
+        ("max", Self::Max),
+        ("lasttoken", Self::LastToken),
+    ];
 
     /// Adds the layer that pools a body's vectors. A ResNet's one vector stays as it is.
     pub fn add(self, model: &mut Assembly, body: &Body) -> NodeId {
@@ -32,6 +38,7 @@ impl Pooling {
         match self {
             Self::Mean => model.add(POOLING_LAYER, Mean::new(1), &with_mask),
             Self::Max => model.add(POOLING_LAYER, Max::new(1), &with_mask),
+            Self::LastToken => model.add(POOLING_LAYER, Last::new(1), &with_mask),
             Self::FirstToken => model.add(POOLING_LAYER, Slice::at(1, 0), &[body.states]),
         }
     }

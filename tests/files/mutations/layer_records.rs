@@ -141,6 +141,7 @@ fn samples() -> Vec<Vec<u8>> {
         alone(Mean::new(1), &[SEQUENCE]),
         alone(Sum::new(1), &[SEQUENCE]),
         alone(Max::new(1), &[SEQUENCE]),
+        alone(Last::new(1), &[SEQUENCE]),
         alone(CumSum::new(1), &[SEQUENCE]),
         alone(Gather::new(1), &[SEQUENCE, &[2]]),
         alone(ScatterAdd::new(1, 3), &[SEQUENCE; 2]),
