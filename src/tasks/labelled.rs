@@ -55,6 +55,14 @@ pub(super) struct Mark {
     pub label: usize,
 }
 
+impl Mark {
+    /// Moves both ends past any white space of the text that they lie in.
+    fn trim(&mut self, text: &str) {
+        self.start = self.end - text[self.start..self.end].trim_start().len();
+        self.end = self.start + text[self.start..self.end].trim_end().len();
+    }
+}
+
 /// A [`Mark`] as the user gives it.
 type NamedMark<'a> = (Range<usize>, &'a str);
 
@@ -74,6 +82,7 @@ impl Labelled {
     }
 
     /// Takes texts, and for each the bytes and the label of every entity in it. Spans must not overlap.
+    /// White space at either end of a span is left out, since no entity has any.
     pub fn spans<L: AsRef<str>>(
         texts: &[impl AsRef<str>],
         spans: &[impl AsRef<[(Range<usize>, L)]>],
@@ -81,10 +90,11 @@ impl Labelled {
         let answers = spans.iter().map(|own| {
             own.as_ref().iter().map(|(span, label)| (span.clone(), label.as_ref())).collect()
         });
-        let all = Self::new(Inputs::texts(texts), Question::Entities, answers.collect())?;
-        for (number, (text, marks)) in texts.iter().zip(&all.answers).enumerate() {
+        let mut all = Self::new(Inputs::texts(texts), Question::Entities, answers.collect())?;
+        for (number, (text, marks)) in texts.iter().zip(&mut all.answers).enumerate() {
             check_spans(text.as_ref(), marks)
                 .map_err(|error| error.within(format_args!("text {number}")))?;
+            marks.iter_mut().for_each(|mark| mark.trim(text.as_ref()));
         }
         Ok(all)
     }

@@ -1,5 +1,6 @@
 //! How well a classifier answers labelled examples.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use super::classification::Classification;
@@ -20,7 +21,7 @@ pub struct Quality {
 }
 
 /// The labels that a classifier gave one example, each with any bytes that it is on.
-type Answer = Vec<(Range<usize>, String)>;
+type Answer = HashSet<(Range<usize>, String)>;
 
 impl Classifier {
     /// Compares the classifier's answers with the right ones. A label that it cannot give is an error.
@@ -50,7 +51,7 @@ impl Classifier {
             Question::Entities => entities::kind_of(label),
             _ => label,
         });
-        let known = std::collections::BTreeSet::from_iter(known);
+        let known = BTreeSet::from_iter(known);
         match examples.labels().iter().find(|label| !known.contains(label.as_str())) {
             Some(label) => Err(Error::unknown_name("label", label, known)),
             None => Ok(()),

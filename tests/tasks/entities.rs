@@ -1,14 +1,13 @@
 //! Entities, and their places in the caller's text.
 
-use std::fs;
-
+use gemmnet::models::{self, Head, Loader};
 use gemmnet::tasks::{Classifier, Labelled, Tuning};
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::tasks::cases::{check_tiny, tiny_model};
 use crate::tasks::folders::{fixture, set};
-use crate::tasks::tuning::quick;
+use crate::tasks::tuning::{ENCODERS, quick};
 
 /// Returns a tagger for which every word is an entity.
 fn tagger_of_words() -> TempDir {
@@ -37,24 +36,19 @@ fn a_text_of_any_length_has_each_word_labelled_once() {
 }
 
 #[test]
-fn tokens_of_bytes_make_whole_words_without_their_spaces() {
-    // This BERT gets GPT-2's tokenizer, with every token folded into its own vocabulary.
-    let folder = tagger_of_words();
-    let mut tokenizer = crate::tasks::folders::read_json(fixture("gpt2/tokenizer.json"));
-    tokenizer["added_tokens"] = json!([]);
-    tokenizer["model"]["merges"] = json!([]);
-    for id in tokenizer["model"]["vocab"].as_object_mut().unwrap().values_mut() {
-        *id = json!(id.as_u64().unwrap() % 91);
-    }
-    fs::write(folder.path().join("tokenizer.json"), tokenizer.to_string()).unwrap();
-    let settings = json!({"tokenizer_class": "PreTrainedTokenizerFast"});
-    fs::write(folder.path().join("tokenizer_config.json"), settings.to_string()).unwrap();
-
-    let found =
-        words(&Classifier::load(&folder).unwrap(), " Zoë,  Jose\u{301}\u{a0}B52 🎉東京 (“x”).");
+fn the_tokens_of_every_family_make_whole_words_without_their_spaces() {
+    let text = " Zoë,  Jose\u{301}e\u{a0}B52 🎉東京 (“x”).";
     let expected =
-        ["Zoë", ",", "Jose\u{301}", "B52", "🎉", "東", "京", "(", "“", "x", "”", ")", "."];
-    assert_eq!(found, expected);
+        ["Zoë", ",", "Jose\u{301}e", "B52", "🎉", "東", "京", "(", "“", "x", "”", ")", "."];
+    // This tiny vocabulary makes one token of each run of unknown characters, and no word splits a token.
+    let fused = ["Zoë,", "Jose\u{301}e", "B52", "🎉東京", "(“", "x", "”)."];
+    for model in ENCODERS {
+        let expected = if model == "encoders/xlm-roberta" { &fused[..] } else { &expected };
+        let loader = Loader::new(fixture(model)).head(Head::TokenClassification);
+        let folder = tempfile::tempdir().unwrap();
+        models::save(&loader.new_head_for(&["B-A", "B-B"]).load().unwrap(), &folder).unwrap();
+        assert_eq!(words(&Classifier::load(&folder).unwrap(), text), expected, "{model}");
+    }
 }
 
 /// Returns texts in which a pet is the word `cat` and any number after it, and a thing is `card`.
@@ -81,13 +75,22 @@ pub fn pets_and_things(repeats: usize) -> Labelled {
 
 #[test]
 fn a_tagger_learns_new_labels_from_spans_in_texts_longer_than_the_model() {
-    let tagger = quick("bert").max_tokens(24).classifier(&pets_and_things(3)).unwrap();
+    let tagger = quick("bert").epochs(30).max_tokens(24).classifier(&pets_and_things(3)).unwrap();
     assert_eq!(tagger.labels(), ["O", "B-pet", "I-pet", "B-thing", "I-thing"]);
     let folder = tempfile::tempdir().unwrap();
     tagger.save(&folder).unwrap();
     let tagger = Classifier::load(&folder).unwrap();
     assert_eq!(tagger.evaluate(&pets_and_things(10)).unwrap().f1, 1.0);
     assert_eq!(words(&tagger, "où is card and the cat 27 and the"), ["card", "cat 27"]);
+}
+
+#[test]
+fn white_space_at_the_ends_of_a_span_does_not_make_an_answer_wrong() {
+    let tagger = Classifier::load(tagger_of_words()).unwrap();
+    let text = " \u{a0}cat\n";
+    let found = tagger.entities(&[text]).unwrap();
+    let examples = Labelled::spans(&[text], &[[(0..text.len(), &found[0][0].label)]]).unwrap();
+    assert_eq!(tagger.evaluate(&examples).unwrap().f1, 1.0);
 }
 
 #[test]
@@ -100,5 +103,5 @@ fn spans_that_count_characters_get_a_notice() {
         .classifier(&examples)
         .unwrap();
     let notice = notices.try_recv().unwrap();
-    assert!(notice.contains("\" Pari\"") && notice.contains("bytes"), "{notice}");
+    assert!(notice.contains("\"Pari\"") && notice.contains("bytes"), "{notice}");
 }

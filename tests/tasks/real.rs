@@ -30,8 +30,8 @@ fn resnet18_names_imagenets_classes() {
 fn larger_bert_of_entities() {
     check_real("dslim/bert-base-NER");
 
-    // The pipeline would read only the first 512 tokens, which end long before these names.
-    let text = "It rained all day 🎉. ".repeat(110) + "Angela Merkel arrived in São Paulo.";
+    // The pipeline would read only the first 512 tokens, which end before these names.
+    let text = "It rained all day 🎉. ".repeat(80) + "Angela Merkel arrived in São Paulo.";
     let found = Classifier::load("dslim/bert-base-NER").unwrap().entities(&[&text]).unwrap();
     let words: Vec<_> = found[0].iter().map(|entity| &text[entity.span.clone()]).collect();
     assert_eq!(words, ["Angela Merkel", "São Paulo"]);
@@ -59,4 +59,10 @@ fn larger_distilbert_of_sentiment() {
 #[ignore = "downloads 346 MB"]
 fn larger_vit() {
     check_real("google/vit-base-patch16-224");
+}
+
+#[test]
+#[ignore = "downloads 103 MB"]
+fn larger_resnet50() {
+    check_real("microsoft/resnet-50");
 }

@@ -11,6 +11,15 @@ use crate::common::{assert_refused, assert_same_bits};
 use crate::tasks::cases::tiny_model;
 use crate::tasks::folders::{fixture, set};
 
+/// These are the tiny models of the encoders other than BERT.
+pub const ENCODERS: [&str; 5] = [
+    "encoders/distilbert",
+    "encoders/modernbert",
+    "encoders/mpnet",
+    "encoders/roberta",
+    "encoders/xlm-roberta",
+];
+
 /// Starts a tuning from which a tiny model with random weights learns enough.
 pub fn quick(model: &str) -> Tuning<'static> {
     Tuning::new(fixture(model)).epochs(20).batch_size(8).learning_rate(5e-3)
@@ -58,6 +67,14 @@ fn a_classifier_learns_one_label_or_several_and_keeps_them_in_its_folder() {
         assert_eq!(loaded.labels(), examples.labels());
         assert_eq!(loaded.evaluate(&test).unwrap().accuracy, 1.0);
         assert_eq!(loaded.classify(&["the cat"]).unwrap(), tuned.classify(&["the cat"]).unwrap());
+    }
+}
+
+#[test]
+fn every_family_of_encoders_learns_labels() {
+    for model in ENCODERS {
+        let classifier = quick(model).classifier(&topics()).unwrap();
+        assert_eq!(classifier.evaluate(&topics()).unwrap().accuracy, 1.0, "{model}");
     }
 }
 

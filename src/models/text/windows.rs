@@ -53,7 +53,8 @@ impl TextWindows {
             let count = words.ids.len();
             let mut done = 0;
             while done < count {
-                let start = done.saturating_sub(margin).min(count.saturating_sub(room));
+                // The last window is not filled up, as models label their far positions worst.
+                let start = done.saturating_sub(margin);
                 let end = count.min(start + room);
                 let labelled = done..if end == count { end } else { end - margin };
                 let ids = [&frame.before[..], &words.ids[start..end], &frame.after].concat();
