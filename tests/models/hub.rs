@@ -92,6 +92,29 @@ fn a_snapshot_that_is_cached_in_part_is_refused_offline() {
 }
 
 #[test]
+fn the_weights_of_a_dense_module_are_fetched_and_missed() {
+    const DENSE: &str = "2_Dense/model.safetensors";
+    let hub = Hub::start(|request| {
+        let model = sentence_model("mean", &["Dense"]);
+        set(&model, "2_Dense/config.json", json!({"in_features": 12, "out_features": 7}));
+        let weights = fixture("../../tasks/fixtures/dense-12-7.safetensors");
+        fs::copy(weights, model.path().join(DENSE)).unwrap();
+        let settings =
+            ["config.json", "modules.json", "1_Pooling/config.json", "2_Dense/config.json"];
+        match request.file() {
+            Some(_) => Reply::from_folder(model.path(), request),
+            None => Reply::listing(&[&settings[..], &[WEIGHTS, DENSE]].concat()),
+        }
+    });
+    hub.fetch("own/tiny", &[], SNAPSHOT);
+    hub.fetch("own/tiny", &OFFLINE, SNAPSHOT);
+    let net = models::Loader::new(hub.snapshot()).embedding().load().unwrap();
+    assert_eq!(net.param("2_Dense.linear.weight").unwrap().shape(), [7, 12]);
+    fs::remove_file(hub.snapshot().join(DENSE)).unwrap();
+    hub.fetch("own/tiny", &OFFLINE, &format!("lacks {DENSE}"));
+}
+
+#[test]
 fn pythons_records_of_a_models_files_are_believed_offline() {
     let hub = Hub::start(tiny);
     hub.fetch("own/tiny", &[], SNAPSHOT);

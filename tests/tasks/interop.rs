@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::tasks::cases::{check, tiny_model};
 use crate::tasks::entities::pets_and_things;
 use crate::tasks::folders::{read_json, set};
-use crate::tasks::tuning::{pairs, tags, topics};
+use crate::tasks::tuning::{ENCODERS, pairs, quick, tags, topics};
 
 #[test]
 #[ignore = "needs Python with transformers and sentence-transformers: run `make interop`"]
@@ -24,7 +24,7 @@ fn interop_of_tuned_folders() {
         model
     };
 
-    for name in ["two dense", "largest values", "prompt left out"] {
+    for name in ["two dense", "largest values", "prompt left out", "last token, padded left"] {
         let model = tiny_model(name);
         // Only the newest versions of sentence-transformers read this setting.
         set(&model, "config_sentence_transformers.json", json!({"truncate_dim": null}));
@@ -40,6 +40,29 @@ fn interop_of_tuned_folders() {
     tuned(topics()).save(add_case("topics", "classify", long_texts.clone())).unwrap();
     tuned(tags()).save(add_case("tags", "classify", long_texts)).unwrap();
     tuned(pets_and_things(2)).save(add_case("spans", "entities", json!(texts))).unwrap();
+
+    for model in ENCODERS {
+        // Without WordPiece, the pipeline ends words only at spaces, and counts a token that is just a
+        // space as a word. These texts have no punctuation and no such token.
+        let plain_texts = match model {
+            "encoders/roberta" => json!(["where are the tea and a tart", "cat12"]),
+            "encoders/xlm-roberta" => json!(["the cats is the cat12", "cat"]),
+            _ => json!(["where is cat 12 and the card", "the cat"]),
+        };
+        let tuning = || quick(model).epochs(1);
+        let mut add = |task| add_case(&format!("{model}/{task}"), task, plain_texts.clone());
+        tuning().embedder(&pairs()).unwrap().save(add("embed")).unwrap();
+        tuning().classifier(&topics()).unwrap().save(add("classify")).unwrap();
+        tuning().classifier(&pets_and_things(2)).unwrap().save(add("entities")).unwrap();
+    }
+
+    #[cfg(feature = "image")]
+    for model in ["vision/vit", "vision/dinov2", "vision/resnet"] {
+        let examples = crate::tasks::pictures::colours(root.path());
+        let paths = json!([root.path().join("3.png"), crate::tasks::folders::fixture("cat.png")]);
+        let classifier = quick(model).epochs(2).classifier(&examples).unwrap();
+        classifier.save(add_case(model, "pictures", paths)).unwrap();
+    }
 
     let file = root.path().join("cases.json");
     fs::write(&file, Value::from(cases).to_string()).unwrap();

@@ -59,9 +59,22 @@ fn pictures_get_the_networks_probabilities_in_their_order() {
 fn a_classifier_learns_pictures() {
     let folder = tempdir().unwrap();
     let (train, test) = colours(folder.path()).split(0.2, 0).unwrap();
-    let model = folder.path().join("tuned");
-    quick("resnet-basic").epochs(30).classifier(&train).unwrap().save(&model).unwrap();
-    assert_eq!(Classifier::load(model).unwrap().evaluate(&test).unwrap().accuracy, 1.0);
+    let saved = folder.path().join("tuned");
+    for model in ["resnet-basic", "vision/resnet-bare", "vision/vit", "vision/dinov2"] {
+        quick(model).epochs(30).classifier(&train).unwrap().save(&saved).unwrap();
+        let quality = Classifier::load(&saved).unwrap().evaluate(&test).unwrap();
+        assert_eq!(quality.accuracy, 1.0, "{model}");
+    }
+}
+
+#[test]
+fn a_body_without_a_head_embeds_pictures_and_classifies_none() {
+    for model in ["vision/vit-bare", "vision/resnet-bare"].map(fixture) {
+        assert_refused(Classifier::load(&model), &["no classifier", "it can embed pictures"]);
+        let embedder = Embedder::load(&model).unwrap();
+        let vectors = embedder.embed_pictures(&[fixture("cat.png")]).unwrap();
+        assert_eq!(vectors.dim(), (1, embedder.dimensions()));
+    }
 }
 
 #[test]

@@ -21,6 +21,13 @@ fn a_refusal_says_what_the_model_can_do() {
     assert_refused(Reranker::load(fixture("bert-classifier")), &refusal);
     assert_refused(Reranker::load(fixture("resnet-basic")), &["it can classify pictures"]);
 
+    for model in ["decoders/qwen3", "encoder-decoders/t5"].map(fixture) {
+        assert_refused(Reranker::load(&model), &["cannot rerank", "it can generate text"]);
+        assert_refused(Classifier::load(&model), &["no classifier", "it can generate text"]);
+    }
+    let refusal = ["no classifier", "it can embed texts"];
+    assert_refused(Classifier::load(fixture("encoders/roberta")), &refusal);
+
     let tagger = Classifier::load(fixture("bert-tagger")).unwrap();
     assert_refused(tagger.classify(&["cat"]), &["cannot classify texts", "it can find entities"]);
     let classifier = Classifier::load(fixture("bert-classifier")).unwrap();
