@@ -44,7 +44,7 @@ impl Predict {
         let unnamed = || Error::other("`predict` needs --model, with the folder that `tune` saved");
         let classifier = load(models::fetch(common.model.as_ref().ok_or_else(unnamed)?)?, common)?;
         let inputs = match &self.file {
-            Some(file) => files::lines(file)?.1,
+            Some(file) => files::lines(file)?.into_iter().map(|line| line.text).collect(),
             None => self.inputs,
         };
         if classifier.abilities().contains(&Ability::ClassifyPictures) {

@@ -23,7 +23,7 @@ pub struct Search {
 
 impl Search {
     pub fn run(self, common: &Common, out: &mut impl Write) -> Result<()> {
-        let (numbers, lines) = files::lines(&self.file)?;
+        let lines = files::lines(&self.file)?;
         let net = Loader::new(common.folder(TEXT_MODEL)?).embedding().normalize().load()?;
         let embedder = common.threads.into_iter().fold(Embedder::new(net)?, Embedder::threads);
         let embedder = embedder.on_notice(notify);
@@ -32,7 +32,7 @@ impl Search {
         let mut ranking: Vec<_> = cosines.into_iter().enumerate().collect();
         ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
         for (at, cosine) in ranking.into_iter().take(self.top) {
-            print(out, format!("{cosine:.4}\t{}\t{}", numbers[at], lines[at]))?;
+            print(out, format!("{cosine:.4}\t{}\t{}", lines[at].number, lines[at].text))?;
         }
         Ok(())
     }
