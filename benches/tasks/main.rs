@@ -2,11 +2,16 @@
 //!
 //! ```text
 //! cargo bench --features hf-hub,tokenizers --bench tasks -- memory
-//! cargo bench --features hf-hub,tokenizers --bench tasks -- pairs train.csv test.csv --threads 2
+//! cargo bench --features hf-hub,tokenizers --bench tasks -- pairs train.csv --python python --save tuned
+//! cargo bench --features hf-hub,tokenizers --bench tasks -- neighbours train.csv test.csv --model tuned/gemmnet
 //! ```
 
 mod memory;
+mod neighbours;
 mod pairs;
+#[path = "../common/peer.rs"]
+mod peer;
+mod rows;
 
 use std::path::PathBuf;
 
@@ -33,6 +38,8 @@ enum Command {
     Memory(memory::Memory),
     /// Tunes the embedder for one epoch on pairs of texts that have one label
     Pairs(pairs::Pairs),
+    /// Measures how often a text's nearest neighbour has its label
+    Neighbours(neighbours::Neighbours),
 }
 
 fn main() -> Result<()> {
@@ -43,5 +50,6 @@ fn main() -> Result<()> {
     match command {
         Command::Memory(memory) => memory.run(&folder, cli.threads),
         Command::Pairs(pairs) => pairs.run(&folder, cli.threads),
+        Command::Neighbours(neighbours) => neighbours.run(&folder, cli.threads),
     }
 }

@@ -1,100 +1,123 @@
-//! One epoch of tuning with in-batch negatives. `pairs.py` has the same pairs, batches and recipe.
+//! One epoch of tuning with in-batch negatives. `pairs.py` takes the same steps in PyTorch, and the two
+//! take turns, so that any other load on the machine falls on both.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use gemmnet::ndarray::ArrayView1;
-use gemmnet::table::Format;
-use gemmnet::tasks::{Embedder, Tuning};
-use gemmnet::{Error, Result};
+use gemmnet::Result;
+use gemmnet::tasks::Tuning;
+use gemmnet::train::Control;
+use serde_json::json;
+
+use crate::peer::Peer;
+use crate::rows::{self, Row};
 
 const BATCH_SIZE: usize = 32;
+const STEPS_PER_TURN: usize = 10;
+
+type Pair<'a> = (&'a str, &'a str);
 
 #[derive(Args)]
 pub struct Pairs {
     /// A CSV file with a header, and a text and its label in each row
     train: PathBuf,
-    /// Another such file, whose texts each get the label of their nearest training text
-    test: PathBuf,
-    /// Takes only so many steps, and measures no accuracy
+    /// Takes only so many steps
     #[arg(long)]
     steps: Option<usize>,
-    /// Afterwards runs `pairs.py` with this Python, which needs PyTorch and transformers
+    /// Also runs `pairs.py` with this Python, which needs PyTorch and transformers
     #[arg(long)]
     python: Option<PathBuf>,
-}
-
-struct Row {
-    text: String,
-    label: String,
+    /// The texts that PyTorch pads together, of the 64 in a step
+    #[arg(long, default_value_t = 8)]
+    group_size: usize,
+    /// Writes the tuned models into the subfolders `gemmnet` and `pytorch` of this one
+    #[arg(long)]
+    save: Option<PathBuf>,
 }
 
 impl Pairs {
     pub fn run(self, model: &Path, threads: usize) -> Result<()> {
-        let train = read(&self.train)?;
-        let test = read(&self.test)?;
-        let mut pairs = pairs_of(&train);
+        let rows = rows::read(&self.train)?;
+        let mut pairs = pairs_of(&rows);
         pairs.truncate(self.steps.map_or(usize::MAX, |steps| steps * BATCH_SIZE));
+        let start_pytorch = |python| self.start_pytorch(python, model, threads, &pairs);
+        let mut pytorch = self.python.as_deref().map(start_pytorch).transpose()?;
 
         let start = Instant::now();
+        let mut waited = Duration::ZERO;
         let tuning = Tuning::new(model).epochs(1).batch_size(BATCH_SIZE).threads(threads);
-        let tuned = tuning.trainer(|trainer| trainer.shuffle(false)).embedder(&pairs)?;
-        println!("gemmnet: {} pairs in {:.2} s", pairs.len(), start.elapsed().as_secs_f64());
-        if self.steps.is_none() {
-            let before = accuracy(&Embedder::load(model)?.threads(threads), &train, &test)?;
-            println!(
-                "gemmnet: accuracy {:.2}%, from {before:.2}%",
-                accuracy(&tuned, &train, &test)?
-            );
+        let tuning = tuning.trainer(|trainer| {
+            trainer.shuffle(false).on_step(|step, _| {
+                let pause = Instant::now();
+                if let Some(pytorch) = &mut pytorch {
+                    pytorch.keep_up_with(step.step as usize)?;
+                }
+                waited += pause.elapsed();
+                Ok(Control::Continue)
+            })
+        });
+        let tuned = tuning.embedder(&pairs)?;
+        let seconds = (start.elapsed() - waited).as_secs_f64();
+
+        println!("gemmnet: {} pairs in {seconds:.1} s", pairs.len());
+        if let Some(PyTorch { seconds: theirs, .. }) = &pytorch {
+            println!("PyTorch: {theirs:.1} s, of which gemmnet takes {:.2}", seconds / theirs);
         }
-        self.python.iter().try_for_each(|python| self.run_pytorch(python, model, threads))
+        let Some(folder) = &self.save else { return Ok(()) };
+        tuned.save(folder.join("gemmnet"))?;
+        pytorch.map_or(Ok(()), |pytorch| pytorch.save(&folder.join("pytorch")))
     }
 
-    fn run_pytorch(&self, python: &Path, model: &Path, threads: usize) -> Result<()> {
-        let mut command = Command::new(python);
-        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/tasks/pairs.py"));
-        command.args([model, &self.train, &self.test]).arg(format!("--threads={threads}"));
-        command.args(self.steps.map(|steps| format!("--steps={steps}")));
-        let status = command.status().map_err(Error::other)?;
-        if status.success() { Ok(()) } else { Err(Error::other(format!("pairs.py: {status}"))) }
+    fn start_pytorch(
+        &self,
+        python: &Path,
+        model: &Path,
+        threads: usize,
+        pairs: &[Pair<'_>],
+    ) -> Result<PyTorch> {
+        let batches: Vec<_> = pairs.chunks(BATCH_SIZE).collect();
+        let mut peer = Peer::start(&mut Peer::command(python, "tasks/pairs.py"))?;
+        let seconds = peer.ask(json!({
+            "model": model,
+            "threads": threads,
+            "group_size": self.group_size,
+            "batches": batches,
+        }))?;
+        Ok(PyTorch { peer, seconds, steps_taken: 0, all_steps: batches.len() })
     }
 }
 
-/// Returns the rows in the order of their texts' checksums, a shuffle that Python can repeat.
-fn read(path: &Path) -> Result<Vec<Row>> {
-    let table = Format::new().open(path)?;
-    let [texts, labels] = [0, 1].map(|column| table.texts(&table.columns()[column]));
-    let rows = texts?.into_iter().zip(labels?).map(|(text, label)| Row { text, label });
-    let mut rows: Vec<_> = rows.collect();
-    rows.sort_by_cached_key(|row| crc32fast::hash(row.text.as_bytes()));
-    Ok(rows)
+/// The run of `pairs.py`, with its time so far.
+struct PyTorch {
+    peer: Peer,
+    seconds: f64,
+    steps_taken: usize,
+    all_steps: usize,
+}
+
+impl PyTorch {
+    /// Takes a turn if one is due after so many of gemmnet's steps.
+    fn keep_up_with(&mut self, steps: usize) -> Result<()> {
+        if steps.is_multiple_of(STEPS_PER_TURN) || steps == self.all_steps {
+            self.seconds += self.peer.ask::<f64>(json!({"steps": steps - self.steps_taken}))?;
+            self.steps_taken = steps;
+        }
+        Ok(())
+    }
+
+    fn save(mut self, folder: &Path) -> Result<()> {
+        self.peer.ask::<f64>(json!({"save": folder})).map(drop)
+    }
 }
 
 /// Pairs each text with the one before it that has its label, and the first such with the last.
-fn pairs_of(rows: &[Row]) -> Vec<(&str, &str)> {
+fn pairs_of(rows: &[Row]) -> Vec<Pair<'_>> {
     let mut latest: HashMap<_, _> = rows.iter().map(|row| (&row.label, &*row.text)).collect();
     let mut pairs = Vec::new();
     for row in rows {
         pairs.extend(latest.insert(&row.label, &row.text).map(|partner| (&*row.text, partner)));
     }
     pairs
-}
-
-/// Returns the percentage of test texts whose nearest training text has their label.
-fn accuracy(embedder: &Embedder, train: &[Row], test: &[Row]) -> Result<f64> {
-    let embed = |rows: &[Row]| embedder.embed(&Vec::from_iter(rows.iter().map(|row| &row.text)));
-    let mut known = embed(train)?;
-    for mut vector in known.rows_mut() {
-        vector /= vector.dot(&vector).sqrt();
-    }
-    let nearest = |cosines: ArrayView1<'_, f32>| {
-        (0..train.len()).max_by(|&a, &b| cosines[a].total_cmp(&cosines[b])).expect("there are rows")
-    };
-    let cosines = embed(test)?.dot(&known.t());
-    let answers = test.iter().zip(cosines.rows());
-    let right = answers.filter(|(row, cosines)| train[nearest(cosines.view())].label == row.label);
-    Ok(100.0 * right.count() as f64 / test.len() as f64)
 }
