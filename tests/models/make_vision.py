@@ -1,7 +1,7 @@
 """Makes transformers' tiny models of pictures, and records what they and real ones compute.
 
-It needs what `make_fixtures.py` does, with transformers 5 and torchvision 0.27 or later. A picture's
-pixels are those that a pipeline gives a model.
+It needs what `make_fixtures.py` does, with transformers 5 and torchvision 0.27 or later.
+A picture's pixels are those that a pipeline gives a model.
 """
 
 import json
@@ -60,8 +60,8 @@ REAL_MODELS = [
     ("facebook/dinov2-small", True),
     ("microsoft/resnet-50", False),
 ]
-# The batches are parts of the cat, repeated endlessly, each given as top, left, height and width. The
-# first has the size that the ViTs were trained on.
+# The batches are parts of the cat, repeated endlessly, each given as top, left, height and width.
+# The first has the size that the ViTs were trained on.
 TINY_CROPS = [[[60, 70, 16, 16]], [[50, 60, 13, 26], [100, 120, 13, 26]], [[70, 90, 21, 4]]]
 REAL_CROPS = [[[0, 0, 224, 224]], [[47, 29, 64, 80], [4, 155, 64, 80]], [[30, 50, 97, 300]]]
 EXIF_ORIENTATION = 0x0112
