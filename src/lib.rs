@@ -101,6 +101,9 @@ mod manual {
     #[cfg(feature = "chat")]
     #[doc = include_str!("../docs/generating.md")]
     struct Generating;
+    #[cfg(feature = "chat")]
+    #[doc = include_str!("../docs/lora.md")]
+    struct Lora;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

@@ -49,6 +49,8 @@ mod vision;
 use std::path::Path;
 
 #[cfg(feature = "tokenizers")]
+pub(crate) use adapter::thaw_classifier;
+#[cfg(feature = "tokenizers")]
 pub(crate) use cross_encoder::score_activation;
 pub use family::{Head, Pooling};
 #[cfg(feature = "hf-hub")]

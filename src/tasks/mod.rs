@@ -18,6 +18,8 @@
 mod ability;
 mod classification;
 mod classify;
+#[cfg(feature = "chat")]
+mod conversations;
 mod embed;
 mod entities;
 mod generate;
@@ -32,6 +34,8 @@ mod tune;
 pub use ability::Ability;
 pub use classification::{Classification, Label};
 pub use classify::Classifier;
+#[cfg(feature = "chat")]
+pub use conversations::Conversations;
 pub use embed::Embedder;
 pub use entities::Entity;
 #[cfg(feature = "chat")]

@@ -1,4 +1,4 @@
-"""Writes PEFT's adapters with random weights for the tiny models, and what PEFT computes with them."""
+"""Writes PEFT's adapters with random weights for the tiny models, and PEFT's results with them."""
 
 import json
 from pathlib import Path

@@ -3,6 +3,8 @@
 //! The tests in `interop` need Python, and run under `make interop`.
 
 mod checkpoints;
+#[cfg(feature = "chat")]
+mod conversations;
 mod expected;
 #[allow(dead_code, clippy::duplicate_mod)]
 #[path = "../models/folders.rs"]
@@ -10,4 +12,6 @@ mod folders;
 mod interop;
 mod networks;
 mod reading;
+#[cfg(feature = "chat")]
+mod tuning;
 mod writing;

@@ -74,6 +74,12 @@ impl Generator {
         Ok(Self { runner, published, settings: ReplySettings::new() })
     }
 
+    /// Refuses the settings that [`new`](Self::new) would, for a decoder that is yet to be tuned.
+    #[cfg(feature = "chat")]
+    pub(super) fn check(network: &Network) -> Result<()> {
+        Published::read(network, false).map(drop)
+    }
+
     task_methods!();
 
     /// Sets how replies are written by the calls that take no settings of their own.

@@ -7,7 +7,7 @@ use crate::data::Dataset;
 use crate::error::{Error, Result, require};
 use crate::loss::Loss;
 use crate::models::Loader;
-use crate::network::Network;
+use crate::network::{Lora, Network};
 use crate::optim::{AdamW, Schedule};
 use crate::tasks::ability::reads_pictures;
 use crate::tasks::notices::Notices;
@@ -38,15 +38,19 @@ pub struct Tuning<'a> {
     epochs: usize,
     pub(super) batch_size: usize,
     pub(super) learning_rate: f32,
+    /// Adapters and conversations have other defaults, which yield to what the caller has set.
+    pub(super) has_own_batch_size: bool,
+    pub(super) has_own_learning_rate: bool,
+    pub(super) lora: Option<Lora>,
     pub(super) head_learning_rate: f32,
     pub(super) has_pooled_head: bool,
     pub(super) prompt_names: Option<[String; 2]>,
     frozen_prefixes: Vec<String>,
     max_tokens: Option<usize>,
-    seed: u64,
+    pub(super) seed: u64,
     threads: Option<usize>,
     pub(super) notices: Notices,
-    adjustments: Vec<Adjustment<'a>>,
+    pub(super) adjustments: Vec<Adjustment<'a>>,
 }
 
 impl<'a> Tuning<'a> {
@@ -58,6 +62,9 @@ impl<'a> Tuning<'a> {
             epochs: 3,
             batch_size: 32,
             learning_rate: 1e-4,
+            has_own_batch_size: false,
+            has_own_learning_rate: false,
+            lora: None,
             head_learning_rate: 3e-3,
             has_pooled_head: false,
             prompt_names: None,
@@ -77,12 +84,12 @@ impl<'a> Tuning<'a> {
 
     /// Sets the examples or pairs of each step.
     pub fn batch_size(self, batch_size: usize) -> Self {
-        Self { batch_size, ..self }
+        Self { batch_size, has_own_batch_size: true, ..self }
     }
 
     /// Sets the highest rate for the published layers, which is 10⁻⁴ by default.
     pub fn learning_rate(self, learning_rate: f32) -> Self {
-        Self { learning_rate, ..self }
+        Self { learning_rate, has_own_learning_rate: true, ..self }
     }
 
     /// Sets the highest rate for the last layer of a classifier, which is 3·10⁻³ by default.
@@ -153,7 +160,9 @@ impl<'a> Tuning<'a> {
         Ok(self.max_tokens.into_iter().fold(loader, Loader::max_tokens))
     }
 
-    pub(super) fn freeze_in(&self, network: &mut Network) -> Result<()> {
+    /// Adds any adapters, and freezes what is not to train.
+    pub(super) fn freeze_in(&mut self, network: &mut Network) -> Result<()> {
+        self.adapt(network)?;
         self.frozen_prefixes
             .iter()
             .try_for_each(|prefix| network.set_frozen_by_prefix(prefix, true))
