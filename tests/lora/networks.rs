@@ -12,7 +12,8 @@ use gemmnet::{Dataset, Gradients, Network, Shape, Trainer, Workspace};
 
 use super::expected::disturb;
 use crate::common::{
-    assert_close, assert_refused, assert_same_bits, classified, product_by_loops, random,
+    FusedUpdate, assert_close, assert_refused, assert_same_bits, classified, product_by_loops,
+    random,
 };
 use crate::counter::allocations;
 
@@ -122,6 +123,23 @@ fn frozen_weights_get_no_gradient() {
     for (name, _) in net.params() {
         assert_eq!(gradients.get(name).is_ok(), name.contains("lora_"), "{name}");
     }
+}
+
+#[test]
+fn no_gradient_waits_for_the_update_of_a_frozen_weight() {
+    let (x, labels) = classified((8, 12), 3);
+    let data = Dataset::new(x, labels).unwrap();
+    let buffers = |is_fused| {
+        let mut net = Network::mlp(&[12; 60]).build().unwrap();
+        net.add_adapters(&Lora::new(2).layers(&["0"])).unwrap();
+        let trainer = Trainer::new(CrossEntropy::new(), Adam::new(0.01)).threads(1);
+        let before = allocations();
+        trainer.fused_update(is_fused).fit(&mut net, &data).unwrap();
+        allocations() - before
+    };
+    // The first call also sets up what a thread keeps.
+    buffers(false);
+    assert!(buffers(true) < buffers(false) + 10);
 }
 
 #[test]

@@ -166,7 +166,7 @@ impl Plan {
         for &node in &self.wanted {
             buffers[node].get_or_insert_with(|| pool.take(trial_size(graph, node), 1));
         }
-        for &Operation { node, action, .. } in self.operations.iter().rev() {
+        for &Operation { node, layer, action, .. } in self.operations.iter().rev() {
             let own = *buffers[node].get_or_insert_with(|| pool.take(trial_size(graph, node), 1));
             // A view that is its source's only reader hands its gradient over without a copy.
             if let (Action::View, &[source]) = (action, &nodes[node].inputs[..])
@@ -179,7 +179,9 @@ impl Plan {
             for &input in &nodes[node].inputs {
                 buffers[input].get_or_insert_with(|| pool.take(trial_size(graph, input), 1));
             }
-            let is_streamed = graph.properties(node).weight_gradient.is_some();
+            // A frozen weight has no gradient for this one to wait for.
+            let is_streamed = graph.properties(node).weight_gradient.is_some()
+                && graph.layers[layer].layer.params().first().is_some_and(|own| !own.is_frozen());
             if !(streams && is_streamed) {
                 pool.release(own);
             }
