@@ -38,17 +38,25 @@ class Run:
         self.optimizer.step()
         return time.perf_counter() - start
 
-    def save_results(self, folder: Path) -> None:
-        """Writes the adapter as PEFT does, its gradients, and the logits of the first row."""
+    def gradients(self) -> dict[str, Any]:
         self.backward()
-        results = {
-            name.removeprefix("base_model.model.model.").replace(".default", ""): param.grad
+        return {
+            name.removeprefix("base_model.model.model.").replace(".default", ""): param.grad.float()
             for name, param in self.trainable.items()
         }
-        with torch.no_grad():
-            results["logits"] = self.model(input_ids=self.inputs[:1]).logits
+
+    def save_results(self, folder: Path) -> None:
+        """Writes PEFT's adapter, the logits of the first row, and the gradients from f64."""
         self.model.save_pretrained(folder, save_embedding_layers=False)
-        save_file(results, folder / "results.safetensors")
+        with torch.no_grad():
+            logits = self.model(input_ids=self.inputs[:1]).logits
+        rounded = self.gradients()
+        self.optimizer.zero_grad()
+        self.model.double()
+        exact = self.gradients()
+        gap = max((rounded[n] - g).abs().max() / g.abs().max() for n, g in exact.items())
+        print(f"PEFT's own gradients in f32 are within {gap:.1e} of these", file=sys.stderr)
+        save_file(exact | {"logits": logits}, folder / "results.safetensors")
 
 
 def main() -> None:
