@@ -38,7 +38,7 @@ VIT = ENCODER | {"intermediate_size": 12, "image_size": 16, "patch_size": 4}
 DINOV2 = ENCODER | {"mlp_ratio": 2, "image_size": 17, "patch_size": 4}
 RESNET = {"embedding_size": 4, "depths": [2, 1]}
 BASIC = {"layer_type": "basic", "hidden_act": "silu", "downsample_in_first_stage": True}
-TINY_MODELS = {
+TINY_MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
     "vit": (transformers.ViTForImageClassification, VIT | LABELS),
     "vit-bare": (transformers.ViTModel, VIT | {"qkv_bias": False, "hidden_act": "relu"}),
     "dinov2": (transformers.Dinov2ForImageClassification, DINOV2 | LABELS),
