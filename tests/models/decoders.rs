@@ -1,8 +1,9 @@
 //! A tiny Llama, Mistral, Qwen2 and Qwen3, against `make_decoders.py`.
 
 use gemmnet::io::StateDict;
+use gemmnet::layer::{Attention, Layer, RotaryScaling};
 use gemmnet::models::{self, Head, Loader, Pooling};
-use gemmnet::ndarray::{array, s};
+use gemmnet::ndarray::{Array3, array, s};
 use gemmnet::network::{Sampler, Stop};
 use gemmnet::{Network, Workspace};
 use serde_json::{Value, json};
@@ -115,6 +116,18 @@ fn generation_ends_with_the_context() {
     let mut tokens = tokens.stop_at(&[]);
     assert_eq!(tokens.by_ref().count(), 18);
     assert_eq!(tokens.stop_reason(), Some(Stop::ContextFull));
+}
+
+#[test]
+fn a_rotary_scaling_that_makes_no_sense_is_refused() {
+    let x = Array3::<f32>::ones((1, 2, 4));
+    let apply = |attention: Attention| attention.apply(&[&x, &x, &x]);
+    let rotary = Attention::new(1).rotary(100.0);
+    let reversed = RotaryScaling::ByPair { factor: 2.0, first: 3.0, last: 1.0 };
+    assert_refused(apply(rotary.rotary_scaling(reversed)), &["bounds", "ascending"]);
+    let linear = |factor| RotaryScaling::Linear { factor };
+    assert_refused(apply(rotary.rotary_scaling(linear(0.0))), &["factor"]);
+    assert_refused(apply(Attention::new(1).rotary_scaling(linear(2.0))), &["needs `rotary`"]);
 }
 
 #[test]

@@ -4,13 +4,15 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use gemmnet::models::{self, Loader};
-use gemmnet::network::{Sampler, Stop};
+use gemmnet::ndarray::array;
+use gemmnet::network::{Sampler, Sequence, Stop};
 use gemmnet::tasks::{Generator, ReplySettings};
 use gemmnet::{Result, Workspace};
 use serde_json::json;
 
 use super::{DECODERS, check_continuations, fifty, llama_with, prompts, tiny, written};
 use crate::common::assert_refused;
+use crate::counter::allocations;
 use crate::tasks::folders::fixture;
 
 #[test]
@@ -143,6 +145,24 @@ fn a_prompt_that_is_longer_than_the_context_is_refused() {
     assert_refused(generator.generate(&"x".repeat(1024)), &["1024", "context", "1025"]);
     assert_refused(generator.generate(&"word ".repeat(10_000_000)), &["1024", "more than"]);
     assert_refused(generator.generate_all(&["x", &"x".repeat(2000)]), &["input 1", "context"]);
+}
+
+#[test]
+fn a_warm_pass_of_a_decoder_allocates_nothing() {
+    for family in DECODERS {
+        let generator = tiny(family);
+        let mut workspace = Workspace::new().threads(1);
+        let mut sequences = [Sequence::new(), Sequence::new()];
+        sequences.iter_mut().for_each(|sequence| sequence.reserve(100).unwrap());
+        let tokens = array![[5], [9]];
+        let mut advance = || {
+            generator.network().advance(&mut workspace, &mut sequences, &tokens).unwrap();
+        };
+        advance();
+        let before = allocations();
+        (1..100).for_each(|_| advance());
+        assert_eq!(allocations() - before, 0, "{family}");
+    }
 }
 
 #[test]
