@@ -2,11 +2,12 @@
 //! the feature `tokenizers`, and pictures need `image` too.
 //!
 //! ```no_run
-//! use gemmnet::tasks::{Classifier, Embedder, Reranker};
+//! use gemmnet::tasks::{Classifier, Embedder, Generator, Reranker};
 //!
 //! let vectors = Embedder::load("all-MiniLM-L6-v2")?.embed(&["a sentence", "another"])?;
 //! let scores = Reranker::load("ms-marco-MiniLM-L6-v2")?.score("a query", &["a passage", "another"])?;
 //! let entities = Classifier::load("bert-base-NER")?.entities(&["Ada lives in London."])?;
+//! let story = Generator::load("distilgpt2")?.generate("Once upon a time")?;
 //! # Ok::<(), gemmnet::Error>(())
 //! ```
 //!
