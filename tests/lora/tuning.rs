@@ -32,7 +32,7 @@ fn first_loss(tuning: Tuning<'_>, conversations: &Conversations) -> f64 {
     let (sender, losses) = channel();
     let tuning = tuning.trainer(|trainer| {
         trainer.on_step(move |step, _| {
-            sender.send(f64::from(step.loss)).unwrap();
+            sender.send(step.loss).unwrap();
             Ok(Control::Stop)
         })
     });
