@@ -9,7 +9,7 @@ use super::expected::{
     SETTINGS, TENSORS, adapter, adapter_with, check_gradients, check_output, output,
 };
 use super::folders::{fixture, set};
-use crate::common::{assert_close, assert_refused};
+use crate::common::assert_refused;
 
 const PLAIN: &str = "gpt2-own-head";
 
@@ -38,7 +38,7 @@ fn outputs_and_gradients_are_pefts() {
 #[test]
 #[cfg(feature = "tokenizers")]
 fn each_module_has_pefts_rank_and_scale_under_rslora_and_both_patterns() {
-    use crate::common::product_by_loops;
+    use crate::common::{assert_close, product_by_loops};
 
     let net = models::load(adapter("gpt2-patterns")).unwrap();
     let mut merged = net.clone();
