@@ -2,7 +2,7 @@
 
 CARGO ?= cargo
 FEATURES = $(shell sed -n '/^\[features\]/,/^\[dep/s/^\([a-z0-9-]*\) = .*/\1/p' Cargo.toml | grep -vx default)
-PRETRAINED := --features chat,hf-hub,image,tokenizers
+PRETRAINED := --features audio,chat,hf-hub,image,tokenizers
 # With MORE_FEATURES=--all-features, `make test` covers every feature, and all targets share its build.
 MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -11,7 +11,7 @@ LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
 .PHONY: pretrained test-loom test-openblas test-pretrained check-release
-.PHONY: test-arm test-mpi-network test-serve need-arm need-network
+.PHONY: test-arm test-mpi-network test-serve need-arm need-network need-speech
 .PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
 # Trains on handwritten digits, and compiles only the features that this needs.
@@ -29,7 +29,7 @@ test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
 
 # Downloads real models, and compares them with transformers' and timm's numbers. These are the ignored
 # tests of every module named `real`.
-test-pretrained: need-openblas
+test-pretrained: need-openblas need-speech
 	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --tests -- --ignored real:: --skip larger_
 
 # Sends real requests to the HTTP example, on the loopback interface.
@@ -111,5 +111,5 @@ features: need-openblas need-mpi
 		$(CARGO) clippy --no-default-features --features $$feature -- -D warnings || exit 1; \
 	done
 
-need-openblas need-mpi need-network need-python need-arm:
+need-openblas need-mpi need-network need-python need-arm need-speech:
 	@scripts/install.sh $(@:need-%=%)

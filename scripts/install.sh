@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages behind each need that is not met yet, and does nothing otherwise.
-# Usage: scripts/install.sh [openblas] [mpi] [network] [python] [arm]
+# Usage: scripts/install.sh [openblas] [mpi] [network] [python] [arm] [speech]
 set -eu
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -27,6 +27,8 @@ has_network() { has ip && has unshare; }
 
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 
+has_speech() { has espeak-ng && has sox && sox -h | grep -qw mp3; }
+
 has_arm() {
     has qemu-aarch64 && has aarch64-linux-gnu-gcc && [ -e /usr/aarch64-linux-gnu/lib/libgfortran.so.5 ]
 }
@@ -46,6 +48,8 @@ packages() { # MANAGER NEED
     "apt-get python") echo python3 python3-venv ;;
     "dnf python") echo python3 ;;
     "pacman python" | "brew python") echo python ;;
+    "apt-get speech") echo espeak-ng sox libsox-fmt-mp3 ;;
+    "dnf speech" | "pacman speech" | "brew speech") echo espeak-ng sox ;;
     "apt-get arm") echo qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libgfortran5-arm64-cross ;;
     esac
 }
@@ -88,11 +92,11 @@ package_manager() {
     return 1
 }
 
-[ $# -gt 0 ] || fail "usage: $0 [openblas] [mpi] [network] [python] [arm]"
+[ $# -gt 0 ] || fail "usage: $0 [openblas] [mpi] [network] [python] [arm] [speech]"
 for need; do
     case $need in
-    openblas | mpi | network | python | arm) ;;
-    *) fail "There is no need named '$need'; there are: openblas, mpi, network, python, arm" ;;
+    openblas | mpi | network | python | arm | speech) ;;
+    *) fail "There is no need named '$need'; there are: openblas, mpi, network, python, arm, speech" ;;
     esac
     "has_$need" && continue
     manager=$(package_manager) ||

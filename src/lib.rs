@@ -104,6 +104,9 @@ mod manual {
     #[cfg(feature = "chat")]
     #[doc = include_str!("../docs/lora.md")]
     struct Lora;
+    #[cfg(feature = "audio")]
+    #[doc = include_str!("../docs/speech.md")]
+    struct Speech;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

@@ -22,6 +22,7 @@ mod onnx;
 mod pytorch;
 mod safeguards;
 mod sequences;
+mod speech;
 mod tables;
 mod tasks;
 mod trainer;

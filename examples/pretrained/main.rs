@@ -5,6 +5,7 @@
 //! make pretrained ARGS='classify cat.jpg'
 //! make pretrained ARGS='generate "Once upon a time"'
 //! make pretrained ARGS=chat
+//! make pretrained ARGS='transcribe speech.mp3'
 //! make pretrained ARGS='tune questions.csv --save tuned'
 //! make pretrained ARGS='predict --model tuned "Where is my card?"'
 //! ```
@@ -17,6 +18,8 @@ mod generate;
 mod search;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "audio")]
+mod transcribe;
 mod tune;
 
 use std::io::{self, Write};
@@ -51,6 +54,9 @@ enum Command {
     /// Replies to each line of the input [model: HuggingFaceTB/SmolLM2-135M-Instruct]
     #[cfg(feature = "chat")]
     Chat(chat::Chat),
+    /// Writes down the speech in a file [model: openai/whisper-tiny]
+    #[cfg(feature = "audio")]
+    Transcribe(transcribe::Transcribe),
     /// Fine-tunes a classifier of texts or pictures [model: that of `search` or of `classify`]
     Tune(tune::Tune),
     /// Prints the class of each text or picture, from a model that `tune` saved
@@ -92,6 +98,8 @@ impl Cli {
             Command::Generate(generate) => generate.run(&self.common, out),
             #[cfg(feature = "chat")]
             Command::Chat(chat) => chat.run(&self.common, io::stdin().lock(), out),
+            #[cfg(feature = "audio")]
+            Command::Transcribe(transcribe) => transcribe.run(&self.common, out),
             Command::Tune(tune) => tune.run(&self.common, out),
             Command::Predict(predict) => predict.run(&self.common, out),
         }

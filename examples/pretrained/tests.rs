@@ -187,3 +187,16 @@ fn pictures_of_every_format_are_tuned_on_whatever_they_are_called() {
     let printed = run(&folder, "tune @data --model #resnet-basic --epochs 1").unwrap();
     assert_eq!(printed[0], "16 examples of 2 classes, and 4 held out");
 }
+
+#[test]
+#[cfg(feature = "audio")]
+fn transcribe_prints_each_segment_and_names_a_damaged_file() {
+    let folder = tempdir().unwrap();
+    let transcribe = "transcribe #speech.flac --model #encoder-decoders/whisper";
+    let timed = run(&folder, &format!("{transcribe} --timestamps")).unwrap();
+    assert_eq!(timed[0], "0.04\t0.68\tk");
+    assert_eq!(column(&timed, 2), run(&folder, transcribe).unwrap());
+    assert_refused(&folder, &format!("{transcribe} --language xx"), "`xx`");
+    fs::write(folder.path().join("cut.wav"), b"RIFF").unwrap();
+    assert_refused(&folder, "transcribe @cut.wav", "cut.wav");
+}

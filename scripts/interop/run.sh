@@ -24,5 +24,5 @@ if [ ! -e "$venv/complete-6" ]; then
 fi
 [ "${1:-}" != --install-only ] || exit 0
 
-GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test "$@" --features image,tensorboard,tokenizers \
+GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test "$@" --features audio,image,tensorboard,tokenizers \
     --tests -- --ignored interop --nocapture

@@ -34,7 +34,8 @@ def run(folder: Path) -> None:
     with torch.no_grad():
         outputs = model(**inputs)
     # DINOv2's pooled output is a view of its other one.
-    save_file({name: x.clone() for name, x in outputs.items()}, folder / "outputs.safetensors")
+    tensors = {name: x.clone() for name, x in outputs.items() if torch.is_tensor(x)}
+    save_file(tensors, folder / "outputs.safetensors")
 
 
 if __name__ == "__main__":

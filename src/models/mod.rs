@@ -21,10 +21,13 @@
 //! | `tokenizers` | `Tokenizer`, from text to a network's inputs |
 //! | `chat` | the model's chat template, from messages to tokens |
 //! | `image` | `ImageProcessor`, from PNG and JPEG files to a network's input |
+//! | `audio` | `Audio` and `AudioProcessor`, from files of sound to a network's input |
 //! | `hf-hub` | `fetch`, from a model's name to a folder |
 
 mod adapter;
 mod arch;
+#[cfg(feature = "audio")]
+mod audio;
 #[cfg(feature = "tokenizers")]
 mod cross_encoder;
 mod dense;
@@ -50,6 +53,10 @@ use std::path::Path;
 
 #[cfg(feature = "tokenizers")]
 pub(crate) use adapter::thaw_classifier;
+#[cfg(feature = "audio")]
+pub(crate) use audio::Resampled;
+#[cfg(feature = "audio")]
+pub use audio::{Audio, AudioProcessor};
 #[cfg(feature = "tokenizers")]
 pub(crate) use cross_encoder::score_activation;
 pub use family::{Head, Pooling};
@@ -84,6 +91,7 @@ use files::config::Config;
 /// | DistilBERT, MPNet, ModernBERT | `input_ids` and `attention_mask`, each (B, T) | those of its [`Head`] |
 /// | T5, flan-T5 | `input_ids` and `attention_mask`, each (B, S), and `decoder_input_ids` (B, T) | `logits` |
 /// | GPT-2, Llama, Mistral, Qwen2, Qwen3 | `input_ids` and, optionally, `attention_mask`, each (B, T) | `logits` |
+/// | Whisper | `input_features` (B, mel bins, frames) and `decoder_input_ids` (B, T) | `logits` |
 ///
 /// A folder with PEFT's `adapter_config.json` gives its base model with its
 /// [adapters](crate::network::Lora). The feature `hf-hub` downloads a base that is not a folder.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use super::arch::{
     bert, dinov2, distilbert, gpt2, llama, modernbert, mpnet, resnet, roberta, t5,
-    transformers_resnet, vit,
+    transformers_resnet, vit, whisper,
 };
 use super::family::{Config, Family};
 use crate::error::Result;
@@ -28,6 +28,7 @@ static FAMILIES: LazyLock<RwLock<BTreeMap<&str, Constructor>>> = LazyLock::new(|
         ("roberta", boxed(roberta::Roberta::new)),
         ("t5", boxed(t5::T5::new)),
         ("vit", boxed(vit::Vit::new)),
+        ("whisper", boxed(whisper::Whisper::new)),
         ("xlm-roberta", boxed(roberta::Roberta::xlm)),
     ]))
 });

@@ -24,6 +24,8 @@ pub enum Ability {
     FindEntities,
     /// [`Generator`](super::Generator) takes the model.
     Generate,
+    /// `Transcriber` takes the model.
+    Transcribe,
     /// The model's outputs give the start and the end of a question's answer in a passage.
     AnswerQuestions,
     /// The model's output gives the likeliest tokens for a masked one.
@@ -41,6 +43,7 @@ impl Ability {
             }
             Head::Classification => vec![Self::ClassifyTexts],
             Head::TokenClassification => vec![Self::FindEntities],
+            Head::NextToken if hears_sound(network) => return Ok(vec![Self::Transcribe]),
             Head::NextToken => vec![Self::Generate],
             Head::QuestionAnswering => vec![Self::AnswerQuestions],
             Head::MaskedWord => vec![Self::FillMasks],
@@ -60,6 +63,7 @@ impl Ability {
             Self::ClassifyPictures => "Classifier::classify_pictures",
             Self::FindEntities => "Classifier::entities",
             Self::Generate => "Generator::generate",
+            Self::Transcribe => "Transcriber::transcribe",
             Self::AnswerQuestions | Self::FillMasks => "models::load",
         }
     }
@@ -76,6 +80,7 @@ impl fmt::Display for Ability {
             Self::ClassifyPictures => "classify pictures",
             Self::FindEntities => "find entities",
             Self::Generate => "generate text",
+            Self::Transcribe => "transcribe speech",
             Self::AnswerQuestions => "find answers in passages",
             Self::FillMasks => "fill in masked words",
         })
@@ -90,6 +95,10 @@ pub(super) fn refusal(lack: impl fmt::Display, abilities: &[Ability]) -> Error {
 
 pub(super) fn reads_pictures(network: &Network) -> bool {
     network.input_names().any(|name| name == "pixel_values")
+}
+
+fn hears_sound(network: &Network) -> bool {
+    network.input_names().any(|name| name == "input_features")
 }
 
 /// Returns the number of values that the first output has for an example, or for a token.

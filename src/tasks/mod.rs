@@ -30,6 +30,8 @@ mod quality;
 mod rerank;
 mod runner;
 mod source;
+#[cfg(feature = "audio")]
+mod transcribe;
 mod tune;
 
 pub use ability::Ability;
@@ -45,6 +47,8 @@ pub use generate::{Generator, Reply, ReplySettings};
 pub use labelled::Labelled;
 pub use quality::Quality;
 pub use rerank::{Ranked, Reranker};
+#[cfg(feature = "audio")]
+pub use transcribe::{Segment, Transcriber, Transcript, Transcription};
 pub use tune::Tuning;
 
 pub use crate::models::Message;

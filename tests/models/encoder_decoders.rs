@@ -18,7 +18,12 @@ use crate::expected::{Batch, Expected};
 use crate::folders::{copy_of, edit_tensors, fixture, read_json, with_settings};
 
 const STEPS: &str = "decoder_input_ids";
-const MODELS: &[&str] = &["t5", "flan-t5"];
+const MODELS: &[&str] = &[
+    "t5",
+    "flan-t5",
+    #[cfg(feature = "audio")]
+    "whisper",
+];
 
 fn folder_of(model: &str) -> String {
     format!("encoder-decoders/{model}")
@@ -34,8 +39,29 @@ pub struct Case {
 impl Case {
     fn new(model: &str, folder: PathBuf) -> Self {
         let net = models::load(&folder).unwrap();
-        let expected = Expected::of(model);
-        Self { folder, net, expected }
+        let case = Self { folder, net, expected: Expected::of(model) };
+        #[cfg(feature = "audio")]
+        let case = case.with_features();
+        case
+    }
+
+    /// Gives Whisper's batches their spectrograms, and checks those. Most clips need padding.
+    #[cfg(feature = "audio")]
+    fn with_features(mut self) -> Self {
+        let Ok(processor) = models::AudioProcessor::of(&self.net) else { return self };
+        let rate = processor.rate() as usize;
+        let audio = models::Audio::open(fixture("speech.flac")).unwrap();
+        let clip = audio.into_samples(processor.rate()).unwrap();
+        let long = clip.repeat(4);
+        let sounds = [vec![&clip[..]], vec![&clip[2 * rate..], &clip], vec![&long, &clip[rate..]]];
+        for (number, mut clips) in sounds.into_iter().enumerate() {
+            clips.iter_mut().for_each(|x| *x = &x[..x.len().min(processor.max_samples())]);
+            let features = processor.features(&clips).unwrap();
+            let error = self.expected.distance(&format!("{number}/features"), &features);
+            assert!(error < 1e-4, "the features of batch {number} are off by {error}");
+            self.expected.batches[number].0.insert("input_features", features.into_dyn());
+        }
+        self
     }
 
     pub fn tiny(model: &str) -> Self {
@@ -208,12 +234,16 @@ fn a_setting_that_is_not_implemented_is_named() {
     for (model, settings) in [
         ("t5", json!({"feed_forward_proj": "gated-mish", "dense_act_fn": "mish"})),
         ("t5", json!({"architectures": ["T5ForQuestionAnswering"], "is_decoder": true})),
+        ("whisper", json!({"scale_embedding": true, "apply_spec_augment": true})),
+        ("whisper", json!({"encoder_layerdrop": 0.1, "decoder_attention_heads": 3})),
     ] {
         for (key, value) in settings.as_object().unwrap() {
             let loaded = models::load(with_settings(&folder_of(model), json!({key: value})));
             assert_refused(loaded, &["config.json", key]);
         }
     }
+    let embedding = Loader::new(fixture(&folder_of("whisper"))).embedding().load();
+    assert_refused(embedding, &["Whisper", "transcribes"]);
 }
 
 #[cfg(all(feature = "hf-hub", feature = "tokenizers"))]
@@ -252,5 +282,12 @@ mod real {
     #[ignore = "downloads 308 MB"]
     fn larger_flan_t5_small() {
         check_t5("google/flan-t5-small");
+    }
+
+    #[test]
+    #[cfg(feature = "audio")]
+    #[ignore = "downloads 151 MB"]
+    fn larger_whisper_tiny() {
+        check("openai/whisper-tiny");
     }
 }

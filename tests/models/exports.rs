@@ -13,6 +13,7 @@ use tempfile::{TempDir, tempdir};
 
 use crate::common::assert_close;
 use crate::decoders;
+use crate::encoder_decoders;
 use crate::encoders::{each_model, expected, load};
 use crate::expected::Batch;
 use crate::folders::fixture;
@@ -36,7 +37,7 @@ fn nested(values: ArrayViewD<'_, f32>) -> Value {
 fn write_request(folder: &Path, batch: &Batch) {
     let mut request = json!({});
     for (&name, values) in &batch.0 {
-        let dtype = if name == "pixel_values" { "float32" } else { "int64" };
+        let dtype = if values.ndim() > 2 { "float32" } else { "int64" };
         request[dtype][name] = nested(values.view());
     }
     fs::write(folder.join("request.json"), request.to_string()).unwrap();
@@ -106,6 +107,14 @@ fn interop_pools_the_last_token_in_onnx_runtime() {
 }
 
 #[test]
+#[ignore = "needs ONNX Runtime"]
+fn interop_runs_each_encoder_decoder_in_onnx_runtime() {
+    for (model, case) in encoder_decoders::tiny_cases() {
+        check_export(model, &case.net, &case.expected.batches[2]);
+    }
+}
+
+#[test]
 #[ignore = "needs transformers"]
 fn interop_opens_each_saved_model_in_transformers() {
     let root = tempdir().unwrap();
@@ -132,6 +141,9 @@ fn interop_opens_each_saved_model_in_transformers() {
         if model != "resnet-bare" {
             save(model.to_owned(), vision::load(model), batch());
         }
+    }
+    for (model, mut case) in encoder_decoders::tiny_cases() {
+        save(model.to_owned(), case.net, case.expected.batches.remove(1));
     }
     run("run_saved.py", &Vec::from_iter(saved.iter().map(|(folder, ..)| folder)));
     saved.iter().for_each(|(folder, net, batch)| check_answer(folder, net, batch));

@@ -53,4 +53,4 @@ mod vision;
 mod writing;
 
 // `outside` compiles the built-in families in this crate, where their paths must lead to public items.
-use gemmnet::{Init, Result, Shape, layer, models, network};
+use gemmnet::{Error, Init, Result, Shape, layer, models, network};

@@ -25,6 +25,7 @@ pub fn register_all() {
     models::register("outside-mistral", arch::llama::Llama::mistral);
     models::register("outside-qwen2", arch::llama::Llama::qwen2);
     models::register("outside-qwen3", arch::llama::Llama::qwen3);
+    models::register("outside-whisper", arch::whisper::Whisper::new);
     models::register("outside-resnet", arch::resnet::ResNet::new);
     models::register("outside-transformers-resnet", arch::transformers_resnet::ResNet::new);
     models::register("outside-vit", arch::vit::Vit::new);

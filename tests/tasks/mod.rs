@@ -11,7 +11,7 @@ mod embedders;
 mod entities;
 #[allow(dead_code)]
 #[path = "../models/folders.rs"]
-mod folders;
+pub mod folders;
 mod generators;
 mod interop;
 #[cfg(feature = "image")]

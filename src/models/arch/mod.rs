@@ -12,3 +12,4 @@ pub mod roberta;
 pub mod t5;
 pub mod transformers_resnet;
 pub mod vit;
+pub mod whisper;

@@ -1,0 +1,24 @@
+//! The English names of Whisper's languages, which tuned models have in their settings.
+
+/// Each language's code and name.
+const LANGUAGES: &str = "\
+    af=afrikaans am=amharic ar=arabic as=assamese az=azerbaijani ba=bashkir be=belarusian \
+    bg=bulgarian bn=bengali bo=tibetan br=breton bs=bosnian ca=catalan cs=czech cy=welsh \
+    da=danish de=german el=greek en=english es=spanish et=estonian eu=basque fa=persian \
+    fi=finnish fo=faroese fr=french gl=galician gu=gujarati ha=hausa haw=hawaiian he=hebrew \
+    hi=hindi hr=croatian ht=haitian_creole hu=hungarian hy=armenian id=indonesian is=icelandic \
+    it=italian ja=japanese jw=javanese ka=georgian kk=kazakh km=khmer kn=kannada ko=korean \
+    la=latin lb=luxembourgish ln=lingala lo=lao lt=lithuanian lv=latvian mg=malagasy mi=maori \
+    mk=macedonian ml=malayalam mn=mongolian mr=marathi ms=malay mt=maltese my=myanmar \
+    ne=nepali nl=dutch nn=nynorsk no=norwegian oc=occitan pa=punjabi pl=polish ps=pashto \
+    pt=portuguese ro=romanian ru=russian sa=sanskrit sd=sindhi si=sinhala sk=slovak \
+    sl=slovenian sn=shona so=somali sq=albanian sr=serbian su=sundanese sv=swedish sw=swahili \
+    ta=tamil te=telugu tg=tajik th=thai tk=turkmen tl=tagalog tr=turkish tt=tatar uk=ukrainian \
+    ur=urdu uz=uzbek vi=vietnamese yi=yiddish yo=yoruba yue=cantonese zh=chinese";
+
+/// Returns the code, such as `de`, of a language that is given as `de`, `German` or `<|de|>`.
+pub(super) fn code_of(language: &str) -> String {
+    let given = language.trim_matches(['<', '|', '>']).to_lowercase().replace(' ', "_");
+    let mut known = LANGUAGES.split(' ').filter_map(|language| language.split_once('='));
+    known.find(|(_, name)| *name == given).map_or(given, |(code, _)| code.to_owned())
+}
