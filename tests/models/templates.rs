@@ -54,11 +54,11 @@ fn prompts_are_exactly_those_of_transformers() {
 }
 
 #[test]
-fn a_template_that_was_saved_on_windows_gives_the_same_prompts() {
-    for family in DECODERS {
+fn a_template_with_other_line_ends_gives_the_same_prompts() {
+    for (family, line_end) in DECODERS.into_iter().zip(["\r\n", "\r\n", "\r", "\r"]) {
         let folder = copy_of(&folder_of(family));
         let path = folder.path().join("chat_template.jinja");
-        let source = fs::read_to_string(&path).unwrap().replace('\n', "\r\n");
+        let source = fs::read_to_string(&path).unwrap().replace('\n', line_end);
         fs::write(path, format!("\u{feff}{source}")).unwrap();
         check_prompts(&Tokenizer::load(&folder).unwrap(), &format!("tiny-{family}"));
     }

@@ -33,7 +33,7 @@ pub(super) fn environment() -> Environment<'static> {
 /// Gives a template plain line ends, as Jinja does, and makes transformers' own block `generation`
 /// one that always runs.
 pub(super) fn adapt(source: &str) -> String {
-    let source = source.replace("\r\n", "\n");
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let tags = source.split_inclusive("{%").map(|part| {
         let inside = part.split_once("%}").map_or("", |(inside, _)| inside);
         match inside.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
