@@ -10,7 +10,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
-.PHONY: pretrained test-loom test-openblas test-pretrained check-release
+.PHONY: pretrained test-onnx test-loom test-openblas test-pretrained check-release
 .PHONY: test-arm test-mpi-network test-serve need-arm need-network need-speech
 .PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
@@ -82,6 +82,12 @@ test-mpi-network: need-openblas need-mpi need-network
 # Exchanges files with PyTorch, ONNX Runtime and TensorBoard, which it installs in .venv-interop.
 interop: need-openblas
 	CARGO="$(CARGO)" scripts/interop/run.sh $(MORE_FEATURES)
+
+# Runs ONNX's node tests on the importer, and compares imported models with ONNX Runtime. The first run
+# exports 15 architectures, which takes some minutes.
+test-onnx: need-openblas interop-environment
+	GEMMNET_PYTHON=$(CURDIR)/.venv-interop/bin/python $(CARGO) test --features onnx-import $(MORE_FEATURES) \
+		--test files -- --ignored onnx_import:: --nocapture $(ARGS)
 
 interop-environment:
 	scripts/interop/run.sh --install-only

@@ -23,6 +23,7 @@
 //! | serve it | [`Network::predict`], or [`Network::predict_with`] and a [`Workspace`] |
 //! | keep it | [`Network::save`] and [`Network::load`] |
 //! | embed, rerank, classify or chat with a published model | `tasks`, with the feature `tokenizers` |
+//! | serve or train an ONNX model | `Network::load_onnx`, with the feature `onnx-import` |
 //! | start from a published model | [`models`] |
 //! | add a layer, loss or optimizer | [`layer::Layer`], [`loss::Loss`], [`optim::Optimizer`] and [`check`] |
 //!
@@ -107,6 +108,9 @@ mod manual {
     #[cfg(feature = "audio")]
     #[doc = include_str!("../docs/speech.md")]
     struct Speech;
+    #[cfg(feature = "onnx-import")]
+    #[doc = include_str!("../docs/onnx-import.md")]
+    struct OnnxImport;
     #[doc = include_str!("../docs/mathematics.md")]
     struct Mathematics;
     #[doc = include_str!("../docs/architecture.md")]

@@ -6,23 +6,24 @@ set -eu
 cd "$(dirname "$0")/../.."
 
 venv=$PWD/.venv-interop
-if [ ! -e "$venv/complete-6" ]; then
+if [ ! -e "$venv/complete-8" ]; then
     rm -rf "$venv"
     if command -v micromamba >/dev/null; then
         # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries.
         micromamba create --yes --quiet --prefix "$venv" --override-channels --channel conda-forge \
             python=3.12 pytorch-cpu numpy onnx onnxruntime safetensors tensorboard tokenizers \
-            transformers sentence-transformers peft pillow torchvision
+            transformers sentence-transformers peft pillow torchvision timm onnxscript
     else
         scripts/install.sh python
         python3 -m venv "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check \
             torch numpy onnx onnxruntime safetensors tensorboard tokenizers \
-            transformers sentence-transformers peft pillow torchvision packaging
+            transformers sentence-transformers peft pillow torchvision timm onnxscript packaging
     fi
-    touch "$venv/complete-6"
+    touch "$venv/complete-8"
 fi
 [ "${1:-}" != --install-only ] || exit 0
 
-GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test "$@" --features audio,image,tensorboard,tokenizers \
-    --tests -- --ignored interop --nocapture
+GEMMNET_PYTHON=$venv/bin/python "${CARGO:-cargo}" test "$@" \
+    --features audio,image,onnx-import,tensorboard,tokenizers \
+    --tests -- --ignored interop --skip onnx_import::interop::larger_ --nocapture

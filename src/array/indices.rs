@@ -39,6 +39,16 @@ fn encode(index: usize) -> f32 {
 
 /// Checks that `values`, in rows of this many columns, stand for indices below `count`.
 pub(crate) fn check(values: &[f32], columns: usize, count: usize) -> Result<()> {
+    check_unless(values, columns, count, |_| false)
+}
+
+/// Checks as [`check`] does, but accepts the values that have another meaning for the caller.
+pub(crate) fn check_unless(
+    values: &[f32],
+    columns: usize,
+    count: usize,
+    is_excused: impl Fn(f32) -> bool,
+) -> Result<()> {
     let plain_count = count.min(FIRST_LONG);
     let is_plain =
         |value: f32| (0.0..plain_count as f32).contains(&value) & (value.trunc() == value);
@@ -47,7 +57,9 @@ pub(crate) fn check(values: &[f32], columns: usize, count: usize) -> Result<()> 
         return Ok(());
     }
     let is_index = |value: f32| is_plain(value) || value <= FIRST_CODE && decode(value) < count;
-    let Some(at) = values.iter().position(|&value| !is_index(value)) else { return Ok(()) };
+    let Some(at) = values.iter().position(|&value| !is_index(value) && !is_excused(value)) else {
+        return Ok(());
+    };
     let mut found = values[at];
     let mut expected = format!("a whole number below {count}");
     if count > FIRST_LONG && found <= FIRST_CODE {

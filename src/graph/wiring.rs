@@ -187,7 +187,7 @@ impl Wiring {
         self.params_of.clear();
         for NamedLayer { name, layer } in layers {
             let first = names.len();
-            names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
+            names.extend(layer.params().iter().map(|param| param.full_name(name)));
             self.params_of.push(first..names.len());
         }
         self.param_names = names.into();

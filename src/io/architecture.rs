@@ -1,6 +1,6 @@
 //! A graph to and from its description in a file, within limits that keep a load quick.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 
 use super::reader::TensorFile;
@@ -54,11 +54,24 @@ pub(super) fn describe(graph: &Graph) -> Result<(Vec<Node>, Vec<Output>)> {
     Ok((nodes.collect::<Result<_>>()?, outputs.collect()))
 }
 
+/// Returns the name of each parameter that was given one, under its usual name.
+pub(super) fn given_names(graph: &Graph) -> BTreeMap<String, String> {
+    let mut names = BTreeMap::new();
+    for named in &graph.layers {
+        for param in named.layer.params() {
+            if let Some(given) = &param.given_name {
+                names.insert(param.usual_name(&named.name), given.clone());
+            }
+        }
+    }
+    names
+}
+
 /// Builds the network with the file's weights. It draws none, and allocates only what the file holds.
 pub(super) fn rebuild(model: &Model, file: &TensorFile<'_>) -> Result<Network> {
     let Model { nodes, outputs, axes, .. } = model;
     check_description(nodes, outputs)?;
-    let mut layers = layers_with_weights(nodes, file)?.into_iter();
+    let mut layers = layers_with_weights(model, file)?.into_iter();
     let mut graph = Network::graph();
     let mut ids = Vec::new();
     for node in nodes {
@@ -99,13 +112,16 @@ fn earlier(ids: &[NodeId], place: usize) -> Result<NodeId> {
     ids.get(place).copied().ok_or_else(undefined)
 }
 
-fn layers_with_weights(nodes: &[Node], file: &TensorFile<'_>) -> Result<Vec<Box<dyn StoredLayer>>> {
+fn layers_with_weights(model: &Model, file: &TensorFile<'_>) -> Result<Vec<Box<dyn StoredLayer>>> {
     let mut declared = Vec::new();
     let mut names = Vec::new();
-    for node in nodes {
+    for node in &model.nodes {
         if let Node::Apply { name, layer, .. } = node {
-            let layer = construct(layer, name)?;
-            names.extend(layer.params().iter().map(|param| format!("{name}.{}", param.name())));
+            let mut layer = construct(layer, name)?;
+            for param in layer.params_mut() {
+                param.given_name = model.given_names.get(&param.usual_name(name)).cloned();
+                names.push(param.full_name(name));
+            }
             declared.push(layer);
         }
     }

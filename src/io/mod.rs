@@ -1,4 +1,4 @@
-//! Model files, PyTorch's state dicts, checkpoints and ONNX export.
+//! Model files, PyTorch's state dicts, checkpoints, and ONNX in both directions.
 //!
 //! [`Network::save`](crate::Network::save) and [`Network::load`](crate::Network::load) are the front
 //! door. Every file but an ONNX model is safetensors, and every write is atomic and synced.
@@ -13,6 +13,8 @@ mod model;
 mod numbering;
 #[cfg(feature = "onnx")]
 mod onnx;
+#[cfg(feature = "onnx-import")]
+mod onnx_import;
 pub(crate) mod published;
 mod reader;
 mod schema;

@@ -138,6 +138,7 @@ impl Model {
             nodes,
             outputs,
             axes: named.map(|input| (input.name.clone(), input.axis_names.clone())).collect(),
+            given_names: architecture::given_names(&network.graph),
             input_scaling: ins.iter().filter_map(|i| scaling(&i.name, &i.scaling)).collect(),
             output_scaling: outs.iter().filter_map(|o| scaling(&o.name, &o.scaling)).collect(),
             links: outs.iter().filter_map(|o| Some((o.name.clone(), o.link?.into()))).collect(),

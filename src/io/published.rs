@@ -39,7 +39,8 @@ pub(crate) fn refuse_pointer(path: &Path, start: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn read_start(path: &Path, count: u64) -> Result<Vec<u8>> {
+/// Reads at most `count` bytes of a file.
+pub(super) fn read_start(path: &Path, count: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(count).read_to_end(&mut bytes));
     read.map_err(|cause| Error::io(path, cause))?;

@@ -41,6 +41,9 @@ pub(super) struct Model {
     /// The key is the name of an input whose free axes have names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub axes: BTreeMap<String, Vec<String>>,
+    /// The names of parameters that are not named after their layers. The key is the usual name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub given_names: BTreeMap<String, String>,
     /// The key is the input's name.
     pub input_scaling: BTreeMap<String, Scaling>,
     /// The key is the output's name.

@@ -42,7 +42,7 @@ impl Line {
             "bias" => "b",
             _ => "",
         };
-        let name = format!("{}.{}", layer.name, param.name());
+        let name = param.full_name(&layer.name);
         let value = param.value();
         let extents = if param.shape().len() > 2 { param.shape() } else { value.shape() };
         let line = Self::new(&name, "", symbol, Shape::new(extents)?);

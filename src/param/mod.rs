@@ -39,6 +39,8 @@ pub(crate) enum Role {
 #[derive(Clone, Debug)]
 pub struct Param {
     name: String,
+    /// Its whole name in a network, if that is not its layer's name and its own.
+    pub(crate) given_name: Option<String>,
     shape: Vec<usize>,
     /// The values are empty until they are drawn or set, so that declaring a layer cannot fail.
     value: Stored,
@@ -60,6 +62,7 @@ impl Param {
     pub fn new(name: &str, shape: &[usize], init: Init) -> Self {
         Self {
             name: name.to_owned(),
+            given_name: None,
             shape: shape.to_vec(),
             value: Stored::Array(Array2::zeros((0, 0))),
             forms: None,
@@ -75,6 +78,16 @@ impl Param {
     /// Returns the name of the parameter within its layer, such as `weight`.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Returns the name that a network knows the parameter by, in a layer of this name.
+    pub(crate) fn full_name(&self, layer: &str) -> String {
+        self.given_name.clone().unwrap_or_else(|| self.usual_name(layer))
+    }
+
+    /// Returns the full name that the parameter has unless it was given another.
+    pub(crate) fn usual_name(&self, layer: &str) -> String {
+        format!("{layer}.{}", self.name)
     }
 
     /// Returns the shape of the parameter in model files, which is PyTorch's.

@@ -75,6 +75,19 @@ fn corners() -> Case {
     ("corners", graph.build().unwrap(), inputs)
 }
 
+pub fn cases() -> Vec<Case> {
+    let cases: [Case; _] = [
+        ("every_layer", every_layer(), every_layer_inputs),
+        far_from_zero(),
+        offset_rows(),
+        mlp(),
+        corners(),
+        interop_images::fixed_size(),
+        interop_images::any_size(),
+    ];
+    cases.into_iter().chain(interop_sequences::all()).collect()
+}
+
 /// Asserts that what `source` computed is what `net` does, and prints how close it is.
 fn compare(folder: &Path, source: &str, net: &Network, inputs: fn(usize) -> Arrays) {
     let difference = |rows| {
@@ -89,16 +102,7 @@ fn compare(folder: &Path, source: &str, net: &Network, inputs: fn(usize) -> Arra
 #[test]
 #[ignore = "needs PyTorch and ONNX Runtime: run `make interop`"]
 fn pytorch_and_onnx_runtime_agree_with_us() {
-    let cases: [Case; _] = [
-        ("every_layer", every_layer(), every_layer_inputs),
-        far_from_zero(),
-        offset_rows(),
-        mlp(),
-        corners(),
-        interop_images::fixed_size(),
-        interop_images::any_size(),
-    ];
-    let cases: Vec<_> = cases.into_iter().chain(interop_sequences::all()).collect();
+    let cases = cases();
     let root = tempfile::tempdir().unwrap();
     for (name, net, inputs) in &cases {
         let folder = root.path().join(name);

@@ -24,7 +24,33 @@ fn run_export(net: &Network, request: &Value) -> Arrays {
     let python = std::env::var_os("GEMMNET_PYTHON").expect("`make interop` sets GEMMNET_PYTHON");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/interop/run_export.py");
     assert!(Command::new(python).arg(script).arg(folder.path()).status().unwrap().success());
-    read_arrays(&folder.path().join("outputs.safetensors"))
+    let outputs = read_arrays(&folder.path().join("outputs.safetensors"));
+    #[cfg(feature = "onnx-import")]
+    assert_import_agrees(net, request, &outputs);
+    outputs
+}
+
+/// Checks that the export, imported again, also gives ONNX Runtime's outputs.
+#[cfg(feature = "onnx-import")]
+fn assert_import_agrees(net: &Network, request: &Value, outputs: &Arrays) {
+    use gemmnet::ndarray::{ArrayD, Axis, arr0, stack};
+
+    fn array(nested: &Value) -> ArrayD<f64> {
+        let Some(items) = nested.as_array() else {
+            return arr0(nested.as_f64().unwrap()).into_dyn();
+        };
+        let items: Vec<_> = items.iter().map(array).collect();
+        stack(Axis(0), &Vec::from_iter(items.iter().map(|item| item.view()))).unwrap()
+    }
+
+    let named =
+        ["float32", "int64"].into_iter().filter_map(|kind| request[kind].as_object()).flatten();
+    let arrays: Vec<_> = named.map(|(name, nested)| (name.as_str(), array(nested))).collect();
+    if !arrays.is_empty() {
+        let imported = Network::from_onnx(&net.to_onnx().unwrap()).unwrap();
+        let inputs: Vec<_> = arrays.iter().map(|(name, array)| (*name, array as _)).collect();
+        assert!(largest_difference(&imported.predict_named(&inputs).unwrap(), outputs) <= 1e-5);
+    }
 }
 
 fn nested(x: ArrayViewD<'_, f32>) -> Value {

@@ -19,6 +19,8 @@ mod killed;
 mod models;
 mod mutations;
 mod networks;
+#[cfg(all(feature = "onnx", feature = "onnx-import"))]
+mod onnx_import;
 mod raw;
 mod release_checkpoints;
 mod state_dicts;

@@ -1,6 +1,6 @@
 //! Saved files, changed at random: each is refused or works, with no panic and little memory.
 
-mod layer_records;
+pub mod layer_records;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -107,7 +107,7 @@ fn mutate(file: &[u8], count: u64, open: impl Fn(&[u8]) -> Result<()>) {
 }
 
 /// Does with a model all that a server or an exporter would, on inputs of the shapes that it wants.
-fn serve(file: &[u8]) -> Result<()> {
+pub fn serve(file: &[u8]) -> Result<()> {
     let net = Network::from_bytes(file)?;
     let saved = net.to_bytes().expect("what loads can be saved");
     Network::from_bytes(&saved).expect("what is saved can be loaded");
@@ -164,6 +164,6 @@ fn mutated_checkpoints_of_a_custom_loop_are_refused_or_resume() {
 }
 
 /// `GEMMNET_MUTATIONS=100` tries a hundred times as many.
-fn scale() -> u64 {
+pub fn scale() -> u64 {
     std::env::var("GEMMNET_MUTATIONS").map_or(1, |times| times.parse().unwrap())
 }

@@ -7,6 +7,7 @@ use crate::array::{Shape, ShapePattern};
 use crate::error::{Error, Result};
 use crate::graph::facts::FreeAxis;
 use crate::graph::{BatchUse, Graph};
+use crate::layer::Operand;
 
 /// Extents to try on the free axes. A network may need a least size, a greatest size or a multiple
 /// of some number, so it passes if it takes any of these.
@@ -55,8 +56,18 @@ impl Graph {
             let keeps_rows_apart = keeps_batch_axis
                 && named.layer.keeps_rows_apart()
                 && !named.layer.mixes_rows(&operands);
+            // A slice of a table as long as the batch's sequences is the same for any of its rows.
+            let mut roles = node.inputs.iter().zip(named.layer.operands(&operands));
+            let lends_shapes = node.inputs.len() <= roles.len()
+                && roles.all(|(&input, role)| {
+                    uses[input] == BatchUse::Unbatched || matches!(role, Operand::Shape(_))
+                });
+            let ignores_rows = lends_shapes
+                && named.layer.keeps_rows_apart()
+                && trials.iter().all(|trial| trial.two[index] == trial.three[index]);
             uses[index] = match (reads(BatchUse::RowsMixed), reads(BatchUse::RowsApart)) {
                 (false, false) => BatchUse::Unbatched,
+                (false, true) if ignores_rows => BatchUse::Unbatched,
                 (false, true) if keeps_rows_apart => BatchUse::RowsApart,
                 _ => BatchUse::RowsMixed,
             };

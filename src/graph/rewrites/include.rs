@@ -80,7 +80,11 @@ impl GraphBuilder {
             None => {
                 let named = &graph.layers[layer];
                 let name = format!("{}.{}", included.name, named.name);
-                self.add_boxed(&name, named.layer.boxed_clone(), &key.1)
+                let mut copy = named.layer.boxed_clone();
+                for given in copy.params_mut().iter_mut().flat_map(|param| &mut param.given_name) {
+                    *given = format!("{}.{given}", included.name);
+                }
+                self.add_boxed(&name, copy, &key.1)
             }
         };
         let included = &mut self.inclusions[inclusion];

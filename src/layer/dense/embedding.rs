@@ -1,11 +1,11 @@
 //! A table of learned vectors.
 
 use crate::array::{Shape, indices};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::kernels::each;
 use crate::layer::{
-    AxisEffect, Backward, Forward, Layer, Operand, Param, Properties, Record, Stepping, WEIGHT,
-    basics, is_default, record,
+    AxisEffect, Backward, Blob, Forward, Layer, Operand, Param, Properties, Record, Stepping,
+    WEIGHT, basics, is_default, record,
 };
 use crate::onnx::{Element, OnnxOperands, Program};
 use crate::param::Init;
@@ -25,6 +25,7 @@ pub struct Embedding {
     entries: usize,
     width: usize,
     padding: Option<usize>,
+    counts_back: bool,
     params: [Param; 1],
 }
 
@@ -34,7 +35,7 @@ impl Embedding {
     /// Makes a table of `entries` vectors, which start standard normal.
     pub fn new(entries: usize, width: usize) -> Self {
         let params = [Param::new("weight", &[entries, width], Init::Normal(1.0))];
-        Self { entries, width, padding: None, params }
+        Self { entries, width, padding: None, counts_back: false, params }
     }
 
     /// Sets how the table starts.
@@ -46,6 +47,30 @@ impl Embedding {
     /// Names a row that starts as zeros and gets no gradient from being looked up, as `padding_idx`.
     pub fn padding_index(self, index: usize) -> Self {
         self.with_padding(Some(index))
+    }
+
+    /// Lets a negative index count from the end of the table, as ONNX's Gather does.
+    pub(crate) fn counting_back(self, counts_back: bool) -> Self {
+        Self { counts_back, ..self }
+    }
+
+    /// Returns the row that a negative index stands for, if it stands for one.
+    fn row_from_end(&self, index: f32) -> Option<usize> {
+        let is_negative = self.counts_back && index < 0.0;
+        let reach = self.entries.saturating_add(1).min(indices::FIRST_LONG);
+        let distance = is_negative.then(|| require::index_below(-index, reach)).flatten()?;
+        Some(self.entries - distance)
+    }
+
+    /// Iterates over the rows that checked indices stand for.
+    fn rows<'a>(&'a self, values: &'a [f32]) -> impl ExactSizeIterator<Item = usize> + Clone + 'a {
+        values.iter().map(|&index| self.row_from_end(index).unwrap_or(indices::decode(index)))
+    }
+
+    fn check(&self, input: Blob<'_>) -> Result<()> {
+        let columns = input.shape.examples().1;
+        let is_excused = |index| self.row_from_end(index).is_some();
+        indices::check_unless(input.values, columns, self.entries, is_excused)
     }
 
     pub(crate) fn with_padding(self, padding: Option<usize>) -> Self {
@@ -84,15 +109,16 @@ impl Layer for Embedding {
             pass.output.copy_from_slice(table.values());
             return Ok(());
         }
-        pass.node.check_indices(0, self.entries)?;
-        table.copy_rows(pass.node.indices(0), pass.output);
+        let input = pass.node.input(0);
+        self.check(input)?;
+        table.copy_rows(self.rows(input.values), pass.output);
         Ok(())
     }
 
     fn backward(&self, pass: &mut Backward<'_>) -> Result<()> {
         let dy = pass.output_gradient;
         if pass.input_count() == 1 {
-            let places = pass.node.indices(0);
+            let places = self.rows(pass.node.input(0).values);
             let rows = places.map(|index| Some(index).filter(|_| Some(index) != self.padding));
             return pass.sinks.add_to_rows(WEIGHT, rows, dy);
         }
@@ -115,6 +141,7 @@ impl Layer for Embedding {
             entries: self.entries,
             width: self.width,
             padding_index: self.padding,
+            counts_back: self.counts_back,
         })
     }
 
@@ -137,5 +164,7 @@ record! {
         width: usize,
         #[serde(default, skip_serializing_if = "is_default")]
         padding_index: Option<usize>,
-    } => Embedding::new(entries, width).with_padding(padding_index)
+        #[serde(default, skip_serializing_if = "is_default")]
+        counts_back: bool,
+    } => Embedding::new(entries, width).with_padding(padding_index).counting_back(counts_back)
 }

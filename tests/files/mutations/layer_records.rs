@@ -106,7 +106,7 @@ fn with_grid_positions() -> Vec<u8> {
 }
 
 /// Settings that a record leaves out at their default have another value here.
-fn samples() -> Vec<Vec<u8>> {
+pub fn samples() -> Vec<Vec<u8>> {
     register("Identity", |_| Ok(Identity));
     let mut files = vec![
         with_constant(),
