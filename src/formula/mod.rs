@@ -20,7 +20,7 @@ mod shapes;
 mod tape;
 mod term;
 
-pub(crate) use evaluate::{Array, Evaluation, Program};
+pub(crate) use evaluate::{Array, Evaluation, MAX_RESULTS, Program};
 pub use expression::Expression;
 pub use tape::Expr;
 pub use term::{Binary, Reduction, Term, Unary};

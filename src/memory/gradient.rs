@@ -94,6 +94,22 @@ impl NodeGradients {
         node.is_wanted.then(|| Sink { accumulate, values: self.buffers[node.buffer].values_mut() })
     }
 
+    /// Returns the sinks of several nodes, unless two of them share a buffer.
+    pub fn sinks<const N: usize>(
+        &mut self,
+        nodes: [Option<usize>; N],
+    ) -> Option<[Option<Sink<'_>>; N]> {
+        let wanted = nodes.map(|node| node.filter(|&node| self.is_wanted(node)));
+        let places = wanted.map(|node| node.map(|node| self.nodes[node].buffer));
+        let spans = places.map(|place| place.map_or(0..0, |place| place..place + 1));
+        let mut buffers = self.buffers.get_disjoint_mut(spans).ok()?.into_iter();
+        Some(wanted.map(|node| {
+            let buffer = buffers.next()?.first_mut()?;
+            let accumulate = std::mem::replace(&mut self.nodes[node?].is_written, true);
+            Some(Sink { values: buffer.values_mut(), accumulate })
+        }))
+    }
+
     pub fn written(&self, node: usize) -> Option<&[f32]> {
         let node = self.nodes.get(node).filter(|node| node.is_written)?;
         Some(self.buffers[node.buffer].values())

@@ -1,7 +1,7 @@
 //! Turning terms into the instructions of a [`Kernel`].
 
 use super::instruction::{NO_OFFSET, Operation, Scaled};
-use super::kernel::{Instruction, Kernel, Source};
+use super::kernel::{Instruction, Kernel, ResultSet, Source};
 use crate::formula::term::{Binary, Term, Unary};
 
 /// Where the values of a term come from, before registers are handed out.
@@ -30,6 +30,27 @@ impl Value {
 struct Draft {
     operation: Operation,
     operands: Vec<Value>,
+    /// The number of the kernel's result that this gives. No other draft reads such a one.
+    result: Option<usize>,
+}
+
+impl Draft {
+    /// Iterates over the drafts that this one reads.
+    fn reads(&self) -> impl Iterator<Item = usize> {
+        self.operands.iter().filter_map(|operand| match operand.source {
+            Origin::Draft(read) => Some(read),
+            _ => None,
+        })
+    }
+}
+
+/// What reads the values of a draft.
+#[derive(Clone, Copy, Default)]
+struct Readers {
+    count: usize,
+    last: usize,
+    /// The results that depend on the draft. It is not needed if there are none.
+    results: ResultSet,
 }
 
 #[derive(Default)]
@@ -40,25 +61,27 @@ struct Compiler {
 }
 
 impl Kernel {
-    /// Makes the kernel that computes term `result` from the nearest arrays.
-    pub fn compile(terms: &[Term], result: usize) -> Self {
+    /// Makes the kernel that computes the terms at these places from the nearest arrays.
+    pub fn compile(terms: &[Term], results: &[usize]) -> Self {
         let mut compiler = Compiler::default();
-        for place in 0..=result {
+        let last = results.iter().max().expect("a kernel has a result");
+        for place in 0..=*last {
             let value = compiler.value_of(terms, place);
             compiler.values.push(value);
         }
-        let value = compiler.values[result];
-        match value.source {
-            Origin::Draft(last) if value.is_plain() => compiler.drafts.truncate(last + 1),
-            _ => _ = compiler.draft(Operation::Copy, &[value]),
+        for (result, &place) in results.iter().enumerate() {
+            compiler.draft(Operation::Copy, &[compiler.values[place]]);
+            compiler.drafts.last_mut().expect("it was just added").result = Some(result);
         }
-        assign_registers(&compiler.drafts)
+        let mut drafts = compiler.drafts;
+        skip_last_copies(&mut drafts);
+        assign_registers(&drafts)
     }
 }
 
 impl Compiler {
     fn draft(&mut self, operation: Operation, operands: &[Value]) -> Value {
-        self.drafts.push(Draft { operation, operands: operands.to_vec() });
+        self.drafts.push(Draft { operation, operands: operands.to_vec(), result: None });
         Value::plain(Origin::Draft(self.drafts.len() - 1))
     }
 
@@ -132,30 +155,51 @@ impl Compiler {
     }
 }
 
-/// Returns the last draft that reads each draft, among those that the very last one needs.
-fn last_readers(drafts: &[Draft]) -> Vec<Option<usize>> {
-    let mut readers = vec![None; drafts.len()];
-    readers[drafts.len() - 1] = Some(drafts.len());
+/// Returns the readers of each draft, among the drafts that some result needs.
+fn readers(drafts: &[Draft]) -> Vec<Readers> {
+    let mut all = vec![Readers::default(); drafts.len()];
     for (index, draft) in drafts.iter().enumerate().rev() {
-        for operand in &draft.operands {
-            if let (Origin::Draft(read), Some(_)) = (operand.source, readers[index]) {
-                readers[read].get_or_insert(index);
-            }
+        if let Some(result) = draft.result {
+            all[index] = Readers { count: 1, last: drafts.len(), results: 1 << result };
+        }
+        let results = all[index].results;
+        for read in draft.reads().filter(|_| results != 0) {
+            let readers = &mut all[read];
+            readers.count += 1;
+            readers.last = readers.last.max(index);
+            readers.results |= results;
         }
     }
-    readers
+    all
 }
 
-/// Keeps the drafts that the last one needs. A register is used again once nothing will read it, so
+/// Lets a draft give a result itself, where nothing but that result's copy reads it.
+fn skip_last_copies(drafts: &mut [Draft]) {
+    let readers = readers(drafts);
+    for copy in (0..drafts.len()).rev() {
+        if let [value] = drafts[copy].operands[..]
+            && let Origin::Draft(read) = value.source
+            && matches!(drafts[copy].operation, Operation::Copy)
+            && drafts[copy].result.is_some()
+            && value.is_plain()
+            && readers[read].count == 1
+        {
+            drafts[read].result = drafts[copy].result.take();
+        }
+    }
+}
+
+/// Keeps the drafts that the results need. A register is used again once nothing will read it, so
 /// that even a long formula stays in the first-level cache.
 fn assign_registers(drafts: &[Draft]) -> Kernel {
-    let last_readers = last_readers(drafts);
+    let readers = readers(drafts);
     let mut kernel = Kernel::default();
-    // The draft whose result each register holds.
+    // The draft whose values each register holds.
     let mut holders: Vec<usize> = Vec::new();
     let mut registers = vec![0; drafts.len()];
     for (index, draft) in drafts.iter().enumerate() {
-        if last_readers[index].is_none() {
+        let serves = readers[index].results;
+        if serves == 0 {
             continue;
         }
         let mut operands = [Scaled::plain(Source::Ones); 3];
@@ -166,12 +210,16 @@ fn assign_registers(drafts: &[Draft]) -> Kernel {
                 Origin::Draft(read) => Source::Register(registers[read]),
             });
         }
-        let free = holders.iter().position(|&holder| last_readers[holder] < Some(index));
+        let free = holders.iter().position(|&holder| readers[holder].last < index);
         let register = free.unwrap_or(holders.len());
         holders.resize(holders.len().max(register + 1), index);
         holders[register] = index;
         registers[index] = register;
-        kernel.instructions.push(Instruction { operation: draft.operation, operands, register });
+        let Draft { operation, result, .. } = *draft;
+        if let Some(result) = result {
+            kernel.result_registers[result] = register;
+        }
+        kernel.instructions.push(Instruction { operation, operands, register, result, serves });
     }
     Kernel { registers: holders.len(), ..kernel }
 }

@@ -15,6 +15,12 @@ pub(super) const BLOCK: usize = 512;
 /// So many of a kernel's arrays can be read where they lie. Any others are copied block by block.
 const LENT_ARRAYS: usize = 8;
 
+/// A kernel gives at most this many results, which share the work that they have in common.
+pub(crate) const MAX_RESULTS: usize = 4;
+
+/// Some of a kernel's results, as a bit for each.
+pub(super) type ResultSet = u8;
+
 static ONES: [f32; BLOCK] = [1.0; BLOCK];
 
 thread_local! {
@@ -44,23 +50,34 @@ pub(super) enum Source {
 pub(super) struct Instruction {
     pub operation: Operation,
     pub operands: [Scaled<Source>; 3],
-    /// The register for the result, which holds none of the operands.
+    /// The register to write, which holds none of the operands.
     pub register: usize,
+    /// The number of the kernel's result that this gives, if it gives one.
+    pub result: Option<usize>,
+    /// The results that depend on this.
+    pub serves: ResultSet,
 }
 
-/// A formula without reductions, as loops over registers. The last instruction gives its result.
+/// Formulas without reductions, as loops over registers.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Kernel {
     pub instructions: Vec<Instruction>,
     /// The places of the terms whose arrays it reads.
     pub arrays: Vec<usize>,
     pub registers: usize,
+    pub result_registers: [usize; MAX_RESULTS],
 }
 
 impl Kernel {
-    /// Estimates the time for one value, in multiplications of a product.
-    pub fn work(&self) -> usize {
-        let operations = self.instructions.iter().map(|instruction| instruction.operation.work());
+    #[inline(always)]
+    fn instructions_for(&self, wanted: ResultSet) -> impl Iterator<Item = &Instruction> {
+        self.instructions.iter().filter(move |instruction| instruction.serves & wanted != 0)
+    }
+
+    /// Estimates the time for one value of these results, in multiplications of a product.
+    pub fn work(&self, wanted: ResultSet) -> usize {
+        let operations =
+            self.instructions_for(wanted).map(|instruction| instruction.operation.work());
         ELEMENT_WORK + operations.sum::<usize>()
     }
 
@@ -97,15 +114,19 @@ pub(super) struct Runner<'r, 'a> {
 }
 
 impl Runner<'_, '_> {
-    /// Computes at most a [`BLOCK`] of the domain's values, and returns them.
-    pub fn compute(&mut self, block: Range<usize>) -> &[f32] {
-        self.run(block.clone(), None);
-        let last = self.kernel.instructions.last().expect("a kernel has an instruction");
-        &self.registers[last.register][..block.len()]
+    /// Returns a result that the last [`run`](Self::run) has left in its register.
+    pub fn result(&self, result: usize) -> &[f32; BLOCK] {
+        &self.registers[self.kernel.result_registers[result]]
     }
 
-    /// Computes a block, and leaves it in `to` or else in the register of the last instruction.
-    pub fn run(&mut self, block: Range<usize>, mut to: Option<&mut [f32]>) {
+    /// Computes the wanted results for at most a [`BLOCK`] of the domain's values. Each is left in its
+    /// place in `to`, or else in its register.
+    pub fn run(
+        &mut self,
+        wanted: ResultSet,
+        block: Range<usize>,
+        mut to: [Option<&mut [f32]>; MAX_RESULTS],
+    ) {
         let Self { kernel, domain, arrays, lent, registers, copies } = self;
         let lent = |array: usize| lent.get(array).copied().flatten();
         simd!({
@@ -114,7 +135,7 @@ impl Runner<'_, '_> {
                 let array = arrays(kernel.arrays[index]);
                 Runs::new(domain, &array.shape).spread(array.values, block.clone(), copy);
             }
-            for (index, instruction) in kernel.instructions.iter().enumerate() {
+            for instruction in kernel.instructions_for(wanted) {
                 let (before, rest) = registers.split_at_mut(instruction.register);
                 let (own, after) = rest.split_first_mut().expect("the register exists");
                 let mut operands = [Scaled::plain(&ONES[..]); 3];
@@ -129,7 +150,7 @@ impl Runner<'_, '_> {
                         Source::Register(register) => &after[register - before.len() - 1],
                     });
                 }
-                let result = to.take_if(|_| index + 1 == kernel.instructions.len());
+                let result = instruction.result.and_then(|result| to[result].take());
                 instruction.operation.run(result.unwrap_or(&mut own[..block.len()]), operands);
             }
         });

@@ -1,8 +1,8 @@
 //! Computing a formula and its gradients.
 //!
 //! A [`Program`] has a stage for each reduction and one for the output. A stage runs its kernel over a
-//! block of values at a time, so only the results of reductions ever lie in memory. The gradient of
-//! each array that a stage reads is one more kernel, which computes again what it needs.
+//! block of values at a time, so only the results of reductions ever lie in memory. The gradients of
+//! the arrays that a stage reads come from further kernels, which compute again what they need.
 
 mod compile;
 mod instruction;
@@ -14,11 +14,11 @@ mod sweep;
 
 use std::cell::RefCell;
 
-pub(crate) use kernel::Array;
 use kernel::Kernel;
+pub(crate) use kernel::{Array, MAX_RESULTS};
 pub(crate) use program::Program;
 use program::Stage;
-use sweep::{Fold, Sweep};
+use sweep::{Fold, Sweep, Target, Targets};
 
 use super::term::Term;
 use crate::array::Shape;
@@ -61,17 +61,10 @@ pub(crate) struct Backpropagation<'e, 'a> {
     output_gradient: Array<'e>,
 }
 
-/// What a sweep does with the values of its kernel.
-struct Target<'t> {
-    fold: Fold,
-    shape: Shape,
+/// The sink for the gradient of the array at a place.
+struct Request<'t> {
+    place: usize,
     sink: Sink<'t>,
-}
-
-impl<'t> Target<'t> {
-    fn sum(shape: Shape, sink: impl Into<Sink<'t>>) -> Self {
-        Self { fold: Fold::Sum, shape, sink: sink.into() }
-    }
 }
 
 impl Program {
@@ -90,12 +83,8 @@ impl Program {
                 let shape = evaluation.memory.shapes[stage.result];
                 let mut values = std::mem::take(&mut evaluation.memory.values[index]);
                 let sink = values.resize(shape.elements(), SUBJECT)?.into();
-                evaluation.sweep(
-                    stage,
-                    &stage.kernel,
-                    None,
-                    Target { fold: stage.fold, shape, sink },
-                )?;
+                let target = Target { fold: stage.fold, shape, sink };
+                evaluation.sweep(stage, &stage.kernel, None, target.alone())?;
                 evaluation.memory.values[index] = values;
             }
             finish(evaluation)
@@ -116,7 +105,7 @@ impl<'e, 'a> Evaluation<'e, 'a> {
     /// Writes the output, summed over the axes on which `shape` has the extent 1.
     pub fn write_output(&mut self, shape: Shape, to: &mut [f32]) -> Result<()> {
         let stage = &self.program.output;
-        self.sweep(stage, &stage.kernel, None, Target::sum(shape, to))
+        self.sweep(stage, &stage.kernel, None, Target::sum(shape, to).alone())
     }
 
     /// Adds up all values of the output, without storing them.
@@ -156,7 +145,7 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         stage: &Stage,
         kernel: &Kernel,
         output_gradient: Option<Array<'_>>,
-        target: Target<'_>,
+        targets: Targets<'_>,
     ) -> Result<()> {
         let Self { program, inputs, .. } = *self;
         let Memory { shapes, values, gradients, totals, .. } = &mut *self.memory;
@@ -172,7 +161,7 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         };
         let sweep =
             Sweep { kernel, domain: &shapes[stage.body], arrays: &arrays, threads: self.threads };
-        sweep.run(target.fold, &target.shape, target.sink, totals)
+        sweep.run(targets, totals)
     }
 }
 
@@ -181,16 +170,25 @@ fn reduction_buffer<'b>(program: &Program, buffers: &'b [Buffer], place: usize) 
 }
 
 impl Backpropagation<'_, '_> {
-    /// Gives `sink` the gradient of an input that was said to be wanted.
-    pub fn input_gradient(&mut self, input: usize, sink: Sink<'_>) -> Result<()> {
+    /// Gives the gradients of the inputs from `first` on to those of them that have a sink. They must
+    /// have been said to be wanted. Gradients that are asked for together share their work.
+    pub fn input_gradients<const N: usize>(
+        &mut self,
+        first: usize,
+        mut sinks: [Option<Sink<'_>>; N],
+    ) -> Result<()> {
         let terms = self.evaluation.program.expression.terms();
-        match terms.iter().position(|term| *term == Term::Input(input)) {
-            Some(place) => self.collect_gradient(place, sink).map(drop),
-            None => {
-                sink.into_sum();
-                Ok(())
+        let requests: [_; N] = std::array::from_fn(|index| {
+            let sink = sinks[index].take()?;
+            match terms.iter().position(|term| *term == Term::Input(first + index)) {
+                Some(place) => Some(Request { place, sink }),
+                None => {
+                    sink.into_sum();
+                    None
+                }
             }
-        }
+        });
+        self.collect_gradients(requests).map(drop)
     }
 
     /// Stores the gradient of a reduction, as the share of each value that it stands for. A reduction
@@ -206,7 +204,8 @@ impl Backpropagation<'_, '_> {
         let line_len = memory.shapes[stage.body].elements() / shape.elements().max(1);
         let mut buffer = std::mem::take(&mut memory.gradients[index]);
         let gradient = buffer.resize(shape.elements(), SUBJECT)?;
-        let is_reached = self.collect_gradient(stage.result, (&mut *gradient).into())?;
+        let request = Request { place: stage.result, sink: (&mut *gradient).into() };
+        let is_reached = self.collect_gradients([Some(request)])?;
 
         if stage.fold == Fold::Mean {
             map_in_place(gradient, move |total| total / line_len as f32);
@@ -215,7 +214,7 @@ impl Backpropagation<'_, '_> {
         if let Some(is_tie) = kernels.and_then(|kernels| kernels.ties.as_ref()) {
             let mut ties = std::mem::take(&mut self.evaluation.memory.ties);
             let counts = ties.resize(shape.elements(), SUBJECT)?;
-            self.evaluation.sweep(stage, is_tie, None, Target::sum(shape, &mut *counts))?;
+            self.evaluation.sweep(stage, is_tie, None, Target::sum(shape, &mut *counts).alone())?;
             gradient.iter_mut().zip(counts).for_each(|(total, count)| *total /= *count);
             self.evaluation.memory.ties = ties;
         }
@@ -224,26 +223,35 @@ impl Backpropagation<'_, '_> {
         Ok(())
     }
 
-    /// Adds up what each stage passes back to the array at `place`, and tells whether any does.
-    fn collect_gradient(&mut self, place: usize, mut sink: Sink<'_>) -> Result<bool> {
+    /// Adds up what each stage passes back to the requested arrays, and tells whether any does.
+    fn collect_gradients<const N: usize>(
+        &mut self,
+        mut requests: [Option<Request<'_>>; N],
+    ) -> Result<bool> {
         let program = self.evaluation.program;
-        let shape = self.evaluation.memory.shapes[place];
-        let later = program.reductions.iter().filter(|stage| stage.result > place);
-        let stages = later.map(|stage| (stage, None));
+        let stages = program.reductions.iter().map(|stage| (stage, None));
         let mut is_reached = false;
         for (stage, given) in stages.chain([(&program.output, Some(self.output_gradient))]) {
             if given.is_none() && !self.evaluation.memory.is_wanted[stage.result] {
                 continue;
             }
-            let gradients = &stage.backward(program.expression.terms()).gradients;
-            if let Some((_, kernel)) = gradients.iter().find(|(array, _)| *array == place) {
-                let part = Sink { values: &mut *sink.values, accumulate: sink.accumulate };
-                self.evaluation.sweep(stage, kernel, given, Target::sum(shape, part))?;
-                sink.accumulate = true;
-                is_reached = true;
+            for group in &stage.backward(program.expression.terms()).gradients {
+                let mut targets = Targets::default();
+                for Request { place, sink } in requests.iter_mut().flatten() {
+                    if let Some(result) = group.arrays.iter().position(|array| array == place) {
+                        let accumulate = std::mem::replace(&mut sink.accumulate, true);
+                        let part = Sink { values: &mut *sink.values, accumulate };
+                        let shape = self.evaluation.memory.shapes[*place];
+                        targets[result] = Some(Target::sum(shape, part));
+                        is_reached = true;
+                    }
+                }
+                self.evaluation.sweep(stage, &group.kernel, given, targets)?;
             }
         }
-        sink.into_sum();
+        for request in requests.into_iter().flatten() {
+            request.sink.into_sum();
+        }
         Ok(is_reached)
     }
 }

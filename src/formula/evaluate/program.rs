@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::kernel::Kernel;
+use super::kernel::{Kernel, MAX_RESULTS};
 use super::sweep::Fold;
 use crate::formula::expression::Expression;
 use crate::formula::gradient::{ArrayGradient, Derivation, derive};
@@ -36,10 +36,25 @@ pub(super) struct Stage {
 /// the last term.
 #[derive(Debug)]
 pub(super) struct BackwardKernels {
-    /// The place of each input and reduction that the stage has a slope by, with its gradient.
-    pub gradients: Vec<(usize, Kernel)>,
+    /// These cover each input and reduction that the stage has a slope by.
+    pub gradients: Vec<GradientKernel>,
     /// For a maximum, this gives 1 for each value that reaches it.
     pub ties: Option<Kernel>,
+}
+
+/// A kernel whose results are the gradients of the arrays at these places.
+#[derive(Debug)]
+pub(super) struct GradientKernel {
+    pub arrays: Vec<usize>,
+    pub kernel: Kernel,
+}
+
+impl GradientKernel {
+    fn compile(terms: &[Term], group: &[ArrayGradient]) -> Self {
+        let arrays = group.iter().map(|own| own.array).collect();
+        let gradients: Vec<_> = group.iter().map(|own| own.gradient).collect();
+        Self { arrays, kernel: Kernel::compile(terms, &gradients) }
+    }
 }
 
 impl Program {
@@ -47,7 +62,7 @@ impl Program {
         let expression = formula.simplified();
         let terms = expression.terms();
         let stage = |body, result, fold| {
-            let kernel = Kernel::compile(terms, body);
+            let kernel = Kernel::compile(terms, &[body]);
             Stage { body, result, fold, kernel, backward: OnceLock::new() }
         };
         let mut reductions = Vec::new();
@@ -71,18 +86,23 @@ impl Stage {
     pub fn backward(&self, terms: &[Term]) -> &BackwardKernels {
         self.backward.get_or_init(|| {
             let is_tie = |values: &[Expr]| values[self.body].eq(values[self.result]);
-            let Derivation { terms: derived, gradients } =
+            let Derivation { terms: derived, mut gradients } =
                 derive(terms, self.body, |values, arriving| match self.fold {
                     Fold::Max => is_tie(values).select(arriving, 0.0),
                     Fold::Sum | Fold::Mean => arriving,
                 });
-            let compile = |own: ArrayGradient| (own.array, Kernel::compile(&derived, own.gradient));
+            // With the inputs first, the groups are those that a layer asks for.
+            gradients.reverse();
+            let compile = |group| GradientKernel::compile(&derived, group);
             let ties = (self.fold == Fold::Max).then(|| {
                 let recording = tape::record(terms.to_vec(), |values| vec![is_tie(values)]);
                 let recording = recording.expect("all values come from this tape");
-                Kernel::compile(&recording.terms, recording.results[0])
+                Kernel::compile(&recording.terms, &recording.results)
             });
-            BackwardKernels { gradients: gradients.into_iter().map(compile).collect(), ties }
+            BackwardKernels {
+                gradients: gradients.chunks(MAX_RESULTS).map(compile).collect(),
+                ties,
+            }
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::kernel::{Arrays, BLOCK, Kernel};
+use super::kernel::{Arrays, BLOCK, Kernel, MAX_RESULTS, ResultSet};
 use super::runs::Runs;
 use crate::array::Shape;
 use crate::error::Result;
@@ -48,6 +48,29 @@ impl Fold {
     }
 }
 
+/// Where one result of a kernel goes. It is folded along the axes on which `shape` has the extent 1.
+pub(super) struct Target<'t> {
+    pub fold: Fold,
+    pub shape: Shape,
+    pub sink: Sink<'t>,
+}
+
+/// The target of each of a kernel's results that is wanted.
+pub(super) type Targets<'t> = [Option<Target<'t>>; MAX_RESULTS];
+
+impl<'t> Target<'t> {
+    pub fn sum(shape: Shape, sink: impl Into<Sink<'t>>) -> Self {
+        Self { fold: Fold::Sum, shape, sink: sink.into() }
+    }
+
+    /// Makes this the target of a kernel's first result, and wants no other.
+    pub fn alone(self) -> Targets<'t> {
+        let mut targets = Targets::default();
+        targets[0] = Some(self);
+        targets
+    }
+}
+
 /// A kernel, and the shape that its arrays are broadcast to.
 pub(super) struct Sweep<'s, 'a> {
     pub kernel: &'s Kernel,
@@ -57,36 +80,48 @@ pub(super) struct Sweep<'s, 'a> {
 }
 
 impl Sweep<'_, '_> {
-    /// Gives `sink` the kernel's values, folded along the axes on which `shape` has the extent 1.
-    /// `totals` is room to do that in.
-    pub fn run(
-        &self,
-        fold: Fold,
-        shape: &Shape,
-        sink: Sink<'_>,
-        totals: &mut Vec<f64>,
-    ) -> Result<()> {
-        let len = self.domain.elements();
-        let threads = self.threads.for_work(len.saturating_mul(self.kernel.work()));
-        match shape.elements() {
-            0 => Ok(()),
-            same if same == len => self.write(threads, sink),
-            _ => self.reduce(threads, fold, shape, sink, totals),
+    /// Gives each of the kernel's results to its target, if it has one. `totals` is room to fold in.
+    pub fn run(&self, targets: Targets<'_>, totals: &mut Vec<f64>) -> Result<()> {
+        let mut unfolded = [const { None }; MAX_RESULTS];
+        let mut wanted = 0;
+        for (result, target) in targets.into_iter().enumerate() {
+            let Some(target) = target.filter(|target| target.shape.elements() > 0) else {
+                continue;
+            };
+            if target.shape.elements() == self.domain.elements() {
+                unfolded[result] = Some(target.sink);
+                wanted |= 1 << result;
+            } else {
+                self.reduce(result, target, totals)?;
+            }
         }
+        if wanted == 0 { Ok(()) } else { self.write(wanted, unfolded) }
     }
 
-    fn write(&self, threads: Threads, sink: Sink<'_>) -> Result<()> {
-        let len = sink.values.len();
+    fn threads_for(&self, wanted: ResultSet) -> Threads {
+        self.threads.for_work(self.domain.elements().saturating_mul(self.kernel.work(wanted)))
+    }
+
+    /// Computes several results in one pass over the arrays.
+    fn write(&self, wanted: ResultSet, sinks: [Option<Sink<'_>>; MAX_RESULTS]) -> Result<()> {
+        let len = self.domain.elements();
+        let threads = self.threads_for(wanted);
         let failure = FirstFailure::default();
         let task_len = if threads.count() == 1 { len } else { TASK_LEN };
-        threads.for_spans(len, task_len, sink, |span, sink| {
+        threads.for_spans(len, task_len, sinks, |span, mut sinks| {
             let outcome = self.kernel.with_runner(self.domain, self.arrays, |runner| {
-                for (block, to) in blocks(span.clone()).zip(sink.values.chunks_mut(BLOCK)) {
-                    if sink.accumulate {
-                        let values = runner.compute(block);
-                        each!(Sink::adding_to(to), [values] => values);
-                    } else {
-                        runner.run(block, Some(to));
+                for block in blocks(span.clone()) {
+                    let own = block.start - span.start..block.end - span.start;
+                    let overwritten = sinks.each_mut().map(|sink| {
+                        let sink = sink.as_mut().filter(|sink| !sink.accumulate)?;
+                        Some(&mut sink.values[own.clone()])
+                    });
+                    runner.run(wanted, block, overwritten);
+                    for (result, sink) in sinks.iter_mut().enumerate() {
+                        if let Some(Sink { values: sums, accumulate: true }) = sink {
+                            let values = runner.result(result);
+                            each!(Sink::adding_to(&mut sums[own.clone()]), [values] => values);
+                        }
                     }
                 }
             });
@@ -95,18 +130,12 @@ impl Sweep<'_, '_> {
         failure.into_result()
     }
 
-    fn reduce(
-        &self,
-        threads: Threads,
-        fold: Fold,
-        shape: &Shape,
-        sink: Sink<'_>,
-        totals: &mut Vec<f64>,
-    ) -> Result<()> {
+    fn reduce(&self, result: usize, target: Target<'_>, totals: &mut Vec<f64>) -> Result<()> {
+        let Target { fold, shape, sink } = target;
         let len = shape.elements();
         totals.clear();
         if self.domain.elements() > 0 {
-            self.add_up(threads, fold, shape, totals)?;
+            self.add_up(result, fold, &shape, totals)?;
         }
         let count = if fold == Fold::Mean { self.domain.elements() / len } else { 1 };
         for (place, to) in sink.into_sum().iter_mut().enumerate() {
@@ -124,11 +153,12 @@ impl Sweep<'_, '_> {
     /// bits do not depend on the threads.
     fn add_up(
         &self,
-        threads: Threads,
+        result: usize,
         fold: Fold,
         shape: &Shape,
         totals: &mut Vec<f64>,
     ) -> Result<()> {
+        let threads = self.threads_for(1 << result);
         let axis = self.domain.iter().position(|&extent| extent > 1).unwrap_or(0);
         let rows = self.domain[axis];
         let row_len = self.domain.elements() / rows;
@@ -147,7 +177,8 @@ impl Sweep<'_, '_> {
         let task = |own_rows: Range<usize>, first_total: usize, totals: &mut [f64]| {
             let outcome = self.kernel.with_runner(self.domain, self.arrays, |runner| {
                 for block in blocks(own_rows.start * row_len..own_rows.end * row_len) {
-                    let values = runner.compute(block.clone());
+                    runner.run(1 << result, block.clone(), Default::default());
+                    let values = &runner.result(result)[..block.len()];
                     fold_block(fold, &runs, block, values, first_total, totals);
                 }
             });

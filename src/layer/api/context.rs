@@ -150,6 +150,12 @@ impl Sinks<'_> {
         self.nodes.sink(self.inputs[index])
     }
 
+    /// Returns the gradients of `N` inputs at once, with `None` for each that is not wanted or lies
+    /// past the last. If two of them are one node's, it returns none, and they must be taken in turn.
+    pub fn inputs_from<const N: usize>(&mut self, first: usize) -> Option<[Option<Sink<'_>>; N]> {
+        self.nodes.sinks(std::array::from_fn(|index| self.inputs.get(first + index).copied()))
+    }
+
     /// Returns the gradient of a parameter, unless it is not wanted or the layer lacks it.
     pub fn param(&mut self, index: usize) -> Option<Sink<'_>> {
         self.params.get_mut(index)?.sink()

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Shape;
 use crate::error::{Error, Result};
-use crate::formula::{Array, Binary, Evaluation, Expr, Expression, Program, Term, Unary};
+use crate::formula::{
+    Array, Binary, Evaluation, Expr, Expression, MAX_RESULTS, Program, Term, Unary,
+};
 use crate::layer::{
     Backward, BackwardReads, Forward, Layer, LayerRecord, Layouts, Operands, Properties, Record,
     Stepping, ValueEffect, ValueRange, basics,
@@ -135,9 +137,14 @@ impl Layer for Formula {
             let dy = Array { shape: evaluation.output_shape(), values: pass.output_gradient };
             let mut backward =
                 evaluation.backpropagate(dy, |input| pass.sinks.wants_input(input))?;
-            for input in 0..pass.input_count() {
-                if let Some(dx) = pass.sinks.input(input) {
-                    backward.input_gradient(input, dx)?;
+            let inputs = pass.input_count();
+            for first in (0..inputs).step_by(MAX_RESULTS) {
+                if let Some(sinks) = pass.sinks.inputs_from::<MAX_RESULTS>(first) {
+                    backward.input_gradients(first, sinks)?;
+                    continue;
+                }
+                for input in (first..inputs).take(MAX_RESULTS) {
+                    backward.input_gradients(input, [pass.sinks.input(input)])?;
                 }
             }
             Ok(())

@@ -177,7 +177,7 @@ impl Programs {
                 gradient_rows,
                 &mut copies.gradient,
                 threads,
-                |gradient| backward.input_gradient(OUTPUT, gradient.into()),
+                |gradient| backward.input_gradients(OUTPUT, [Some(gradient.into())]),
             )?;
             Ok(total.into())
         })
