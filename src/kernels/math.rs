@@ -78,11 +78,27 @@ pub(crate) fn exp(x: f32) -> f32 {
 #[inline(always)]
 pub(crate) fn exp_down_to(lowest: f32, x: f32) -> f32 {
     let (n, r) = split(x);
-    // Taylor's series is taken in pairs of terms, which do not wait for each other.
+    let value = quick_series(r) * power_of_two(n);
+    if x < lowest { 0.0 } else { value }
+}
+
+/// `exp(x)`, in about two thirds of the time of [`exp`] and with twice its error.
+#[inline(always)]
+pub(crate) fn quick_exp(x: f32) -> f32 {
+    const LAST_FINITE: f32 = 88.722_83;
+    let (n, r) = split(x);
+    // 2¹²⁸ is not finite, so `n` is added to the exponent.
+    let value = f32::from_bits(quick_series(r).to_bits().wrapping_add((n as u32) << 23));
+    let value = if x <= LAST_FINITE { value } else { x + f32::INFINITY };
+    if x < EXP_LOWEST { 0.0 } else { value }
+}
+
+/// `exp(r)` for a remainder of [`split`], in pairs of terms that do not wait for each other.
+#[inline(always)]
+fn quick_series(r: f32) -> f32 {
     let s = r * r;
     let rest = 0.5 + r * (1.0 / 6.0) + s * (1.0 / 24.0 + r * (1.0 / 120.0) + s * (1.0 / 720.0));
-    let value = (1.0 + (r + s * rest)) * power_of_two(n);
-    if x < lowest { 0.0 } else { value }
+    1.0 + (r + s * rest)
 }
 
 /// `exp(x) − 1` for `x ≤ 0`, exact near zero.
@@ -107,10 +123,16 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
+/// Takes `x · P(x²) / Q(x²)`, which is fitted for the least relative error.
 #[inline(always)]
 pub(crate) fn tanh(x: f32) -> f32 {
-    let e = exp_m1(-2.0 * x.abs());
-    (e / (e + 2.0)).copysign(x)
+    /// The function rounds to 1 beyond this.
+    const SATURATED: f32 = 9.02;
+    const P: [f32; 5] = [1.338_428e-8, 2.063_581_5e-5, 3.497_457_4e-3, 0.133_826_87, 1.0];
+    const Q: [f32; 5] = [7.790_245e-7, 3.288_516_6e-4, 0.025_884_36, 0.467_160_08, 1.0];
+    let size = x.abs();
+    let value = size * polynomial(square(x), P) / polynomial(square(x), Q);
+    (if (size > SATURATED) | (value > 1.0) { 1.0 } else { value }).copysign(x)
 }
 
 #[inline(always)]
@@ -152,6 +174,7 @@ mod tests {
     #[test]
     fn each_function_is_within_a_few_ulps_of_f64() {
         assert_close("exp", exp, f64::exp, (-87.0, 88.7));
+        assert_close("quick_exp", quick_exp, f64::exp, (-87.0, 88.722_82));
         assert_close("exp_down_to", |x| exp_down_to(EXP_LOWEST, x), f64::exp, (-87.0, 0.0));
         assert_close("exp_m1", exp_m1, f64::exp_m1, (-200.0, 0.0));
         assert_close("tanh", tanh, f64::tanh, (-30.0, 30.0));
@@ -161,8 +184,16 @@ mod tests {
 
     #[test]
     fn exp_saturates_at_both_ends() {
-        let found = [f32::NEG_INFINITY, -200.0, 0.0, 200.0, f32::INFINITY].map(exp);
-        assert_eq!(found, [0.0, 0.0, 1.0, f32::INFINITY, f32::INFINITY]);
+        for exp in [exp, quick_exp] {
+            let found = [f32::NEG_INFINITY, -200.0, 0.0, 88.722_84, 200.0, f32::INFINITY].map(exp);
+            assert_eq!(found, [0.0, 0.0, 1.0, f32::INFINITY, f32::INFINITY, f32::INFINITY]);
+        }
+    }
+
+    #[test]
+    fn tanh_never_passes_one() {
+        assert!((0..10_000_u16).all(|at| tanh(6.0 + f32::from(at) / 2_000.0) <= 1.0));
+        assert_eq!([f32::NEG_INFINITY, -1e30, 0.0, 10.0].map(tanh), [-1.0, -1.0, 0.0, 1.0]);
     }
 
     #[test]

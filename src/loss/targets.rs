@@ -180,7 +180,11 @@ impl<'a> Targets<'a> {
         expected: impl std::fmt::Display,
     ) -> Result<()> {
         let values = self.flat();
-        let Some(at) = values.iter().position(|&value| !accepted(value)) else { return Ok(()) };
+        // Without an early exit the usual case vectorises.
+        if values.iter().fold(true, |all, &value| all & accepted(value)) {
+            return Ok(());
+        }
+        let at = values.iter().position(|&value| !accepted(value)).expect("one is refused");
         // The place is that in the user's array, where the columns may lie on an earlier axis.
         let columns = self.values.ncols();
         let stride = self.output.class_stride();

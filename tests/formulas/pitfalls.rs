@@ -61,6 +61,23 @@ fn the_gradients_of_a_node_that_is_used_twice_add() {
 }
 
 #[test]
+fn many_inputs_get_their_gradients_when_some_are_equal_or_unused() {
+    let layer = Formula::new(|[a, _, c, d, e, f]| (a + c + d) * e.sum(1) * f);
+    let inputs = [1, 2, 3, 4, 5, 6].map(|seed| random((3, 700), seed));
+    let [a, _, c, d, e, f] = &inputs;
+    let dy = random((3, 700), 7);
+    let found = layer.gradients(&inputs.each_ref().map(|input| input as _), &dy).unwrap().inputs;
+    let totals = e.sum_axis(Axis(1)).insert_axis(Axis(1));
+    for summand in [0, 2, 3] {
+        assert_close("a summand", &found[summand], &(&dy * f * &totals), 1e-5);
+    }
+    assert!(found[1].iter().all(|&value| value == 0.0));
+    let of_totals = ((a + c + d) * f * &dy).sum_axis(Axis(1)).insert_axis(Axis(1));
+    assert_close("e", &found[4], &of_totals.broadcast(e.dim()).unwrap(), 1e-5);
+    assert_close("f", &found[5], &((a + c + d) * &totals * &dy), 1e-5);
+}
+
+#[test]
 fn a_gradient_sums_over_the_axes_that_are_broadcast() {
     let x = random((4, 4, 3), 1);
     let dy = random((4, 4, 3), 2);

@@ -3,7 +3,7 @@
 use super::math::{self, LARGEST_ANGLE};
 use crate::formula::term::{Binary, Unary};
 use crate::kernels::ELEMENT_WORK;
-use crate::kernels::math::{exp, sigmoid, sign, softplus, tanh};
+use crate::kernels::math::{quick_exp, sigmoid, sign, softplus, tanh};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operation {
@@ -104,7 +104,7 @@ fn run_unary(function: Unary, to: &mut [f32], x: Scaled<&[f32]>) {
         Unary::Abs => map!(to, [x] => x.abs()),
         Unary::Sign => map!(to, [x] => sign(x)),
         Unary::Sqrt => map!(to, [x] => x.sqrt()),
-        Unary::Exp => map!(to, [x] => exp(x)),
+        Unary::Exp => map!(to, [x] => quick_exp(x)),
         Unary::Ln => map!(to, [x] => math::ln(x)),
         Unary::Ln1p => map!(to, [x] => math::ln_1p(x)),
         Unary::Tanh => map!(to, [x] => tanh(x)),

@@ -7,7 +7,7 @@ use super::instruction::{Operation, Scaled};
 use super::runs::Runs;
 use crate::array::Shape;
 use crate::error::Result;
-use crate::kernels::{ELEMENT_WORK, simd};
+use crate::kernels::{ELEMENT_WORK, VALUES_PER_LINE, prefetch, simd};
 use crate::memory::Buffer;
 
 /// A register holds this many values, so that a dozen of them fit the first-level cache.
@@ -119,8 +119,8 @@ impl Runner<'_, '_> {
         &self.registers[self.kernel.result_registers[result]]
     }
 
-    /// Computes the wanted results for at most a [`BLOCK`] of the domain's values. Each is left in its
-    /// place in `to`, or else in its register.
+    /// Computes the wanted results for at most a [`BLOCK`] of the domain's values. Each is left at the
+    /// start of its slice in `to`, or else in its register.
     pub fn run(
         &mut self,
         wanted: ResultSet,
@@ -128,7 +128,12 @@ impl Runner<'_, '_> {
         mut to: [Option<&mut [f32]>; MAX_RESULTS],
     ) {
         let Self { kernel, domain, arrays, lent, registers, copies } = self;
-        let lent = |array: usize| lent.get(array).copied().flatten();
+        let lent_arrays = &*lent;
+        let lent = |array: usize| lent_arrays.get(array).copied().flatten();
+        // Most loops touch registers alone, so the memory would idle. Each asks for a part of the next
+        // block instead.
+        let part_len = BLOCK.div_ceil(kernel.instructions_for(wanted).count());
+        let mut parts = (BLOCK..2 * BLOCK).step_by(part_len.next_multiple_of(VALUES_PER_LINE));
         simd!({
             for (index, copy) in copies.iter_mut().enumerate().filter(|pair| lent(pair.0).is_none())
             {
@@ -136,6 +141,13 @@ impl Runner<'_, '_> {
                 Runs::new(domain, &array.shape).spread(array.values, block.clone(), copy);
             }
             for instruction in kernel.instructions_for(wanted) {
+                if let Some(start) = parts.next() {
+                    let inputs = lent_arrays.iter().flatten().map(|values| &values[block.start..]);
+                    let outputs = to.iter().flatten().map(|values| &values[..]);
+                    for values in inputs.chain(outputs) {
+                        prefetch(values.get(start..start + part_len).unwrap_or_default());
+                    }
+                }
                 let (before, rest) = registers.split_at_mut(instruction.register);
                 let (own, after) = rest.split_first_mut().expect("the register exists");
                 let mut operands = [Scaled::plain(&ONES[..]); 3];
@@ -150,8 +162,8 @@ impl Runner<'_, '_> {
                         Source::Register(register) => &after[register - before.len() - 1],
                     });
                 }
-                let result = instruction.result.and_then(|result| to[result].take());
-                instruction.operation.run(result.unwrap_or(&mut own[..block.len()]), operands);
+                let result = instruction.result.and_then(|result| to[result].as_deref_mut());
+                instruction.operation.run(&mut result.unwrap_or(own)[..block.len()], operands);
             }
         });
     }

@@ -102,14 +102,21 @@ fn sine_after(quarters: u32, x: f32) -> f32 {
 #[inline(always)]
 pub(super) fn erf(x: f32) -> f32 {
     /// The function rounds to 1 beyond this.
-    const SATURATED: f32 = 3.92;
+    const SATURATED: f32 = 3.95;
     const P: [f32; 6] =
         [2.050_086_3e-6, 2.848_834_3e-4, 3.765_639_2e-3, 0.052_748_792, 0.190_406_96, P_AT_0];
     const P_AT_0: f32 = std::f32::consts::FRAC_2_SQRT_PI;
     const Q: [f32; 6] =
         [3.809_174e-5, 1.162_541_3e-3, 0.014_969_261, 0.114_109_32, 0.502_076_5, 1.0];
-    let value = x * polynomial(x * x, P) / polynomial(x * x, Q);
-    if x.abs() > SATURATED { 1.0_f32.copysign(x) } else { value.clamp(-1.0, 1.0) }
+    let x = x.clamp(-SATURATED, SATURATED);
+    (x * quintic(x * x, P) / quintic(x * x, Q)).clamp(-1.0, 1.0)
+}
+
+/// Takes a [`polynomial`] in pairs of terms, which do not wait for each other.
+#[inline(always)]
+fn quintic(x: f32, coefficients: [f32; 6]) -> f32 {
+    let pair = |first: usize| coefficients[first] * x + coefficients[first + 1];
+    polynomial(x * x, [pair(0), pair(2), pair(4)])
 }
 
 #[cfg(test)]

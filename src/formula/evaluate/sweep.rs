@@ -114,7 +114,7 @@ impl Sweep<'_, '_> {
                     let own = block.start - span.start..block.end - span.start;
                     let overwritten = sinks.each_mut().map(|sink| {
                         let sink = sink.as_mut().filter(|sink| !sink.accumulate)?;
-                        Some(&mut sink.values[own.clone()])
+                        Some(&mut sink.values[own.start..])
                     });
                     runner.run(wanted, block, overwritten);
                     for (result, sink) in sinks.iter_mut().enumerate() {
