@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import transformers
 
-LEARNING_RATE = 1e-4
+LEARNING_RATE = 2e-5
 WARM_UP_STEPS = 60
 SCALE = 20.0
 

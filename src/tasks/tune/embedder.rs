@@ -15,6 +15,8 @@ const SIDES: [&str; 2] = ["first.", "second."];
 const SCORES: &str = "scores";
 /// sentence-transformers multiplies cosines by this before their softmax.
 const SCALE: f32 = 20.0;
+/// At a classifier's rate, an embedder that is already good forgets more than it learns.
+const LEARNING_RATE: f32 = 2e-5;
 
 impl Tuning<'_> {
     /// Tunes an embedder on pairs of texts that belong together, such as a question and its answer.
@@ -39,6 +41,9 @@ impl Tuning<'_> {
                     count,
                 ));
             }
+        }
+        if !self.has_own_learning_rate {
+            self.learning_rate = LEARNING_RATE;
         }
         let mut encoder = self.loader()?.embedding().load()?;
         check_kind_of_input(&encoder, true)?;

@@ -38,7 +38,7 @@ pub struct Tuning<'a> {
     epochs: usize,
     pub(super) batch_size: usize,
     pub(super) learning_rate: f32,
-    /// Adapters and conversations have other defaults, which yield to what the caller has set.
+    /// Embedders, adapters and conversations have other defaults, which yield to what the caller has set.
     pub(super) has_own_batch_size: bool,
     pub(super) has_own_learning_rate: bool,
     pub(super) lora: Option<Lora>,
@@ -87,7 +87,8 @@ impl<'a> Tuning<'a> {
         Self { batch_size, has_own_batch_size: true, ..self }
     }
 
-    /// Sets the highest rate for the published layers, which is 10⁻⁴ by default.
+    /// Sets the highest rate for the published layers, which by default is 10⁻⁴, and 2·10⁻⁵ for an
+    /// embedder.
     pub fn learning_rate(self, learning_rate: f32) -> Self {
         Self { learning_rate, has_own_learning_rate: true, ..self }
     }
