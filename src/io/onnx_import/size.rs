@@ -414,7 +414,7 @@ mod tests {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
         for _ in 0..1000 {
             let extents = [rng.random_range(1..40), rng.random_range(1..40)];
-            let mut pool: Vec<_> = (0..2)
+            let mut pool: Vec<(Size, i128)> = (0..2)
                 .map(|axis| (Size::of_axis(Axis { input: 0, axis }), extents[axis]))
                 .collect();
             for number in [rng.random_range(-5..5), rng.random_range(2..5_i64)] {
