@@ -39,6 +39,7 @@ pub struct Tuning<'a> {
     pub(super) batch_size: usize,
     pub(super) learning_rate: f32,
     /// Embedders, adapters and conversations have other defaults, which yield to what the caller has set.
+    #[cfg_attr(not(feature = "chat"), expect(dead_code, reason = "only conversations read it"))]
     pub(super) has_own_batch_size: bool,
     pub(super) has_own_learning_rate: bool,
     pub(super) lora: Option<Lora>,
