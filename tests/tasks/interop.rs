@@ -24,12 +24,20 @@ fn interop_of_tuned_folders() {
         model
     };
 
-    for name in ["two dense", "largest values", "prompt left out", "last token, padded left"] {
+    // sentence-transformers 5.3 strips the space from a prompt that no text follows, and 6.3 does not.
+    // For a decoder that space is a token, so only the fixtures check its empty text.
+    let without_empty = json!([long_texts[0], "no", long_texts[2]]);
+    for (name, inputs) in [
+        ("two dense", &long_texts),
+        ("largest values", &long_texts),
+        ("prompt left out", &long_texts),
+        ("last token, padded left", &without_empty),
+    ] {
         let model = tiny_model(name);
         // Only the newest versions of sentence-transformers read this setting.
         set(&model, "config_sentence_transformers.json", json!({"truncate_dim": null}));
         let embedder = Tuning::new(&model).learning_rate(5e-3).embedder(&pairs());
-        embedder.unwrap().save(add_case(name, "embed", long_texts.clone())).unwrap();
+        embedder.unwrap().save(add_case(name, "embed", inputs.clone())).unwrap();
     }
     // A pipeline would pass over this embedder's prompt and its length.
     let embedder = tiny_model("default prompt");
