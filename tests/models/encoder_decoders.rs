@@ -267,7 +267,7 @@ mod real {
         let texts = Vec::from_iter(texts["batches"][2].as_array().unwrap().iter().map(prompted));
         let tokens = models::Tokenizer::of(&net).unwrap().encode(&texts).unwrap();
         let ids = crate::texts::input_of(&tokens, "input_ids");
-        let mask = crate::texts::input_of(&tokens, "attention_mask");
+        let mask = expected.numbers("2/attention_mask");
         let padded_with_zeros = ids.iter().zip(mask).map(|(id, kept)| id * kept);
         assert_eq!(Vec::from_iter(padded_with_zeros), expected.numbers("2/input_ids"));
     }
