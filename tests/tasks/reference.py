@@ -46,7 +46,11 @@ def classify(model: str, case: Case) -> list[Any]:
 
 
 def pictures(model: str, case: Case) -> list[Any]:
-    pipeline = transformers.pipeline("image-classification", model, device="cpu")
+    # This resizes with torchvision in transformers 4 too, as version 5 does by default.
+    processor = transformers.AutoImageProcessor.from_pretrained(model, use_fast=True)
+    pipeline = transformers.pipeline(
+        "image-classification", model, image_processor=processor, device="cpu"
+    )
     root = Path(__file__).parents[2]
     return [by_label(pipeline(str(root / path))) for path in case["inputs"]]
 
