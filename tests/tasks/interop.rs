@@ -69,7 +69,10 @@ fn interop_of_tuned_folders() {
         let examples = crate::tasks::pictures::colours(root.path());
         let paths = json!([root.path().join("3.png"), crate::tasks::folders::fixture("cat.png")]);
         let classifier = quick(model).epochs(2).classifier(&examples).unwrap();
-        classifier.save(add_case(model, "pictures", paths)).unwrap();
+        let folder = add_case(model, "pictures", paths);
+        classifier.save(&folder).unwrap();
+        // The filter is stated, because transformers 4 and 5 have different defaults for a ResNet.
+        set(&folder, "preprocessor_config.json", json!({"resample": 3}));
     }
 
     let file = root.path().join("cases.json");
