@@ -19,8 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # These are the targets of .ci/run, and two that take too long for it: the tests with only the
-        # default features, and the emulated Arm tests.
+        # These are the targets of .ci/run, and the emulated Arm tests, which take too long for it.
         target:
           - test MORE_FEATURES=--all-features
           - test-loom
