@@ -1,0 +1,3 @@
+//! The `gemmnet` command.
+
+fn main() {}
