@@ -99,6 +99,9 @@ fn multiply_row_by_row(
 
 /// Computes `c = beta · c`, where a `beta` of zero also clears NaN.
 pub(super) fn scale(mut c: MatrixMut<'_>, beta: f32) {
+    if beta == 1.0 {
+        return;
+    }
     for run in c.runs() {
         if beta == 0.0 {
             run.fill(0.0);

@@ -8,9 +8,11 @@ extern crate blas_src;
 mod bands;
 mod call;
 mod checks;
+mod factor;
 mod guard;
 mod items;
 mod matrix;
+mod narrow;
 mod openblas;
 mod panels;
 mod product;
@@ -23,11 +25,14 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 pub(crate) use bands::{Banding, Bands};
 pub(crate) use checks::check_library;
+pub use factor::Factor;
 pub(crate) use guard::Permit;
 pub(crate) use items::{Caller, Items};
 pub use matrix::{Matrix, MatrixMut, Tile, Transpose};
+pub(crate) use narrow::CHUNK;
+pub use narrow::{Narrow, Precision};
 pub use openblas::{Info, Threading, info};
-pub use panels::{Factor, Panels};
+pub use panels::Panels;
 pub use product::{Product, ProductTile};
 pub(crate) use product::{UPDATE_WORK, sum_products};
 

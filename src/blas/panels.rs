@@ -1,4 +1,4 @@
-//! A weight in panels, and the right operand of a product, which is either that or a plain matrix.
+//! A weight in panels.
 //!
 //! A panel holds the weights of a few outputs as one small (in, outputs) matrix. A kernel that does
 //! not pack its operands then reads it in the order of memory.
@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::matrix::{Matrix, Transpose};
+use super::matrix::Matrix;
 use crate::error::Result;
 use crate::memory::aligned;
 
@@ -58,7 +58,7 @@ impl Panels {
 
     /// Returns some inputs of some outputs, which must lie in one panel, as an (in, out) matrix.
     #[inline(never)]
-    fn part(&self, inputs: Range<usize>, outputs: Range<usize>) -> Matrix<'_> {
+    pub(super) fn part(&self, inputs: Range<usize>, outputs: Range<usize>) -> Matrix<'_> {
         let all = self.values.as_slice().expect("panels are row-major");
         let panel_len = self.dim.1 * PANEL_WIDTH;
         let panel = &all[outputs.start / PANEL_WIDTH * panel_len..];
@@ -72,64 +72,5 @@ impl Clone for Panels {
         // A plain clone would lose the alignment.
         let values = aligned::copy(self.values.view()).unwrap_or_else(|_| self.values.clone());
         Self { dim: self.dim, values }
-    }
-}
-
-/// The right operand of a product, however it is stored.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Factor<'a> {
-    /// A plain matrix.
-    Matrix(Matrix<'a>),
-    /// The weight as it is, (out, in).
-    Panels(&'a Panels),
-    /// The weight as (in, out), which is how its panels lie.
-    TransposedPanels(&'a Panels),
-}
-
-impl<'a> Factor<'a> {
-    #[inline]
-    pub(super) fn dim(self) -> (usize, usize) {
-        match self {
-            Self::Matrix(matrix) => matrix.dim(),
-            Self::Panels(panels) => panels.dim,
-            Self::TransposedPanels(panels) => (panels.dim.1, panels.dim.0),
-        }
-    }
-
-    #[inline]
-    pub(super) fn with_flag(self, flag: Transpose) -> Self {
-        match (self, flag) {
-            (Self::Matrix(matrix), _) => Self::Matrix(flag.apply(matrix)),
-            (_, Transpose::NoTrans) => self,
-            (Self::Panels(panels), Transpose::Trans) => Self::TransposedPanels(panels),
-            (Self::TransposedPanels(panels), Transpose::Trans) => Self::Panels(panels),
-        }
-    }
-
-    /// Returns the operand if one call can read all of it.
-    #[inline]
-    pub(super) fn whole(self) -> Option<Matrix<'a>> {
-        match self {
-            Self::Matrix(matrix) => Some(matrix),
-            _ => None,
-        }
-    }
-
-    /// Returns a rectangle of the operand, which must not cross the edge of a panel.
-    #[inline(always)]
-    pub(super) fn part(self, rows: Range<usize>, columns: Range<usize>) -> Matrix<'a> {
-        match self {
-            Self::Matrix(matrix) => matrix.part(rows, columns),
-            Self::Panels(panels) => panels.part(columns, rows).transposed(),
-            Self::TransposedPanels(panels) => panels.part(rows, columns),
-        }
-    }
-}
-
-impl<'a> From<Matrix<'a>> for Factor<'a> {
-    #[inline]
-    fn from(matrix: Matrix<'a>) -> Self {
-        Self::Matrix(matrix)
     }
 }

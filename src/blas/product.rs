@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 
 use super::call::{multiply, scale};
+use super::factor::Factor;
 use super::items::{Caller, Item, Items, Tiled};
 use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
-use super::panels::Factor;
+use super::narrow::NarrowTile;
 use super::tiling::{Kernels, Tiling};
 use crate::error::{Error, Result};
 use crate::kernels::simd;
@@ -52,10 +53,10 @@ impl<'a> Product<'a> {
     /// Declares `(A·B)ᵀ` as `Bᵀ·Aᵀ`, where `B` is a plain matrix.
     ///
     /// # Panics
-    /// If `B` lies in panels.
+    /// If `B` lies in panels, or is narrow.
     #[inline]
     pub fn transposed(self) -> Self {
-        let b = self.b.whole().expect("panels are only ever a right operand");
+        let b = self.b.whole().expect("only a plain matrix can be a left operand");
         Self { a: b.transposed(), b: self.a.transposed().into(), ..self }
     }
 
@@ -243,6 +244,15 @@ impl ProductTile<'_> {
                 return sums.chunks_exact(columns.len()).for_each(|sums| add_to_rows(&mut c, sums));
             }
         };
+        if let Factor::Narrow(weight) | Factor::TransposedNarrow(weight) = b {
+            let a = a.part(rows.clone(), 0..a.dim().1);
+            let columns = columns.clone();
+            let tile = NarrowTile { guard: caller.0, kernels, alpha, a, weight, columns, depth };
+            return match b {
+                Factor::Narrow(_) => tile.write(beta, c),
+                _ => tile.write_transposed(beta, c),
+            };
+        }
         let mut start = 0;
         loop {
             let terms = start..a.dim().1.min(start + depth);

@@ -129,7 +129,7 @@ fn layers_with_weights(model: &Model, file: &TensorFile<'_>) -> Result<Vec<Box<d
     file.check_params(names.iter().map(String::as_str).zip(params))?;
     for (name, param) in names.iter().zip(declared.iter_mut().flat_map(|layer| layer.params_mut()))
     {
-        param.adopt(file.matrix(name, param)?);
+        param.adopt(file.stored(name, param, false)?);
     }
     Ok(declared)
 }

@@ -61,6 +61,6 @@ impl TensorFile<'_> {
 
 fn checksum(name: &str, param: &Param) -> Result<String> {
     let mut checksum = Checksum::of_metadata(&BTreeMap::new());
-    Tensor::new(name, param, param.value())?.write(&mut checksum).map_err(Error::other)?;
+    Tensor::widened(name, param)?.write(&mut checksum).map_err(Error::other)?;
     Ok(checksum.finish())
 }

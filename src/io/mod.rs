@@ -10,6 +10,7 @@ mod checksum;
 mod frozen;
 mod header;
 mod model;
+mod narrow;
 mod numbering;
 #[cfg(feature = "onnx")]
 mod onnx;

@@ -77,7 +77,7 @@ pub(super) fn writer(network: &Network) -> Result<TensorFileWriter<'_>> {
     if !model.bytes.is_empty() {
         writer.add_record(BYTES_KEY, &model.bytes)?;
     }
-    network.params().try_for_each(|(name, param)| writer.add(name, param, param.value()))?;
+    network.params().try_for_each(|(name, param)| writer.add_param(name, param))?;
     Ok(writer)
 }
 

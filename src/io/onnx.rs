@@ -118,7 +118,7 @@ fn translate(graph: &Graph) -> Result<Program> {
 }
 
 fn add_param(program: &mut Program, name: &str, param: &Param) -> Result<String> {
-    let tensor = Tensor::new(name, param, param.value())?;
+    let tensor = Tensor::widened(name, param)?;
     let mut bytes = Vec::new();
     reserve(&mut bytes, tensor.byte_count(), format_args!("`{name}`"))?;
     tensor.write(&mut bytes).map_err(Error::other)?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::slice;
 use std::sync::{Mutex, PoisonError};
 
-use half::{bf16, f16};
+use half::f16;
 use ndarray::{Array2, ArrayD};
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde::Serialize;
@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::checksum::Checksum;
 use super::header::{Header, read_exactly};
+use super::narrow::{INT8_KEY, has_scales};
 use super::schema::{
     CHECKSUM_KEY, EDITED, FORMAT_KEY, KEY_PREFIX, NETWORK_KEY, OPTIMIZER_KEY, SCALING_PREFIX,
     TRAINING_PREFIX, WAY_BACK,
@@ -76,8 +77,11 @@ impl<'a> TensorFile<'a> {
             header.contents.tensors().into_iter().map(|(name, info)| (name, info.clone()));
         let file = path.display().to_string();
         let tensors = tensors.collect();
-        let opened = Self { file, metadata: header.metadata, tensors, source, data_start };
+        let mut opened = Self { file, metadata: header.metadata, tensors, source, data_start };
         opened.check_checksum()?;
+        if opened.metadata.contains_key(INT8_KEY) {
+            opened.hide_scales();
+        }
         Ok(opened)
     }
 
@@ -216,7 +220,8 @@ impl<'a> TensorFile<'a> {
             return Err(self.wrong(format_args!("expected a tensor `{name}` of shape {shape}")));
         };
         let is_count = info.dtype == Dtype::I64 && param.role == Role::StepCounter;
-        if !is_count && !matches!(info.dtype, Dtype::F32 | Dtype::F64 | Dtype::F16 | Dtype::BF16) {
+        let is_float = matches!(info.dtype, Dtype::F32 | Dtype::F64 | Dtype::F16 | Dtype::BF16);
+        if !(is_float || is_count || has_scales(info)) {
             return Err(self.wrong(format_args!(
                 "tensor `{name}`: expected F32, F64, F16 or BF16, found {}",
                 info.dtype
@@ -244,13 +249,31 @@ impl<'a> TensorFile<'a> {
 
     fn read_into(&self, name: &str, values: &mut [f32]) -> Result<()> {
         let info = self.info(name)?;
-        let decode = decoder(info.dtype).ok_or_else(|| {
-            self.wrong(format_args!("tensor `{name}`: {} cannot be read as f32", info.dtype))
+        if !has_scales(info) {
+            return self.decode(name, info.dtype, info.data_offsets, values);
+        }
+        self.for_rows(name, info, |row, numbers, scale| {
+            for (value, number) in values[row * numbers.len()..].iter_mut().zip(numbers) {
+                *value = number * scale.unwrap_or(1.0);
+            }
+        })
+    }
+
+    /// Reads the numbers between two offsets of the tensors' data.
+    pub(super) fn decode(
+        &self,
+        name: &str,
+        dtype: Dtype,
+        offsets: (usize, usize),
+        values: &mut [f32],
+    ) -> Result<()> {
+        let decode = decoder(dtype).ok_or_else(|| {
+            self.wrong(format_args!("tensor `{name}`: {dtype} cannot be read as f32"))
         })?;
         let mut done = 0;
-        self.for_blocks(info.data_offsets, |block| {
+        self.for_blocks(offsets, |block| {
             decode(block, &mut values[done..]);
-            done += block.len() * 8 / info.dtype.bitsize();
+            done += block.len() * 8 / dtype.bitsize();
         })
     }
 
@@ -319,7 +342,7 @@ fn decoder(dtype: Dtype) -> Option<Decoder> {
         Dtype::F32 => |bytes, to| decode(bytes, to, f32::from_le_bytes),
         Dtype::F64 => |bytes, to| decode(bytes, to, |bytes| f64::from_le_bytes(bytes) as f32),
         Dtype::F16 => |bytes, to| decode(bytes, to, |bytes| f16::from_le_bytes(bytes).to_f32()),
-        Dtype::BF16 => |bytes, to| decode(bytes, to, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+        Dtype::BF16 => |bytes, to| decode(bytes, to, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
         Dtype::I64 => |bytes, to| decode(bytes, to, |bytes| i64::from_le_bytes(bytes) as f32),
         Dtype::I32 => |bytes, to| decode(bytes, to, |bytes| i32::from_le_bytes(bytes) as f32),
         Dtype::I16 => |bytes, to| decode(bytes, to, |bytes| i16::from_le_bytes(bytes).into()),

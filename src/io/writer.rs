@@ -3,6 +3,7 @@
 //! The safetensors crate's own writer orders the metadata at random and holds the whole file in
 //! memory. This one gives the same bytes each time, and holds one block of them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
@@ -13,8 +14,10 @@ use serde::Serialize;
 
 use super::checksum::Checksum;
 use super::header::MAX_HEADER_BYTES;
+use super::narrow::{self, INT8_KEY, SCALE_BYTES};
 use super::schema::{CHECKSUM_KEY, FORMAT, FORMAT_KEY};
 use super::write_atomically;
+use crate::blas::Narrow;
 use crate::error::{Error, Result};
 use crate::kernels::first_non_finite;
 use crate::memory::reserve;
@@ -28,6 +31,8 @@ pub(crate) struct TensorFileWriter<'a> {
 /// Finite values, with the shape and type that they have in a file.
 pub(super) enum Tensor<'a> {
     Param { values: ArrayView2<'a, f32>, shape: &'a [usize], dtype: Dtype },
+    /// It is written in its own type, or as `f32`.
+    Narrow { values: &'a Narrow, dtype: Dtype },
     Doubles(Vec<f64>),
 }
 
@@ -55,9 +60,22 @@ impl<'a> Tensor<'a> {
         Ok(Self::Param { values, shape: like.shape(), dtype })
     }
 
+    /// Takes a parameter's own values as `f32`, without keeping a wide copy of narrow ones.
+    pub fn widened(name: &str, param: &'a Param) -> Result<Self> {
+        match param.stored().narrow() {
+            Some(values) => Ok(Self::Narrow { values, dtype: Dtype::F32 }),
+            None => Self::new(name, param, param.value()),
+        }
+    }
+
     fn dtype_and_shape(&self) -> (Dtype, Vec<usize>) {
         match self {
             Self::Param { shape, dtype, .. } => (*dtype, shape.to_vec()),
+            Self::Narrow { values, dtype } => {
+                let (rows, columns) = values.dim();
+                let scale_bytes = if *dtype == Dtype::I8 { SCALE_BYTES } else { 0 };
+                (*dtype, vec![rows, columns + scale_bytes])
+            }
             Self::Doubles(values) => (Dtype::F64, vec![values.len()]),
         }
     }
@@ -73,6 +91,7 @@ impl<'a> Tensor<'a> {
             Self::Doubles(values) => {
                 write_blocks(values.iter().map(|value| value.to_le_bytes()), to)
             }
+            Self::Narrow { values, dtype } => narrow::write(values, *dtype, to),
             Self::Param { values, dtype: Dtype::I64, .. } => {
                 write_blocks(values.iter().map(|&count| (count as i64).to_le_bytes()), to)
             }
@@ -83,7 +102,7 @@ impl<'a> Tensor<'a> {
     }
 }
 
-fn write_blocks<const N: usize>(
+pub(super) fn write_blocks<const N: usize>(
     mut values: impl ExactSizeIterator<Item = [u8; N]>,
     to: &mut dyn Write,
 ) -> io::Result<()> {
@@ -112,6 +131,18 @@ impl<'a> TensorFileWriter<'a> {
     pub fn add_record(&mut self, key: &str, record: &impl Serialize) -> Result<()> {
         self.metadata.insert(key.to_owned(), serde_json::to_string(record).map_err(Error::other)?);
         Ok(())
+    }
+
+    /// Adds a parameter's own values, in the precision that they are stored in.
+    pub fn add_param(&mut self, name: &str, param: &'a Param) -> Result<()> {
+        let Some(values) = param.stored().narrow() else {
+            return self.add(name, param, param.value());
+        };
+        let dtype = narrow::dtype_of(values);
+        if dtype == Dtype::I8 {
+            self.metadata.insert(INT8_KEY.to_owned(), "scaled rows".to_owned());
+        }
+        self.insert(name, Tensor::Narrow { values, dtype })
     }
 
     /// Adds values that have the shape of the parameter `like`.
@@ -147,7 +178,7 @@ impl<'a> TensorFileWriter<'a> {
     /// The widest type comes first, so that every tensor is aligned.
     fn in_file_order(&self) -> Vec<(&String, &Tensor<'a>)> {
         let mut tensors: Vec<_> = self.tensors.iter().collect();
-        tensors.sort_by_key(|(_, tensor)| tensor.dtype_and_shape().0 == Dtype::F32);
+        tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype_and_shape().0.bitsize()));
         tensors
     }
 

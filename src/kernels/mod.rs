@@ -12,7 +12,7 @@ pub(crate) mod winograd;
 
 use multiversion::multiversion;
 
-pub(crate) use prefetch::{VALUES_PER_LINE, prefetch};
+pub(crate) use prefetch::{VALUES_PER_LINE, prefetch, prefetch_after};
 pub(crate) use reduce::{
     add_rows, argmax, dot, first_beyond, first_non_finite, largest_lane, max, sum, sum_by,
     sum_columns, sum_inline, sum_of_squares,

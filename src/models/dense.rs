@@ -84,7 +84,7 @@ impl Dense {
         let extra = stored.filter(|name| !names.contains(name)).collect();
         check_fit(weights.origin(), missing, extra, misshapen)?;
         for (name, param) in names.iter().zip(linear.params_mut()) {
-            param.adopt(weights.matrix(name, param)?);
+            param.adopt(weights.stored(name, param, false)?);
         }
         Ok(())
     }

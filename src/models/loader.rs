@@ -50,6 +50,7 @@ pub struct Loader {
     new_head: Option<HeadConfig>,
     max_tokens: Option<usize>,
     seed: u64,
+    as_int8: bool,
 }
 
 impl Loader {
@@ -65,6 +66,7 @@ impl Loader {
             new_head: None,
             max_tokens: None,
             seed: 0,
+            as_int8: false,
         }
     }
 
@@ -127,6 +129,12 @@ impl Loader {
         Self { seed, ..self }
     }
 
+    /// Rounds each weight to 8 bits as it is read, as [`Network::quantize_to_int8`] would afterwards.
+    /// Without this, weights keep the precision of their file.
+    pub fn int8(self) -> Self {
+        Self { as_int8: true, ..self }
+    }
+
     /// Opens an adapter over the model in this folder, and not the one that its settings name.
     pub fn base(self, folder: impl AsRef<Path>) -> Self {
         Self { base: Some(folder.as_ref().to_owned()), ..self }
@@ -145,7 +153,8 @@ impl Loader {
         {
             length::write(&mut files, count)?;
         }
-        let mut model = Assembly::new(family.names(), source.weights(family.names())?);
+        let weights = source.weights(family.names())?;
+        let mut model = Assembly::new(family.names(), weights, self.as_int8);
         self.name_unnamed_head(family, &mut config, &model);
         let published = family.read_head(&config)?;
         let embedding = self.choose_head(family, &published, &mut config, &mut files)?;

@@ -14,6 +14,7 @@ use super::loader::default_head;
 use super::metadata;
 use super::registry::family_of;
 use super::vision::pixels;
+use crate::blas::Precision;
 use crate::error::{Error, Result};
 use crate::io::TensorFileWriter;
 use crate::layer::Param;
@@ -21,7 +22,8 @@ use crate::network::Network;
 
 /// Writes a model as transformers, sentence-transformers and timm publish theirs, into a folder that it
 /// creates if need be: its weights, labels and link, and its tokenizer, length, prompt and pooling.
-/// Those libraries open it, and [`load`](super::load) gives the same network back.
+/// Those libraries open it, and [`load`](super::load) gives the same network back. Only gemmnet opens
+/// one whose weights are [int8](super::Loader::int8).
 ///
 /// It replaces all files of any model in the folder in one atomic step, and writes through no link.
 /// Other files stay, and so does a tokenizer that was saved into a folder which has no model yet.
@@ -156,8 +158,10 @@ pub(super) fn writer_of<'a>(tensors: &'a [PublishedTensor<'_>]) -> Result<Tensor
     let mut writer = TensorFileWriter::for_pytorch();
     for PublishedTensor { name, param, transposed } in tensors {
         match transposed {
-            Some(like) => writer.add(name, like, param.value().reversed_axes())?,
-            None => writer.add(name, param, param.value())?,
+            Some(like) if param.precision() != Precision::Int8 => {
+                writer.add(name, like, param.value().reversed_axes())?;
+            }
+            _ => writer.add_param(name, param)?,
         }
     }
     Ok(writer)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Network;
 use crate::array::Scaling;
+use crate::blas::{Narrow, Precision};
 use crate::error::{Error, Result, require};
 use crate::graph::place_of;
 use crate::layer::Param;
@@ -79,6 +80,34 @@ impl Network {
     /// that follow it, as it does in every prediction.
     pub fn optimize_for_serving(&mut self) -> Result<()> {
         self.graph.layers.iter_mut().try_for_each(|named| named.layer.prepare_for_serving())
+    }
+
+    /// Rounds the weight of each Linear and the table of each embedding to 8 bits, with a scale for each
+    /// row. That takes a quarter of the memory of `f32`, and changes the predictions a little. A weight
+    /// with fewer than 64 columns stays as it is.
+    ///
+    /// The network can still be saved, adapted with LoRA or trained. Training widens the weights that
+    /// are not frozen. [`Loader::int8`](crate::models::Loader::int8) never holds the wide weights at all.
+    ///
+    /// ```
+    /// use gemmnet::{Network, blas::Precision};
+    ///
+    /// let mut net = Network::mlp(&[784, 256, 10]).build()?;
+    /// net.quantize_to_int8()?;
+    /// assert_eq!(net.param("0.weight")?.precision(), Precision::Int8);
+    /// # Ok::<(), gemmnet::Error>(())
+    /// ```
+    pub fn quantize_to_int8(&mut self) -> Result<()> {
+        if let Some((name, _)) = self.params().find(|(_, param)| !param.is_finite()) {
+            return Err(Error::invalid(format!("cannot quantise `{name}`, which is not finite")));
+        }
+        for param in self.graph.params_mut() {
+            if param.can_be_narrow() && param.precision() != Precision::Int8 {
+                let quantized = param.stored().with_array(Narrow::quantized)??;
+                param.adopt(quantized);
+            }
+        }
+        Ok(())
     }
 
     fn take_units_from(&mut self, source: &Self, replaces: bool) -> Result<()> {

@@ -43,10 +43,10 @@ impl Line {
             _ => "",
         };
         let name = param.full_name(&layer.name);
-        let value = param.value();
-        let extents = if param.shape().len() > 2 { param.shape() } else { value.shape() };
+        let matrix: [usize; 2] = param.stored_dim().into();
+        let extents = if param.shape().len() > 2 { param.shape() } else { &matrix };
         let line = Self::new(&name, "", symbol, Shape::new(extents)?);
-        Ok(Self { parameters: param.value().len() as u64, ..line })
+        Ok(Self { parameters: param.len() as u64, ..line })
     }
 }
 

@@ -15,10 +15,10 @@ pub(crate) use gradients::{ParamGradient, Storage};
 pub use init::Init;
 pub(crate) use revision::Revision;
 pub(crate) use rows::fetch_rows;
-use stored::Stored;
+pub(crate) use stored::Stored;
 
 use crate::array::{AnyArray, RowSelection, Shape, Tuple, check_finite, to_f32};
-use crate::blas::{Factor, Matrix};
+use crate::blas::{CHUNK, Factor, Matrix, Narrow, Precision};
 use crate::error::{Error, Result, require};
 use crate::kernels::first_non_finite;
 use crate::memory::{aligned, as_matrix};
@@ -44,6 +44,7 @@ pub struct Param {
     shape: Vec<usize>,
     /// The values are empty until they are drawn or set, so that declaring a layer cannot fail.
     value: Stored,
+    allows_narrow: bool,
     /// Only a parameter that is served keeps other forms of its values.
     forms: Option<Forms>,
     pub(crate) revision: Revision,
@@ -65,6 +66,7 @@ impl Param {
             given_name: None,
             shape: shape.to_vec(),
             value: Stored::Array(Array2::zeros((0, 0))),
+            allows_narrow: false,
             forms: None,
             revision: Revision::fresh(),
             init,
@@ -73,6 +75,38 @@ impl Param {
             learning_rate_multiplier: 1.0,
             decay_multiplier: 1.0,
         }
+    }
+
+    /// Lets a matrix stay in the 16 bits of a file, or be [quantised](crate::Network::quantize_to_int8).
+    /// Its layer should read it only as a [`factor`](Self::factor) or by [`copy_rows`](Self::copy_rows).
+    pub fn allow_narrow(self) -> Self {
+        Self { allows_narrow: true, ..self }
+    }
+
+    /// Tells whether the parameter allows narrow numbers, and has rows that are long enough to gain.
+    pub(crate) fn can_be_narrow(&self) -> bool {
+        self.allows_narrow && matches!(self.shape[..], [_, columns] if columns >= CHUNK)
+    }
+
+    /// Returns the type of number that the values are stored in. Changing or training the parameter
+    /// makes that `f32`.
+    pub fn precision(&self) -> Precision {
+        self.value.precision()
+    }
+
+    /// Returns the memory that the values take in their [`precision`](Self::precision).
+    pub fn bytes(&self) -> usize {
+        self.value.narrow().map_or(self.len() * size_of::<f32>(), Narrow::bytes)
+    }
+
+    /// Returns the number of values, without reading them.
+    pub(crate) fn len(&self) -> usize {
+        let (rows, columns) = self.stored_dim();
+        rows * columns
+    }
+
+    pub(crate) fn stored(&self) -> &Stored {
+        &self.value
     }
 
     /// Returns the name of the parameter within its layer, such as `weight`.
@@ -95,7 +129,7 @@ impl Param {
         &self.shape
     }
 
-    /// Returns the values of the parameter.
+    /// Returns the values of the parameter. A narrow one keeps this array beside its own numbers.
     pub fn value(&self) -> ArrayView2<'_, f32> {
         self.value.array().view()
     }
@@ -236,8 +270,8 @@ impl Param {
     }
 
     /// Takes values that were read for this parameter, without copying them.
-    pub(crate) fn adopt(&mut self, value: Array2<f32>) {
-        self.value = Stored::Array(value);
+    pub(crate) fn adopt(&mut self, value: impl Into<Stored>) {
+        self.value = value.into();
         self.note_change();
     }
 
@@ -247,6 +281,10 @@ impl Param {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
+        // Only finite values are ever made narrow.
+        if self.value.narrow().is_some() {
+            return true;
+        }
         let array = self.value.array();
         match array.as_slice() {
             Some(values) => first_non_finite(values).is_none(),

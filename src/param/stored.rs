@@ -1,20 +1,34 @@
-//! Where a parameter's values lie: in an array or, for serving, in panels.
+//! Where a parameter's values lie: in an array or, for serving, in panels or in narrow numbers.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array2, ArrayView2};
 
 use super::rows::fetch_rows;
-use crate::blas::{Factor, Matrix, Panels, prefers_spaced_rows};
+use crate::blas::{Factor, Matrix, Narrow, Panels, Precision, prefers_spaced_rows};
 use crate::error::Result;
 use crate::memory::aligned;
 
 #[derive(Debug)]
-pub(super) enum Stored {
+pub(crate) enum Stored {
     /// It lies by rows or, if it is served, by columns.
     Array(Array2<f32>),
     /// The array is made only if something other than a product or a lookup reads the values.
     Panels { panels: Panels, array: OnceLock<Array2<f32>> },
+    /// This array is made on the same terms. Clones share the numbers, which never change.
+    Narrow { narrow: Arc<Narrow>, array: OnceLock<Array2<f32>> },
+}
+
+impl From<Array2<f32>> for Stored {
+    fn from(array: Array2<f32>) -> Self {
+        Self::Array(array)
+    }
+}
+
+impl From<Narrow> for Stored {
+    fn from(narrow: Narrow) -> Self {
+        Self::Narrow { narrow: Arc::new(narrow), array: OnceLock::new() }
+    }
 }
 
 impl Stored {
@@ -32,7 +46,7 @@ impl Stored {
         let array = match self {
             Self::Array(array) if array.is_standard_layout() => return Ok(None),
             Self::Array(array) => aligned::copy(array.view())?,
-            Self::Panels { panels, .. } => unpacked(panels, aligned::zeros(panels.dim())?),
+            _ => self.unpacked(aligned::zeros(self.dim())?),
         };
         Ok(Some(Self::Array(array)))
     }
@@ -42,6 +56,26 @@ impl Stored {
         match self {
             Self::Array(array) => array.dim(),
             Self::Panels { panels, .. } => panels.dim(),
+            Self::Narrow { narrow, .. } => narrow.dim(),
+        }
+    }
+
+    pub fn narrow(&self) -> Option<&Narrow> {
+        match self {
+            Self::Narrow { narrow, .. } => Some(narrow),
+            _ => None,
+        }
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.narrow().map_or(Precision::F32, Narrow::precision)
+    }
+
+    /// Shows `read` the values as an array, which is not kept if it has to be made.
+    pub fn with_array<T>(&self, read: impl FnOnce(ArrayView2<'_, f32>) -> T) -> Result<T> {
+        match self {
+            Self::Array(array) => Ok(read(array.view())),
+            _ => Ok(read(self.unpacked(aligned::zeros(self.dim())?).view())),
         }
     }
 
@@ -49,19 +83,22 @@ impl Stored {
     pub fn array(&self) -> &Array2<f32> {
         match self {
             Self::Array(array) => array,
-            Self::Panels { panels, array } => array.get_or_init(|| array_of(panels)),
+            Self::Panels { array, .. } | Self::Narrow { array, .. } => {
+                array.get_or_init(|| self.new_array())
+            }
         }
     }
 
     /// Borrows the values as an array, in which they stay from now on.
     #[inline]
     pub fn array_mut(&mut self) -> &mut Array2<f32> {
-        if let Self::Panels { panels, array } = self {
-            *self = Self::Array(array.take().unwrap_or_else(|| array_of(panels)));
+        if let Self::Panels { array, .. } | Self::Narrow { array, .. } = self {
+            let made = array.take();
+            *self = Self::Array(made.unwrap_or_else(|| self.new_array()));
         }
         match self {
             Self::Array(array) => array,
-            Self::Panels { .. } => unreachable!("the panels have been replaced"),
+            _ => unreachable!("any other form has been replaced"),
         }
     }
 
@@ -70,6 +107,7 @@ impl Stored {
         match self {
             Self::Array(_) => Factor::Matrix(self.matrix()),
             Self::Panels { panels, .. } => Factor::Panels(panels),
+            Self::Narrow { narrow, .. } => Factor::Narrow(narrow),
         }
     }
 
@@ -89,19 +127,24 @@ impl Stored {
                 pairs.for_each(|(row, to)| to.copy_from_slice(&table[row * width..][..width]));
             }
             Self::Panels { panels, .. } => pairs.for_each(|(row, to)| panels.copy_row(row, to)),
+            Self::Narrow { narrow, .. } => pairs.for_each(|(row, to)| narrow.copy_row(row, to)),
         }
     }
-}
 
-/// Returns the values for a caller that cannot report a lack of memory.
-#[cold]
-fn array_of(panels: &Panels) -> Array2<f32> {
-    unpacked(panels, aligned::zeros(panels.dim()).unwrap_or_else(|_| Array2::zeros(panels.dim())))
-}
+    /// Returns the values for a caller that cannot report a lack of memory.
+    #[cold]
+    fn new_array(&self) -> Array2<f32> {
+        self.unpacked(aligned::zeros(self.dim()).unwrap_or_else(|_| Array2::zeros(self.dim())))
+    }
 
-fn unpacked(panels: &Panels, mut array: Array2<f32>) -> Array2<f32> {
-    panels.copy_to(array.view_mut());
-    array
+    fn unpacked(&self, mut to: Array2<f32>) -> Array2<f32> {
+        match self {
+            Self::Array(array) => to.assign(array),
+            Self::Panels { panels, .. } => panels.copy_to(to.view_mut()),
+            Self::Narrow { narrow, .. } => narrow.copy_to(to.view_mut()),
+        }
+        to
+    }
 }
 
 impl Clone for Stored {
@@ -117,6 +160,9 @@ impl Clone for Stored {
             }
             Self::Panels { panels, .. } => {
                 Self::Panels { panels: panels.clone(), array: OnceLock::new() }
+            }
+            Self::Narrow { narrow, .. } => {
+                Self::Narrow { narrow: Arc::clone(narrow), array: OnceLock::new() }
             }
         }
     }

@@ -12,7 +12,7 @@ use super::runner::{Runner, task_methods};
 use super::source::folder_of;
 use crate::error::Result;
 use crate::loss::Link;
-use crate::models;
+use crate::models::{self, Loader};
 use crate::network::Network;
 
 /// timm's models do not name ImageNet's classes. This has the first WordNet lemma of each, from the list
@@ -43,11 +43,15 @@ impl Classifier {
     /// Reads a model from its folder or, with the feature `hf-hub`, by its name. Its files must hold a
     /// classifier: [`Tuning`](super::Tuning) trains one for a model that has none.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        let network = models::load(folder_of(model.as_ref())?)?;
+        Self::load_with(Loader::new(folder_of(model.as_ref())?), model.as_ref())
+    }
+
+    fn load_with(loader: Loader, model: &Path) -> Result<Self> {
+        let network = loader.load()?;
         let abilities = Ability::of(&network)?;
         if !JOBS.iter().any(|job| abilities.contains(job)) {
             let lack = "has no classifier, until `Tuning` trains one";
-            return Err(ability::refusal(lack, &abilities).within(model.as_ref().display()));
+            return Err(ability::refusal(lack, &abilities).within(model.display()));
         }
         Self::new(network)
     }

@@ -31,7 +31,11 @@ pub struct Embedder {
 impl Embedder {
     /// Reads a model from its folder or, with the feature `hf-hub`, by its name. Any head is set aside.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        Self::new(Loader::new(folder_of(model.as_ref())?).embedding().load()?)
+        Self::load_with(Loader::new(folder_of(model.as_ref())?), model.as_ref())
+    }
+
+    fn load_with(loader: Loader, _model: &Path) -> Result<Self> {
+        Self::new(loader.embedding().load()?)
     }
 
     /// Takes a network from a [`Loader`], whose options choose another pooling, a shorter length, or

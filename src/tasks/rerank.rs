@@ -7,7 +7,7 @@ use super::runner::{Runner, task_methods};
 use super::source::folder_of;
 use crate::error::Result;
 use crate::layer::{Activation, Layer};
-use crate::models;
+use crate::models::{self, Loader};
 
 /// Scores passages for a query with a cross-encoder, as sentence-transformers' `CrossEncoder` does.
 ///
@@ -41,11 +41,15 @@ impl Reranker {
     /// Reads a model from its folder or, with the feature `hf-hub`, by its name. Its head must give one
     /// score for a pair of texts.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        let network = models::load(folder_of(model.as_ref())?)?;
+        Self::load_with(Loader::new(folder_of(model.as_ref())?), model.as_ref())
+    }
+
+    fn load_with(loader: Loader, model: &Path) -> Result<Self> {
+        let network = loader.load()?;
         let abilities = Ability::of(&network)?;
         if !abilities.contains(&Ability::Rerank) {
             let lack = "cannot rerank, since it has no head that gives a pair of texts one score";
-            return Err(ability::refusal(lack, &abilities).within(model.as_ref().display()));
+            return Err(ability::refusal(lack, &abilities).within(model.display()));
         }
         Ok(Self { activation: models::score_activation(&network)?, runner: Runner::new(network)? })
     }

@@ -166,9 +166,16 @@ impl Runner {
     }
 }
 
-/// Adds the methods that every task has, to a type with the field `runner`.
+/// Adds the methods that every task has, to a type with the field `runner` and a `load_with`.
 macro_rules! task_methods {
     () => {
+        /// Reads a model as [`load`](Self::load) does, with its weights rounded to
+        /// [int8](crate::models::Loader::int8).
+        pub fn load_int8(model: impl AsRef<std::path::Path>) -> $crate::Result<Self> {
+            let folder = $crate::tasks::source::folder_of(model.as_ref())?;
+            Self::load_with($crate::models::Loader::new(folder).int8(), model.as_ref())
+        }
+
         /// Sets the most threads that one call uses, which is every core by default. The answers do
         /// not depend on it.
         pub fn threads(mut self, threads: usize) -> Self {

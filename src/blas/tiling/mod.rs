@@ -3,16 +3,17 @@
 //! A result's bits change with the tiling, so the plan is a pure function of the shape, the flags
 //! and the kernel family: never of timing, the thread count or what is fused with the product.
 
+pub(super) mod narrow;
 mod packing;
 mod panels;
 mod small_matrix;
 
 use std::sync::OnceLock;
 
+use super::factor::Factor;
 use super::matrix::Tile;
 use super::matrix::Transpose::{self, NoTrans, Trans};
 use super::openblas::info;
-use super::panels::Factor;
 
 /// Tile widths are multiples of the widest vector.
 const LANES: usize = 16;
@@ -137,7 +138,7 @@ impl Tiling {
         Self::of_calls(flags.0, sizes, call)
     }
 
-    /// Plans a product whose right operand may lie in panels.
+    /// Plans a product whose right operand may lie in panels, or be narrow.
     #[inline(always)]
     pub fn for_factor(kernels: Kernels, left: Transpose, b: Factor<'_>, sizes: [usize; 3]) -> Self {
         let [m, n, k] = sizes;
@@ -145,6 +146,8 @@ impl Tiling {
             Factor::Matrix(b) => return Self::plan(kernels, (left, b.flag()), sizes),
             Factor::Panels(_) => panels::backward_call(m, n),
             Factor::TransposedPanels(_) => panels::forward_call(kernels, m, k),
+            Factor::Narrow(_) => narrow::call(m, n, k),
+            Factor::TransposedNarrow(_) => narrow::forward_call(kernels, m, n, k),
         };
         Self::of_calls(left, sizes, call)
     }

@@ -278,7 +278,7 @@ fn chunk_bytes(graph: &Graph, operations: &[Operation]) -> usize {
     let layers = operations.iter().map(|operation| &graph.layers[operation.layer].layer);
     let image_layers =
         layers.filter(|layer| layer.properties().layouts == Layouts::PrefersChannelsLast);
-    let filters = image_layers.flat_map(|layer| layer.params()).map(|param| param.value().len());
+    let filters = image_layers.flat_map(|layer| layer.params()).map(|param| param.len());
     let bytes = filters.sum::<usize>().saturating_mul(2 * size_of::<f32>());
     bytes.clamp(MAX_CHUNK_BYTES, MAX_IMAGE_CHUNK_BYTES)
 }

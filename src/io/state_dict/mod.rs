@@ -9,17 +9,18 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayD};
 
+use super::narrow::has_scales;
 use super::published::open_tensors;
 use super::reader::{TensorFile, check_params};
 use super::schema::{Model, SCALING_PREFIX, TRAINING_PREFIX};
 use crate::error::{Error, Result};
 use crate::graph::Wiring;
 use crate::network::Network;
-use crate::param::Param;
+use crate::param::{Param, Stored};
 use shards::{INDEX, ShardIndex, WEIGHTS};
 
 /// The named tensors of a safetensors file or of its shards, from PyTorch or from [`Network::save`].
-/// Each is read when it is needed, and becomes `f32` whatever type it is stored in.
+/// Each is read when it is needed.
 ///
 /// ```
 /// use gemmnet::{Network, io::StateDict, layer::Linear};
@@ -161,6 +162,16 @@ impl StateDict {
     pub(crate) fn matrix(&self, name: &str, param: &Param) -> Result<Array2<f32>> {
         file_with(&self.files, name).matrix(name, param)
     }
+
+    /// Reads such a tensor in its own precision or as int8, if the parameter may be narrow.
+    pub(crate) fn stored(&self, name: &str, param: &Param, as_int8: bool) -> Result<Stored> {
+        file_with(&self.files, name).stored(name, param, as_int8)
+    }
+
+    /// Tells whether a tensor is a weight that was saved in int8.
+    pub(crate) fn is_int8(&self, name: &str) -> bool {
+        file_with(&self.files, name).tensors.get(name).is_some_and(has_scales)
+    }
 }
 
 /// Returns the file that holds a tensor, or else the first, which then reports that it has none such.
@@ -206,7 +217,7 @@ impl Network {
 /// What a file gives a network, checked so that applying it cannot fail.
 pub(super) struct Weights {
     /// A frozen parameter that a checkpoint leaves out has none.
-    values: Vec<Option<Array2<f32>>>,
+    values: Vec<Option<Stored>>,
     wiring: Arc<Wiring>,
     attachments: BTreeMap<String, String>,
 }
@@ -228,7 +239,7 @@ impl Weights {
             None => Arc::clone(&network.graph.wiring),
         };
         let values = network.params().map(|(name, param)| {
-            is_saved(name).then(|| file_with(files, name).matrix(name, param)).transpose()
+            is_saved(name).then(|| file_with(files, name).stored(name, param, false)).transpose()
         });
         let attachments = model.map(|model| model.attachments.clone()).unwrap_or_default();
         Ok(Self { values: values.collect::<Result<_>>()?, wiring, attachments })
@@ -236,8 +247,11 @@ impl Weights {
 
     pub fn apply(self, network: &mut Network) {
         for (param, value) in network.graph.params_mut().zip(self.values) {
-            if let Some(value) = value {
-                param.value_mut().assign(&value);
+            match value {
+                // A served weight keeps its layout.
+                Some(Stored::Array(value)) => param.value_mut().assign(&value),
+                Some(narrow) => param.adopt(narrow),
+                None => {}
             }
         }
         network.graph.wiring = self.wiring;

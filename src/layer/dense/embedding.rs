@@ -34,7 +34,7 @@ const MAX_ENTRIES: usize = indices::LIMIT;
 impl Embedding {
     /// Makes a table of `entries` vectors, which start standard normal.
     pub fn new(entries: usize, width: usize) -> Self {
-        let params = [Param::new("weight", &[entries, width], Init::Normal(1.0))];
+        let params = [Param::new("weight", &[entries, width], Init::Normal(1.0)).allow_narrow()];
         Self { entries, width, padding: None, counts_back: false, params }
     }
 
@@ -106,7 +106,7 @@ impl Layer for Embedding {
     fn forward(&self, pass: &mut Forward<'_>) -> Result<()> {
         let table = &self.params[WEIGHT];
         if pass.input_count() == 0 {
-            pass.output.copy_from_slice(table.values());
+            table.copy_rows(0..self.entries, pass.output);
             return Ok(());
         }
         let input = pass.node.input(0);

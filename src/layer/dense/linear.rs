@@ -160,7 +160,7 @@ impl Linear {
     pub fn new(inputs: usize, outputs: usize) -> Self {
         let bound = (inputs as f32).sqrt().recip();
         let params = vec![
-            Param::new("weight", &[outputs, inputs], Init::PyTorch),
+            Param::new("weight", &[outputs, inputs], Init::PyTorch).allow_narrow(),
             Param::new("bias", &[outputs], Init::Uniform(bound)),
         ];
         Self { inputs, outputs, params }

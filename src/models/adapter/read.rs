@@ -52,7 +52,7 @@ impl Network {
         let mut values = Vec::new();
         for (name, tensor) in tensors.whole_params(self) {
             let param = self.param(&name)?;
-            values.push((name, read_param(&tensors.all, &tensors.names, &tensor, param)?));
+            values.push((name, read_param(&tensors.all, &tensors.names, &tensor, param, false)?));
         }
         self.attach_adapters(adapters)?;
         for (name, value) in values {

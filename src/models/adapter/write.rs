@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::targets::WHOLE_MODULES;
 use super::{BASE_LAYER, PREFIX, Tie, base, settings, ties};
+use crate::blas::Precision;
 use crate::error::{Error, Result};
 use crate::graph::NamedLayer;
 use crate::io::StateDict;
@@ -160,8 +161,10 @@ impl<'a> Contents<'a> {
 
     fn has_changed(&self, named: &NamedLayer, param: &Param) -> Result<bool> {
         let Some(base) = &self.base else { return Ok(!param.is_frozen()) };
-        match read_param(base, &self.names, &tensor_of(named, param), param) {
-            Ok(published) => Ok(published != param.value()),
+        // Rounding the base to int8 is no change that an adapter should carry.
+        let as_int8 = param.precision() == Precision::Int8;
+        match read_param(base, &self.names, &tensor_of(named, param), param, as_int8) {
+            Ok(published) => param.stored().with_array(|own| own != published.array()),
             // The base lacks the tensor, or has it in another shape.
             Err(Error::Format { .. }) => Ok(true),
             Err(error) => Err(error),

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ndarray::Array2;
-
 use super::Names;
+use crate::blas::Narrow;
 use crate::error::{Error, Result};
 use crate::io::{StateDict, check_fit, misfit};
 use crate::layer::{Dropout, Layer, Linear, Param};
 use crate::memory::aligned;
 use crate::network::{GraphBuilder, Network, NodeId};
-use crate::param::{Init, Role};
+use crate::param::{Init, Role, Stored};
 
 /// Builds a network, and fills each layer from the model's tensors as it is added.
 ///
@@ -23,6 +22,8 @@ pub struct Assembly {
     pub graph: GraphBuilder,
     names: Names,
     weights: StateDict,
+    /// Whether each weight that may be narrow is rounded to int8 as it is read.
+    as_int8: bool,
     /// The tensors that no layer has taken.
     unclaimed: BTreeSet<String>,
     /// The outputs of the head's classifier.
@@ -38,12 +39,13 @@ pub struct Assembly {
 
 impl Assembly {
     /// Starts from tensors that have the [names of parameters](Names::for_params).
-    pub(crate) fn new(names: Names, weights: StateDict) -> Self {
+    pub(crate) fn new(names: Names, weights: StateDict, as_int8: bool) -> Self {
         Self {
             graph: Network::graph(),
             names,
             unclaimed: weights.shapes().map(|(name, _)| name.to_owned()).collect(),
             weights,
+            as_int8,
             classes: 0,
             is_head_new: false,
             scope: String::new(),
@@ -144,11 +146,11 @@ impl Assembly {
             return Ok(());
         };
         self.unclaimed.remove(tensor);
-        let transposed = self.names.is_transposed(tensor).then(|| transposed(param));
+        let transposed = is_transposed(&self.weights, &self.names, tensor).then(|| transposed(param));
         let stored = transposed.as_ref().unwrap_or(param);
         self.misshapen.extend(misfit(tensor, stored.shape(), found));
         if self.missing.is_empty() && self.misshapen.is_empty() {
-            param.adopt(read_param(&self.weights, &self.names, tensor, param)?);
+            param.adopt(read_param(&self.weights, &self.names, tensor, param, self.as_int8)?);
         }
         Ok(())
     }
@@ -174,11 +176,21 @@ pub(crate) fn read_param(
     names: &Names,
     tensor: &str,
     param: &Param,
-) -> Result<Array2<f32>> {
-    match names.is_transposed(tensor) {
-        true => aligned::copy(weights.matrix(tensor, &transposed(param))?.t()),
-        false => weights.matrix(tensor, param),
+    as_int8: bool,
+) -> Result<Stored> {
+    if !is_transposed(weights, names, tensor) {
+        return weights.stored(tensor, param, as_int8);
     }
+    let values = aligned::copy(weights.matrix(tensor, &transposed(param))?.t())?;
+    match as_int8 && param.can_be_narrow() {
+        true => Narrow::quantized(values.view()).map(Stored::from),
+        false => Ok(values.into()),
+    }
+}
+
+/// A weight in int8 is never transposed, because each of its rows ends in a scale.
+fn is_transposed(weights: &StateDict, names: &Names, tensor: &str) -> bool {
+    names.is_transposed(tensor) && !weights.is_int8(tensor)
 }
 
 /// Declares a weight with the axes of this one in reverse.

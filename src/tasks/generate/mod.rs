@@ -19,7 +19,7 @@ use super::ability::{self, Ability};
 use super::runner::{Runner, task_methods};
 use super::source::folder_of;
 use crate::error::{Error, Result};
-use crate::models::{self, Tokenizer};
+use crate::models::{Loader, Tokenizer};
 use crate::network::{Network, Sequence};
 #[cfg(feature = "chat")]
 pub use conversation::Conversation;
@@ -61,10 +61,14 @@ struct Prompt {
 impl Generator {
     /// Reads a model from its folder or, with the feature `hf-hub`, by its name.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        Self::new(models::load(folder_of(model.as_ref())?)?)
+        Self::load_with(Loader::new(folder_of(model.as_ref())?), model.as_ref())
     }
 
-    /// Takes a language model that came from [`models::load`], and may have been trained since. A
+    fn load_with(loader: Loader, _model: &Path) -> Result<Self> {
+        Self::new(loader.load()?)
+    }
+
+    /// Takes a language model that came from [`models::load`](crate::models::load), and may have been trained since. A
     /// setting of its `generation_config.json` that gemmnet does not implement is an error.
     pub fn new(network: Network) -> Result<Self> {
         let runner = Runner::new(network)?;

@@ -15,7 +15,7 @@ use super::ability::{self, Ability};
 use super::runner::{Runner, task_methods};
 use super::source::folder_of;
 use crate::error::Result;
-use crate::models::{self, Audio, AudioProcessor, Resampled};
+use crate::models::{self, Audio, AudioProcessor, Loader, Resampled};
 use crate::network::Network;
 use settings::Settings;
 pub use transcription::Transcription;
@@ -67,7 +67,11 @@ pub struct Segment {
 impl Transcriber {
     /// Reads a model from its folder or, with the feature `hf-hub`, by its name.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        Self::new(models::load(folder_of(model.as_ref())?)?)
+        Self::load_with(Loader::new(folder_of(model.as_ref())?), model.as_ref())
+    }
+
+    fn load_with(loader: Loader, _model: &Path) -> Result<Self> {
+        Self::new(loader.load()?)
     }
 
     /// Takes a network from [`models::load`], which may have been tuned since.

@@ -124,7 +124,7 @@ impl Cluster {
         let Some(world) = self.ranks.several() else { return };
         let worth_splitting = SHORTEST_PART * world.count()..=LONGEST_MESSAGE;
         self.parts.extend(graph.params().zip(&graph.wiring.is_table).map(|(param, is_table)| {
-            let len = param.value().len();
+            let len = param.len();
             let splits = optimizer.is_elementwise(Sealed) && param.is_trainable() && !is_table;
             (splits && worth_splitting.contains(&len))
                 .then(|| part_of(len, world.rank(), world.count()))
@@ -196,7 +196,9 @@ impl Cluster {
     pub fn join_weights(&mut self, graph: &mut Graph) {
         let Some(world) = self.ranks.several() else { return };
         self.moments_are_split = true;
-        for (index, param) in graph.params_mut().enumerate() {
+        // A narrow weight has not changed, and borrowing its values would widen it.
+        let params = graph.params_mut().enumerate();
+        for (index, param) in params.filter(|(_, param)| param.stored().narrow().is_none()) {
             self.join(world, index, param.value_mut().into_slice());
         }
     }
