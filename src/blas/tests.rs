@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Transpose::{NoTrans, Trans};
 use super::tiling::{Kernels, Tiling};
-use super::{Factor, Matrix, Panels, Product, Threads, gemm_with};
+use super::{Factor, Matrix, Narrow, Panels, Precision, Product, Threads, gemm_with};
 use crate::memory::as_matrix;
 
 const FAMILIES: [Kernels; 2] = [Kernels::Packing, Kernels::SmallMatrix];
@@ -157,9 +157,9 @@ fn large_products_have_tiles_for_many_cores() {
         ]
         .map(|(flags, sizes)| Tiling::plan(kernels, flags, sizes).grid.len())
     };
-    assert_eq!(tiles(Kernels::Packing, 256, 1_024), [4, 4, 8]);
+    assert_eq!(tiles(Kernels::Packing, 256, 1_024), [16, 16, 16]);
     // The kernel for dot products takes this forward product in tiles of 8 × 64.
-    assert_eq!(tiles(Kernels::SmallMatrix, 256, 1_024), [512, 4, 8]);
+    assert_eq!(tiles(Kernels::SmallMatrix, 256, 1_024), [512, 16, 16]);
     for kernels in [Kernels::Packing, Kernels::SmallMatrix] {
         assert_eq!(tiles(kernels, 1_024, 1_024), [16, 16, 16]);
         assert_eq!(tiles(kernels, 4_096, 1_024), [64, 64, 16]);
@@ -187,30 +187,56 @@ fn neither_threads_nor_streaming_change_a_bit_under_any_plan() {
     }
 }
 
+/// Checks a product with a weight in another form, whose values are those of `plain`.
+fn check_factor(rng: &mut impl Rng, rows: usize, factor: Factor<'_>, plain: ArrayView2<'_, f32>) {
+    let a = storage(rng, 0, (rows, plain.nrows()));
+    let term = |row, column, k| f64::from(a[[row, k]]) * f64::from(plain[[k, column]]);
+    let expected = Array2::from_shape_fn((rows, plain.ncols()), |(row, column)| {
+        (0..plain.nrows()).map(|k| term(row, column, k)).sum::<f64>()
+    });
+    let largest = expected.fold(0.0, |largest, value| value.abs().max(largest));
+    for kernels in FAMILIES {
+        let a = Matrix::from_view(a.view()).unwrap();
+        let product = Product::with_kernels(kernels, 1.0, a, factor);
+        let mut found = vec![f32::NAN; expected.len()];
+        product.write(Threads::new(3).unwrap(), 0.0, &mut found).unwrap();
+        for (&found, expected) in found.iter().zip(&expected) {
+            assert!((f64::from(found) - expected).abs() <= 1e-5 * largest, "{kernels:?} {rows}");
+        }
+        let mut alone = vec![0.0; expected.len()];
+        product.write(Threads::ONE, 1.0, &mut alone).unwrap();
+        assert_eq!(alone, found);
+    }
+}
+
 #[test]
 fn a_weight_in_panels_gives_both_its_products_under_any_plan() {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(5);
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(5);
     for [rows, inputs, outputs] in [[1, 1, 1], [1, 900, 200], [37, 385, 64], [300, 70, 129]] {
-        let weight = storage(&mut rng, 0, (outputs, inputs));
+        let weight = storage(rng, 0, (outputs, inputs));
         let panels = Panels::of(weight.view()).unwrap();
-        let forward = (Factor::TransposedPanels(&panels), weight.t());
-        let backward = (Factor::Panels(&panels), weight.view());
-        for (factor, plain) in [forward, backward] {
-            let a = storage(&mut rng, 0, (rows, plain.nrows()));
-            let term = |row, column, k| f64::from(a[[row, k]]) * f64::from(plain[[k, column]]);
-            let expected = Array2::from_shape_fn((rows, plain.ncols()), |(row, column)| {
-                (0..plain.nrows()).map(|k| term(row, column, k)).sum::<f64>()
+        check_factor(rng, rows, Factor::TransposedPanels(&panels), weight.t());
+        check_factor(rng, rows, Factor::Panels(&panels), weight.view());
+    }
+}
+
+#[test]
+fn a_narrow_weight_gives_both_its_products_under_any_plan() {
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(6);
+    let sizes = [[1, 64, 1], [1, 1_700, 203], [3, 65, 701], [13, 576, 70], [530, 130, 270]];
+    for [rows, inputs, outputs] in sizes {
+        for precision in [Precision::Bf16, Precision::F16, Precision::Int8] {
+            // Each precision holds these multiples of a power of two exactly.
+            let weight = Array2::from_shape_fn((outputs, inputs), |(row, column)| {
+                let integer = if column == 5 { -127 } else { rng.random_range(-127..=127) };
+                integer as f32 / (1 << (row % 4)) as f32
             });
-            let largest = expected.fold(0.0, |largest, value| value.abs().max(largest));
-            for kernels in FAMILIES {
-                let a = Matrix::from_view(a.view()).unwrap();
-                let product = Product::with_kernels(kernels, 1.0, a, factor);
-                let mut found = vec![f32::NAN; expected.len()];
-                product.write(Threads::new(3).unwrap(), 0.0, &mut found).unwrap();
-                for (&found, expected) in found.iter().zip(&expected) {
-                    assert!((f64::from(found) - expected).abs() <= 1e-5 * largest, "{kernels:?}");
-                }
+            let mut narrow = Narrow::zeros(weight.dim(), precision).unwrap();
+            for (row, values) in weight.outer_iter().enumerate() {
+                narrow.set_row(row, values.as_slice().unwrap());
             }
+            check_factor(rng, rows, Factor::TransposedNarrow(&narrow), weight.t());
+            check_factor(rng, rows, Factor::Narrow(&narrow), weight.view());
         }
     }
 }

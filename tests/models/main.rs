@@ -24,6 +24,7 @@ mod heads;
 mod hub;
 #[cfg(feature = "tokenizers")]
 mod long_texts;
+mod narrow;
 mod outside;
 #[cfg(feature = "image")]
 mod pictures;

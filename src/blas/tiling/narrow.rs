@@ -1,6 +1,7 @@
 //! Tiles for a narrow weight. Each tile widens its own part of the weight, so tiles are tall.
 
 use super::Kernels;
+use super::packing::for_many_cores;
 use crate::blas::narrow::CHUNK;
 
 /// A block of so many values stays in the L1 cache, beside the rows that it is multiplied by.
@@ -52,7 +53,7 @@ pub(super) fn forward_call(kernels: Kernels, m: usize, n: usize, k: usize) -> [u
 pub(super) fn call(m: usize, n: usize, k: usize) -> [usize; 3] {
     let columns = if m <= SMALL_BATCH { 2 * CHUNK } else { 4 * CHUNK };
     let rows = m.div_ceil(m.div_ceil(MAX_ROWS).max(1));
-    [rows, whole_chunks(n, columns), whole_chunks(k, MAX_DEPTH)]
+    for_many_cores([m, n, k], [rows, whole_chunks(n, columns), whole_chunks(k, MAX_DEPTH)])
 }
 
 /// Returns the length of the fewest nearly equal parts of at most `longest`, in whole chunks.

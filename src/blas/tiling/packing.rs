@@ -1,6 +1,7 @@
 //! Tiles for the kernels that copy both operands into panels in every call.
 
 use super::LANES;
+use crate::blas::CHUNK;
 use crate::blas::Transpose::{self, NoTrans, Trans};
 
 /// A tile of fewer multiplications is not worth another thread.
@@ -18,6 +19,12 @@ const SQUARE_TILES_FROM: usize = 1_024;
 const MAX_WHOLE_ROW: usize = 2_048;
 /// A tile of whole rows has at least this many, if it was not the first cut.
 const MIN_WHOLE_ROWS: usize = 96;
+
+/// A product of so many multiplications has at least [`MANY_TILES`], if its output has room for them.
+const LARGE_WORK: usize = 1 << 28;
+const MANY_TILES: usize = 16;
+/// With sides this long, a tile takes about 3% longer than with [`MIN_SIDE`].
+const MIN_SIDE_OF_MANY: usize = 128;
 
 /// Halves the output while the pieces stay large enough to hide the repeated packing.
 pub(super) fn call(flags: (Transpose, Transpose), m: usize, n: usize, k: usize) -> [usize; 3] {
@@ -43,5 +50,19 @@ pub(super) fn call(flags: (Transpose, Transpose), m: usize, n: usize, k: usize) 
         }
         min_side = MIN_SIDE;
     }
-    [rows, columns, k]
+    for_many_cores([m, n, k], [rows, columns, k])
+}
+
+/// Halves the longer side of a large product's tiles, until there are enough for many cores.
+pub(super) fn for_many_cores(sizes: [usize; 3], call: [usize; 3]) -> [usize; 3] {
+    let [m, n, k] = sizes;
+    let [mut rows, mut columns, depth] = call;
+    while (m * n).saturating_mul(k) >= LARGE_WORK
+        && m.div_ceil(rows) * n.div_ceil(columns) < MANY_TILES
+        && rows.max(columns) >= 2 * MIN_SIDE_OF_MANY
+    {
+        let longer = if columns >= rows { &mut columns } else { &mut rows };
+        *longer = longer.div_ceil(2).next_multiple_of(CHUNK);
+    }
+    [rows, columns, depth]
 }

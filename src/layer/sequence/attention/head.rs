@@ -35,15 +35,16 @@ pub(super) struct Head<'a> {
 }
 
 impl Head<'_> {
-    /// Writes the output, and the weights to `kept` unless that is empty.
+    /// Writes the output of some whole blocks of queries, and the weights to `kept` unless that is empty.
     pub fn forward(
         &self,
         caller: Caller<'_>,
         scratch: &mut [f32],
+        queries: Range<usize>,
         mut y: MatrixMut<'_>,
         mut kept: &mut [f32],
     ) {
-        for block in self.blocks() {
+        for block in self.blocks(queries.clone()) {
             let p = self.weights(caller, &block, scratch);
             if let Some(kept) = kept.split_off_mut(..p.len()) {
                 kept.copy_from_slice(p);
@@ -51,7 +52,8 @@ impl Head<'_> {
             self.drop_some(&block, p);
             // Y = P·V
             let product = Product::new(NoTrans, NoTrans, block.read(p), rows(self.v, &block.keys));
-            product.write_in_item(caller, 0.0, rows_mut(&mut y, &block.queries));
+            let own = block.queries.start - queries.start..block.queries.end - queries.start;
+            product.write_in_item(caller, 0.0, rows_mut(&mut y, &own));
         }
     }
 
@@ -67,7 +69,7 @@ impl Head<'_> {
     ) {
         let [mut dq, mut dk, mut dv] = gradients;
         let (p, ds) = scratch.split_at_mut(scratch.len() / 2);
-        for block in self.blocks() {
+        for block in self.blocks(0..self.q.dim().0) {
             let Block { queries, keys, .. } = &block;
             let q = rows(self.q, queries);
             let k = rows(self.k, keys);
@@ -150,21 +152,25 @@ impl Head<'_> {
         if keys <= MAX_KEPT_KEYS { queries * keys.next_multiple_of(LANES) } else { 0 }
     }
 
-    /// Cuts the queries into blocks, which leave out the keys before and after those that they can see.
-    fn blocks(&self) -> impl Iterator<Item = Block> {
-        let queries = self.q.dim().0;
-        let keys = self.k.dim().0;
-        let last_kept = |mask: &[f32]| mask.iter().rposition(|&kept| kept != 0.0);
-        let unpadded = self.mask.map_or(keys, |mask| last_kept(mask).map_or(0, |last| last + 1));
+    /// Returns the number of queries in a whole block.
+    pub fn block_rows(&self) -> usize {
         // Smaller blocks skip more of what the causal mask hides.
         let size = if self.causal {
-            (keys / 4).next_multiple_of(32).clamp(32, BLOCK_ROWS)
+            (self.k.dim().0 / 4).next_multiple_of(32).clamp(32, BLOCK_ROWS)
         } else {
             BLOCK_ROWS
         };
-        let size = if self.window.is_some() { size.min(WINDOW_BLOCK_ROWS) } else { size };
-        (0..queries).step_by(size).map(move |start| {
-            let end = queries.min(start + size);
+        if self.window.is_some() { size.min(WINDOW_BLOCK_ROWS) } else { size }
+    }
+
+    /// Cuts some queries into blocks, which leave out the keys before and after those that they can see.
+    fn blocks(&self, queries: Range<usize>) -> impl Iterator<Item = Block> {
+        let keys = self.k.dim().0;
+        let last_kept = |mask: &[f32]| mask.iter().rposition(|&kept| kept != 0.0);
+        let unpadded = self.mask.map_or(keys, |mask| last_kept(mask).map_or(0, |last| last + 1));
+        let size = self.block_rows();
+        queries.clone().step_by(size).map(move |start| {
+            let end = queries.end.min(start + size);
             let keys_end = self.keys_up_to(end - 1).min(unpadded);
             let keys = self.first_key(start).min(keys_end)..keys_end;
             Block { queries: start..end, stride: keys.len().max(1).next_multiple_of(LANES), keys }

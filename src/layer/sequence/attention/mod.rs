@@ -1,5 +1,6 @@
 //! Scaled dot-product attention. `head` has its products, and this file deals out the heads.
 
+mod bands;
 mod bias;
 mod export;
 mod gradients;
@@ -23,6 +24,7 @@ use crate::layer::{
 use crate::memory::as_matrix_mut;
 use crate::onnx::{OnnxOperands, Program};
 use crate::threads::Blocks;
+use bands::Bands;
 pub(crate) use bias::BiasKind;
 use head::Head;
 use operands::Heads;
@@ -197,16 +199,20 @@ impl Layer for Attention {
         // Keys that are not causal are those of another sequence, which is whole from the start.
         let caches = pass.caches.take().filter(|_| self.causal);
         let all = Heads::new(self, pass.node, caches, angles, turned)?;
-        let Sizes { examples, queries, keys, heads, value_width, .. } = all.sizes;
-        let y = as_matrix_mut(pass.output, pass.shape.matrix());
-        let y = Blocks::new(y, all.query_borders, value_width);
-        let items = Items { count: examples * heads, work: all.work(), scratch: all.block_len() };
+        let Sizes { queries, keys, heads, value_width, .. } = all.sizes;
         let kept_len = if mode.training { Head::kept_len(queries, keys) } else { 0 };
+        let bands = if kept_len == 0 && queries > 1 { Bands::of(&all) } else { None };
+        let borders = bands.as_ref().map_or(all.query_borders, Bands::borders);
+        let y = as_matrix_mut(pass.output, pass.shape.matrix());
+        let y = Blocks::new(y, borders, value_width);
+        let count = borders.groups() * heads;
+        let items = Items { count, work: all.work(), scratch: all.block_len() };
         let kept = pass.saved.resize(items.count.saturating_mul(kept_len), "the weights")?;
         items.run(mode.threads, (y, kept), |item, outputs| {
             let (y, kept) = outputs;
-            let head = all.head(item.index / heads, item.index % heads);
-            head.forward(item.caller, item.scratch, as_tile(y), kept);
+            let (example, queries) = bands::locate(&all, borders.rows(item.index / heads));
+            let head = all.head(example, item.index % heads);
+            head.forward(item.caller, item.scratch, queries, as_tile(y), kept);
         })
     }
 
