@@ -342,7 +342,9 @@ fn decoder(dtype: Dtype) -> Option<Decoder> {
         Dtype::F32 => |bytes, to| decode(bytes, to, f32::from_le_bytes),
         Dtype::F64 => |bytes, to| decode(bytes, to, |bytes| f64::from_le_bytes(bytes) as f32),
         Dtype::F16 => |bytes, to| decode(bytes, to, |bytes| f16::from_le_bytes(bytes).to_f32()),
-        Dtype::BF16 => |bytes, to| decode(bytes, to, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
+        Dtype::BF16 => {
+            |bytes, to| decode(bytes, to, |[low, high]| f32::from_le_bytes([0, 0, low, high]))
+        }
         Dtype::I64 => |bytes, to| decode(bytes, to, |bytes| i64::from_le_bytes(bytes) as f32),
         Dtype::I32 => |bytes, to| decode(bytes, to, |bytes| i32::from_le_bytes(bytes) as f32),
         Dtype::I16 => |bytes, to| decode(bytes, to, |bytes| i16::from_le_bytes(bytes).into()),

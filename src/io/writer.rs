@@ -30,9 +30,16 @@ pub(crate) struct TensorFileWriter<'a> {
 
 /// Finite values, with the shape and type that they have in a file.
 pub(super) enum Tensor<'a> {
-    Param { values: ArrayView2<'a, f32>, shape: &'a [usize], dtype: Dtype },
+    Param {
+        values: ArrayView2<'a, f32>,
+        shape: &'a [usize],
+        dtype: Dtype,
+    },
     /// It is written in its own type, or as `f32`.
-    Narrow { values: &'a Narrow, dtype: Dtype },
+    Narrow {
+        values: &'a Narrow,
+        dtype: Dtype,
+    },
     Doubles(Vec<f64>),
 }
 

@@ -146,7 +146,8 @@ impl Assembly {
             return Ok(());
         };
         self.unclaimed.remove(tensor);
-        let transposed = is_transposed(&self.weights, &self.names, tensor).then(|| transposed(param));
+        let transposed =
+            is_transposed(&self.weights, &self.names, tensor).then(|| transposed(param));
         let stored = transposed.as_ref().unwrap_or(param);
         self.misshapen.extend(misfit(tensor, stored.shape(), found));
         if self.missing.is_empty() && self.misshapen.is_empty() {
