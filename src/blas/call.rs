@@ -4,7 +4,7 @@ use cblas_sys::{CBLAS_LAYOUT::CblasRowMajor, CBLAS_TRANSPOSE, cblas_sgemm, cblas
 
 use super::guard::CallGuard;
 use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
-use super::tiling::Kernels;
+use super::tiling::{Kernels, cached_blocks};
 
 /// Past this, the AVX-512 small-matrix kernels overflow an offset and write the wrong rows.
 const MAX_LDC: usize = i32::MAX as usize / 16;
@@ -29,6 +29,9 @@ pub(super) fn multiply(
     }
     if m > 1 && c.address().1 > MAX_LDC {
         return multiply_row_by_row(guard, kernels, alpha, a, b, beta, c);
+    }
+    if a.flag() == Transpose::NoTrans && kernels.suit_sgemv_for_each(m, k, n) {
+        return multiply_few_rows(guard, kernels, alpha, a, b, beta, c);
     }
     let is_vector = m == 1 && a.flag() == Transpose::NoTrans && kernels.suit_sgemv(b.flag(), k, n);
     // Some releases of sgemv multiply by a zero beta, which would keep a NaN. And where sgemm clears
@@ -80,7 +83,28 @@ pub(super) fn multiply(
     }
 }
 
-#[cold]
+/// Multiplies each row by one block of `b` after another, so that only the first waits for memory.
+#[inline(never)]
+fn multiply_few_rows(
+    guard: &CallGuard<'_>,
+    kernels: Kernels,
+    alpha: f32,
+    a: Matrix<'_>,
+    b: Matrix<'_>,
+    beta: f32,
+    mut c: MatrixMut<'_>,
+) {
+    let (m, k) = a.dim();
+    let blocks = cached_blocks(b.flag(), (k, b.dim().1));
+    scale(c.reborrow(), beta);
+    for Tile { rows: terms, columns } in (0..blocks.len()).map(|index| blocks.tile(index)) {
+        let b = b.part(terms.clone(), columns.clone());
+        let c = c.tile(&Tile { rows: 0..m, columns });
+        multiply_row_by_row(guard, kernels, alpha, a.part(0..m, terms), b, 1.0, c);
+    }
+}
+
+#[inline(never)]
 fn multiply_row_by_row(
     guard: &CallGuard<'_>,
     kernels: Kernels,

@@ -78,11 +78,16 @@ pub(super) fn widen_bf16(chunks: &[Bf16Chunk], to: &mut [[f32; CHUNK]]) {
 }
 
 pub(super) fn widen_int8(chunks: &[Int8Chunk], to: &mut [[f32; CHUNK]]) {
-    simd!(for (chunk, to) in chunks.iter().zip(to) {
+    simd!(widen_int8_inline(chunks, to));
+}
+
+/// As arguments, the two slices are known not to overlap, which the compiler needs for whole vectors.
+#[inline(always)]
+fn widen_int8_inline(chunks: &[Int8Chunk], to: &mut [[f32; CHUNK]]) {
+    for (chunk, to) in chunks.iter().zip(to) {
         prefetch_after(chunk);
-        let integers = chunk.0;
-        for (to, integer) in to.iter_mut().zip(integers) {
+        for (to, &integer) in to.iter_mut().zip(&chunk.0) {
             *to = f32::from(integer);
         }
-    });
+    }
 }

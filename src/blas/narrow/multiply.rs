@@ -55,8 +55,8 @@ impl NarrowTile<'_> {
     fn add_few_rows(&self, mut c: MatrixMut<'_>) {
         let (rows, columns) = c.dim();
         let first = self.columns.start;
-        let outputs_per_block = narrow::outputs_per_block(rows, self.depth);
-        let rows_per_call = narrow::rows_per_call(self.kernels, rows);
+        let outputs_per_block = narrow::outputs_per_block(self.kernels, rows, self.depth);
+        let call = narrow::Call::on_block(self.kernels, rows, self.depth);
         let block_len = self.block_len(outputs_per_block, self.depth);
         with_scratch(block_len + rows * columns, |scratch| {
             let (scratch, all_sums) = scratch.split_at_mut(block_len);
@@ -66,11 +66,8 @@ impl NarrowTile<'_> {
                 for terms in self.parts_of_sum() {
                     let outputs = first + columns.start..first + columns.end;
                     let block = self.weight.numbers_of(outputs, terms.clone(), scratch);
-                    for rows in spans(rows, rows_per_call) {
-                        let a = self.a.part(rows.clone(), terms.clone());
-                        let tile = Tile { rows, columns: columns.clone() };
-                        self.add(a, block.transposed(), sums.tile(&tile));
-                    }
+                    let sums = sums.tile(&Tile { rows: 0..rows, columns: columns.clone() });
+                    self.add_in_calls(call, self.terms_of_a(terms), block.transposed(), sums);
                 }
             }
             let scales = self.weight.scales().map(|scales| &scales[first..]);
@@ -80,6 +77,19 @@ impl NarrowTile<'_> {
                 }
             }
         });
+    }
+
+    #[inline]
+    fn add_in_calls(&self, call: narrow::Call, a: Matrix<'_>, b: Matrix<'_>, mut c: MatrixMut<'_>) {
+        let (all_rows, all_terms) = a.dim();
+        let columns = 0..b.dim().1;
+        for rows in spans(all_rows, call.rows) {
+            let mut c = c.tile(&Tile { rows: rows.clone(), columns: columns.clone() });
+            for terms in spans(all_terms, call.depth) {
+                let a = a.part(rows.clone(), terms.clone());
+                self.add(a, b.part(terms, columns.clone()), c.reborrow());
+            }
+        }
     }
 
     #[inline]
@@ -139,7 +149,9 @@ impl Narrow {
 /// Cuts `0..len` into spans of this size, of which the last may be shorter.
 #[inline]
 fn spans(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+    // `step_by` would divide, which is slow beside a call of a hundred nanoseconds.
+    let starts = std::iter::successors(Some(0), move |start| Some(start + size));
+    starts.take_while(move |&start| start < len).map(move |start| start..len.min(start + size))
 }
 
 /// Lends this thread's memory for blocks, from the start of a cache line. The tiling keeps a block

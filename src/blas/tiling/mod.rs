@@ -19,6 +19,8 @@ use super::openblas::info;
 const LANES: usize = 16;
 /// One row is multiplied by about this many weights at a time, which fit a core's L2 cache.
 const WEIGHTS_PER_TILE: usize = 131_072;
+/// A few rows are multiplied by about this many weights in turn, which stay in the cache meanwhile.
+const WEIGHTS_PER_BLOCK: usize = 32_768;
 
 /// The families of OpenBLAS kernels that want different tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,19 @@ impl Kernels {
     pub fn suit_sgemv(self, matrix: Transpose, k: usize, n: usize) -> bool {
         self == Self::Packing || !small_matrix::takes_row(matrix, k, n)
     }
+
+    /// Tells whether several rows times a (k, n) matrix are faster in one sgemv each.
+    #[inline]
+    pub fn suit_sgemv_for_each(self, rows: usize, k: usize, n: usize) -> bool {
+        self == Self::Packing && matches!(rows, 2 | 3) && k * n >= WEIGHTS_PER_BLOCK
+    }
+}
+
+/// Cuts the right operand of a few rows into blocks that keep its lines whole.
+pub(super) fn cached_blocks(matrix: Transpose, dim: (usize, usize)) -> Grid {
+    let (k, n) = dim;
+    let lines = |length: usize| WEIGHTS_PER_BLOCK.div_ceil(length).next_multiple_of(LANES);
+    Grid::new(dim, if matrix == Trans { (k, lines(k)) } else { (lines(n), n) })
 }
 
 /// Disjoint tiles that cover a matrix.

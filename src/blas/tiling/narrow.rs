@@ -2,12 +2,15 @@
 
 use super::Kernels;
 use super::packing::for_many_cores;
+use super::small_matrix::even_part;
 use crate::blas::narrow::CHUNK;
 
 /// A block of so many values stays in the L1 cache, beside the rows that it is multiplied by.
 const L1_VALUES: usize = 6_144;
 /// `sgemv` takes so many outputs at a time.
 const OUTPUTS_PER_LOOP: usize = 4;
+/// For longer sums `sgemv` takes its buffer from behind a lock, which halves the speed of two threads.
+const MAX_UNLOCKED_DEPTH: usize = 448;
 /// With a few rows, a tile has about so many weights, which leaves enough tiles for many threads.
 const WEIGHTS_PER_TILE: usize = 32_768;
 /// With many rows, a call adds at most so many terms.
@@ -26,18 +29,29 @@ pub(in crate::blas) fn are_few(kernels: Kernels, rows: usize) -> bool {
     }
 }
 
-/// Returns how many of a few rows one call takes. Kernels that pack leave each row to `sgemv`.
-#[inline]
-pub(in crate::blas) fn rows_per_call(kernels: Kernels, rows: usize) -> usize {
-    if kernels == Kernels::Packing { 1 } else { rows }
+/// The sizes of one call on a few rows and a widened block.
+#[derive(Clone, Copy)]
+pub(in crate::blas) struct Call {
+    pub rows: usize,
+    pub depth: usize,
 }
 
-/// Returns how many outputs' weights are widened at a time for a few rows. One row waits for memory,
-/// which the smallest blocks keep busy.
-#[inline]
-pub(in crate::blas) fn outputs_per_block(rows: usize, depth: usize) -> usize {
+impl Call {
+    /// Kernels that pack leave each row to `sgemv`.
+    pub fn on_block(kernels: Kernels, rows: usize, depth: usize) -> Self {
+        match kernels {
+            Kernels::Packing => Self { rows: 1, depth: even_part(depth, MAX_UNLOCKED_DEPTH) },
+            Kernels::SmallMatrix => Self { rows, depth },
+        }
+    }
+}
+
+/// Returns how many outputs' weights are widened at a time for a few rows. With the small kernels one
+/// row waits for memory, which the smallest blocks keep busy.
+pub(in crate::blas) fn outputs_per_block(kernels: Kernels, rows: usize, depth: usize) -> usize {
     let has_room = 2 * OUTPUTS_PER_LOOP * depth <= L1_VALUES;
-    if rows > 1 && has_room { 2 * OUTPUTS_PER_LOOP } else { OUTPUTS_PER_LOOP }
+    let waits_for_memory = kernels == Kernels::SmallMatrix && rows == 1;
+    if has_room && !waits_for_memory { 2 * OUTPUTS_PER_LOOP } else { OUTPUTS_PER_LOOP }
 }
 
 /// Returns the sizes of a tile of `A·Wᵀ`, and the depth of its calls.

@@ -7,6 +7,8 @@ use crate::kernels::{largest_lane, simd, sum_inline};
 pub(super) const LANES: usize = 16;
 /// A score so far below the largest gets no weight. Its weight could turn subnormal, which is slow.
 const NEGLIGIBLE: f32 = -60.0;
+/// About so many scores go through all loops together, and so stay in the L1 cache.
+const SCORES_PER_GROUP: usize = 1_024;
 
 /// Hides, in every row, the scores of the keys whose mask is 0.
 pub(super) fn hide(scores: &mut [f32], stride: usize, mask: &[f32]) {
@@ -27,12 +29,13 @@ pub(super) fn forward(
     scale: f32,
     visible: impl Fn(usize) -> usize,
 ) {
-    simd!({
-        for (row, scores) in scores.chunks_exact_mut(stride).enumerate() {
-            let largest = hide_rest(scores, visible(row) as i32);
+    let rows_per_group = SCORES_PER_GROUP.div_ceil(stride);
+    simd!(for (group, scores) in scores.chunks_mut(rows_per_group * stride).enumerate() {
+        for (row, scores) in (group * rows_per_group..).zip(scores.chunks_exact_mut(stride)) {
+            let largest = hide_rest(scores, visible(row));
             scores.iter_mut().for_each(|score| *score = (*score - largest) * scale);
         }
-        // One loop over all rows keeps several vectors in flight.
+        // One loop over several rows keeps several vectors in flight.
         scores.iter_mut().for_each(|score| *score = exp_down_to(NEGLIGIBLE, *score));
         for row in scores.chunks_exact_mut(stride) {
             let sum = sum_inline([row], |[weight]| weight);
@@ -44,10 +47,16 @@ pub(super) fn forward(
 
 /// Hides the scores from place `visible` on, and returns a finite bound on the others: their largest.
 #[inline(always)]
-fn hide_rest(row: &mut [f32], visible: i32) -> f32 {
+fn hide_rest(row: &mut [f32], visible: usize) -> f32 {
     let mut largest = [f32::MIN; LANES];
-    let mut left = visible;
-    for chunk in row.as_chunks_mut::<LANES>().0 {
+    let (whole, rest) = row.as_chunks_mut::<LANES>().0.split_at_mut(visible / LANES);
+    for &mut scores in whole {
+        for lane in 0..LANES {
+            largest[lane] = if scores[lane] > largest[lane] { scores[lane] } else { largest[lane] };
+        }
+    }
+    let mut left = (visible % LANES) as i32;
+    for chunk in rest {
         let mut scores = *chunk;
         for lane in 0..LANES {
             scores[lane] = if (lane as i32) < left { scores[lane] } else { f32::NEG_INFINITY };
