@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import workload
 from install import (
@@ -14,10 +15,13 @@ from install import (
     build_rust_peer,
     cache_folder,
     git,
+    install_llama_cpp,
     install_pytorch,
     script,
+    write_ctranslate2,
+    write_gguf,
 )
-from models import Model
+from models import Llama, Model
 from workload import WORKLOAD_FILES, Kind, Workload
 
 GEMMNET = "gemmnet"
@@ -33,6 +37,17 @@ class Contender:
     prepare: Callable[[], list[str]]
     # In workloads of these kinds, it may train on only the first rows of an epoch.
     may_shorten: tuple[Kind, ...] = ()
+    # This writes the model in a workload's folder to a path, in the contender's own format.
+    convert: Callable[[Path, Path], None] | None = None
+    # Whether it multiplies with fewer bits than f32 has.
+    is_narrow: bool = False
+
+    def convert_once(self, folder: Path) -> None:
+        converted = folder / self.name
+        if self.convert and not converted.exists():
+            unfinished = converted.with_suffix(".part")
+            self.convert(folder, unfinished)
+            unfinished.rename(converted)
 
     def environment(self, threads: int) -> dict[str, str]:
         if not is_peer(self.name):
@@ -68,12 +83,20 @@ def of_any_kind(_: Workload[Model]) -> bool:
     return True
 
 
+def is_in_int8(each: Workload[Model]) -> bool:
+    return isinstance(each.model, Llama) and each.model.int8
+
+
+def named(*names: str) -> Callable[[Workload[Model]], bool]:
+    return lambda each: each.name in names
+
+
 def baseline(commit: str) -> Contender:
     """An earlier gemmnet, which runs the workloads that its own files name."""
     files = git("ls-tree", "--name-only", commit, *WORKLOAD_FILES).split()
     names = {row["name"] for file in files for row in json.loads(git("show", f"{commit}:{file}"))}
     build = partial(build_baseline, commit)
-    return Contender(BASELINE, BASELINE, lambda each: each.name in names, build)
+    return Contender(BASELINE, BASELINE, named(*names), build)
 
 
 MLPS = (workload.TRAIN_MLP, workload.PREDICT_MLP)
@@ -82,6 +105,7 @@ NETWORKS = (*MLPS, workload.TRAIN_CONVNET)
 SEQUENCES = (workload.TRAIN_GPT, workload.TRAIN_LSTM, workload.TRAIN_RECOMMENDER)
 PUBLISHED = (workload.PREDICT_RESNET, workload.PREDICT_BERT)
 build_burn_and_candle = partial(build_rust_peer, "burn-and-candle")
+install_sentence_transformers = partial(install_pytorch, "with_sentence_transformers.py")
 
 CONTENDERS = {
     contender.name: contender
@@ -94,7 +118,13 @@ CONTENDERS = {
             partial(script, "with_jax.py"),
             (workload.TRAIN_CONVNET,),
         ),
-        Contender("pytorch", "PyTorch", of_any_kind, install_pytorch, CLASSIFIERS),
+        Contender(
+            "pytorch",
+            "PyTorch",
+            of_kind(*NETWORKS, *SEQUENCES, *PUBLISHED, workload.GENERATE_GPT2, workload.MATMUL),
+            install_pytorch,
+            CLASSIFIERS,
+        ),
         Contender(
             "pytorch-channels-last",
             "PyTorch, channels last",
@@ -126,6 +156,47 @@ CONTENDERS = {
         ),
         Contender(
             "candle", "candle", of_kind(*NETWORKS, *PUBLISHED), build_burn_and_candle, CLASSIFIERS
+        ),
+        Contender(
+            "sentence-transformers",
+            "sentence-transformers",
+            of_kind(workload.EMBED),
+            install_sentence_transformers,
+        ),
+        Contender(
+            "sentence-transformers-onnx",
+            "sentence-transformers, ONNX",
+            of_kind(workload.EMBED),
+            install_sentence_transformers,
+        ),
+        Contender(
+            "transformers",
+            "transformers",
+            named("smollm2-decode", "smollm2-prompt"),
+            partial(install_pytorch, "with_transformers.py"),
+        ),
+        Contender(
+            "llama-cpp-bf16",
+            "llama.cpp, bf16",
+            named("smollm2-decode", "smollm2-prompt"),
+            install_llama_cpp,
+            convert=partial(write_gguf, "BF16"),
+            is_narrow=True,
+        ),
+        Contender(
+            "llama-cpp-q8",
+            "llama.cpp, Q8_0",
+            named("smollm2-decode-int8", "smollm2-prompt"),
+            install_llama_cpp,
+            convert=partial(write_gguf, "Q8_0"),
+            is_narrow=True,
+        ),
+        Contender(
+            "faster-whisper",
+            "faster-whisper",
+            of_kind(workload.TRANSCRIBE),
+            partial(script, "with_faster_whisper.py"),
+            convert=write_ctranslate2,
         ),
     ]
 }

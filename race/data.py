@@ -16,6 +16,11 @@ from install import cache_folder
 from workload import M, Workload
 
 Values = NDArray[np.float64]
+STORY_FILE = Path(__file__).with_name("story.txt")
+
+
+class DataError(Exception):
+    """A workload's data cannot be made."""
 
 
 class Data(ABC, Generic[M]):
@@ -42,7 +47,7 @@ class Data(ABC, Generic[M]):
 
     def fingerprint(self) -> str:
         """Changes whenever the workload or the code that generates its data does."""
-        files = [__file__, inspect.getfile(type(self)), onnx_files.__file__]
+        files = [__file__, inspect.getfile(type(self)), onnx_files.__file__, str(STORY_FILE)]
         sources = [Path(file).read_text() for file in files]
         return hashlib.sha256(json.dumps([self.workload.definition, sources]).encode()).hexdigest()
 
@@ -60,3 +65,7 @@ class Data(ABC, Generic[M]):
         if error <= self.TOLERANCE:
             return None
         return f"its answer is {error:.1e} away from {self.REFERENCE}"
+
+    def fault_after_rounding(self, answer: Values) -> str | None:
+        """Judges a contender that computes with fewer bits than f32 has."""
+        return self.fault(answer)

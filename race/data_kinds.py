@@ -6,6 +6,7 @@ import workload
 from data import Data
 from dense_data import MlpPrediction, ProductOperands
 from published_data import Pictures, Prompts, Sentences
+from task_data import Openings, Questions, Speech
 from training_data import Cipher, GaussianClusters, Ratings, SteadySignals, Textures
 
 DATA: dict[workload.Kind, type[Data[Any]]] = {
@@ -17,6 +18,9 @@ DATA: dict[workload.Kind, type[Data[Any]]] = {
     workload.PREDICT_MLP: MlpPrediction,
     workload.PREDICT_RESNET: Pictures,
     workload.PREDICT_BERT: Sentences,
-    workload.GENERATE: Prompts,
+    workload.EMBED: Questions,
+    workload.TRANSCRIBE: Speech,
+    workload.GENERATE_GPT2: Prompts,
+    workload.GENERATE_LLAMA: Openings,
     workload.MATMUL: ProductOperands,
 }

@@ -7,13 +7,24 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import tomllib
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 from workload import ROOT
 
-CONDA_PACKAGES = {"pytorch-cpu": "2.14.1", "numpy": "*", "safetensors": "*"}
+CONDA_PACKAGES = {
+    "pytorch-cpu": "2.14.1",
+    "numpy": "*",
+    "pip": "*",
+    "safetensors": "*",
+    "sentence-transformers": "5.3.0",
+    "transformers": "4.57.6",
+}
+# sentence-transformers' ONNX back end and CTranslate2's converter must be beside PyTorch.
+PYPI_PACKAGES = {"ctranslate2": "4.9.5", "onnxruntime": "1.32.0", "optimum_onnx": "0.1.0"}
+LLAMA_CPP = {"llama_cpp_python": "0.3.38"}
 
 
 def cache_folder() -> Path:
@@ -36,9 +47,17 @@ def cargo_build(project: Path, bench: str, *options: str, rustflags: str = "") -
     return str([message["executable"] for message in messages if message.get("executable")][-1])
 
 
+def build_race_bench(checkout: Path, *options: str) -> str:
+    """Turns on the features that the checkout's own bench requires."""
+    benches = tomllib.loads((checkout / "Cargo.toml").read_text())["bench"]
+    [features] = [each.get("required-features", []) for each in benches if each["name"] == "race"]
+    return cargo_build(checkout, "race", f"--features={','.join(features)}", *options)
+
+
 @cache
 def build_gemmnet() -> list[str]:
-    return [cargo_build(ROOT, "race")]
+    # As in the Makefile, this lets the race share a build that has more features.
+    return [build_race_bench(ROOT, *os.environ.get("MORE_FEATURES", "").split())]
 
 
 def build_baseline(commit: str) -> list[str]:
@@ -50,7 +69,7 @@ def build_baseline(commit: str) -> list[str]:
             archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
             # With their old dates, cargo would take the files for those of the last baseline.
             subprocess.run(["tar", "--extract", "--touch"], input=archive, cwd=checkout, check=True)
-            built = cargo_build(Path(checkout), "race", "--locked", f"--target-dir={folder}/target")
+            built = build_race_bench(Path(checkout), "--locked", f"--target-dir={folder}/target")
         Path(built).rename(executable)
     return [str(executable)]
 
@@ -74,7 +93,19 @@ def script(name: str, python: str = sys.executable) -> list[str]:
     return [python, str(ROOT / "race" / name)]
 
 
-def install_pytorch() -> list[str]:
+def pip_install(prefix: Path, packages: dict[str, str], *options: str) -> None:
+    """Installs into the Python at that prefix, unless it has these versions."""
+    records = [f"lib/*/site-packages/{name}-{each}.dist-info" for name, each in packages.items()]
+    if not all(any(prefix.glob(record)) for record in records):
+        pins = [f"{name}=={version}" for name, version in packages.items()]
+        print(f"Installing {', '.join(pins)} into {prefix}", file=sys.stderr)
+        pip = [f"{prefix}/bin/python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([*pip, "install", *options, *pins], stdout=sys.stderr, check=True)
+
+
+@cache
+def pytorch_python() -> str:
+    """Returns the Python that has PyTorch and the libraries on top of it."""
     prefix = cache_folder() / "pytorch"
     records = [f"conda-meta/{name}-{version}-*" for name, version in CONDA_PACKAGES.items()]
     if not all(any(prefix.glob(record)) for record in records):
@@ -85,4 +116,33 @@ def install_pytorch() -> list[str]:
         channel = ["--override-channels", "--channel=conda-forge"]
         packages = [f"{name}={version}" for name, version in CONDA_PACKAGES.items()]
         subprocess.run([*create, *channel, *packages], stdout=sys.stderr, check=True)
-    return script("with_pytorch.py", python=str(prefix / "bin/python"))
+    pip_install(prefix, PYPI_PACKAGES)
+    return str(prefix / "bin/python")
+
+
+def install_pytorch(name: str = "with_pytorch.py") -> list[str]:
+    return script(name, python=pytorch_python())
+
+
+def install_llama_cpp() -> list[str]:
+    """Compiles it for this CPU. A ready-made build may have no vector instructions at all."""
+    settings = {
+        "GGML_NATIVE": "ON",
+        "LLAVA_BUILD": "OFF",
+        "CMAKE_PROJECT_llama.cpp_INCLUDE": ROOT / "race/llama_cpp.cmake",
+    }
+    options = [f"--config-settings=cmake.define.{name}={value}" for name, value in settings.items()]
+    from_source = ["--no-binary=llama-cpp-python", "--no-cache-dir"]
+    pip_install(Path(sys.prefix), LLAMA_CPP, *from_source, *options)
+    return script("with_llama_cpp.py")
+
+
+def write_gguf(kind: str, model: Path, target: Path) -> None:
+    subprocess.run([*script("gguf_files.py"), model, kind, target], check=True)
+
+
+def write_ctranslate2(model: Path, target: Path) -> None:
+    converter = Path(pytorch_python()).with_name("ct2-transformers-converter")
+    files = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
+    options = [f"--model={model}", f"--output_dir={target}", "--quantization=float32", "--force"]
+    subprocess.run([converter, *options, *files], stdout=sys.stderr, check=True)

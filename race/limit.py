@@ -1,6 +1,6 @@
 """The check that no time is better than the CPU allows."""
 
-from contenders import is_peer, title
+from contenders import CONTENDERS, is_peer, title
 from report import format_threads, format_time
 from results import Race
 from workload import PREDICT_RESNET, TRAIN_CONVNET, load_workloads
@@ -10,9 +10,10 @@ BestRounds = dict[tuple[str, int, str], float]
 
 
 def does_direct_operations(contender: str, workload: str) -> bool:
-    """gemmnet may convolve by Winograd's method, which takes fewer multiplications."""
-    convolves = load_workloads()[workload].kind in (TRAIN_CONVNET, PREDICT_RESNET)
-    return is_peer(contender) or not convolves
+    """Winograd's method takes gemmnet fewer multiplications, and narrow ones have a higher peak."""
+    if is_peer(contender):
+        return not CONTENDERS[contender].is_narrow
+    return load_workloads()[workload].kind not in (TRAIN_CONVNET, PREDICT_RESNET)
 
 
 def impossible_times(race: Race, best_rounds: BestRounds) -> list[str]:
@@ -21,6 +22,7 @@ def impossible_times(race: Race, best_rounds: BestRounds) -> list[str]:
         f"{title(name)} took {format_time(time)} µs for {workload} on {format_threads(threads)}, "
         f"but its operations take {format_time(limit)} µs at the FMA peak."
         for (workload, threads, name), time in best_rounds.items()
-        if time < (limit := race.limit(workload, threads))
+        if workload in race.workloads
+        and time < (limit := race.limit(workload, threads))
         and does_direct_operations(name, workload)
     ]

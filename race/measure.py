@@ -9,15 +9,16 @@ from datetime import UTC, datetime
 
 import machine
 from contenders import FMA_LOOP, GEMMNET, Contender
+from data import Data
 from data_kinds import DATA
-from install import git
 from limit import BestRounds
 from models import Model
 from process import ContenderProcess
+from programs import Programs
 from report import format_threads, format_time
 from results import Race, Timing, is_far_behind
 from targets import TARGETS
-from workload import ROOT, Workload
+from workload import Workload
 
 # Short bursts, of some tens of milliseconds, have a chance to run undisturbed.
 BURST_MULTIPLICATIONS_A_THREAD = 2 * 10**9
@@ -32,39 +33,40 @@ OPENBLAS_CORETYPE=SkylakeX for a CPU with AVX-512, OPENBLAS_CORETYPE=Haswell for
 """.format(bar="!" * 96)
 
 
-def revision() -> str:
-    """Says which gemmnet is in the checkout."""
-    if not (ROOT / ".git").exists():
-        return "from outside git"
-    changes = git("status", "--porcelain", "src", "build.rs", "Cargo.toml", "Cargo.lock")
-    return f"commit {git('rev-parse', '--short', 'HEAD')}{' with changes' if changes else ''}"
-
-
 def burst_gflops(fma_loop: ContenderProcess) -> float:
     a_batch = fma_loop.workload.multiplications
     batches = math.ceil(BURST_MULTIPLICATIONS_A_THREAD * fma_loop.threads / a_batch)
     return 2e-9 * batches * a_batch / fma_loop.run(batches)
 
 
+def prepare_data(workload: Workload[Model], contenders: list[Contender]) -> Data[Model]:
+    data = DATA[workload.kind](workload)
+    for contender in contenders:
+        contender.convert_once(data.folder)
+    return data
+
+
 class Measurement:
     """A race in progress. With no rounds, it only warms each contender up and checks it."""
 
-    def __init__(self, thread_counts: list[int], rounds: int) -> None:
+    def __init__(self, programs: Programs, thread_counts: list[int], rounds: int) -> None:
+        self.programs = programs
         self.thread_counts = thread_counts
         self.rounds = rounds
-        self.revision = revision()
         self.versions: dict[str, str] = {}
         self.peak_gflops = dict.fromkeys(thread_counts, 0.0)
         self.timings: list[Timing] = []
         self.best_rounds: BestRounds = {}
 
     def run(self, workload: Workload[Model], contenders: list[Contender]) -> None:
-        started, data = time.monotonic(), DATA[workload.kind](workload)
+        started, data = time.monotonic(), prepare_data(workload, contenders)
         with ExitStack() as stack:
 
             def start(contender: Contender, threads: int) -> ContenderProcess:
                 cores = machine.physical_cores()[-threads:]
-                return stack.enter_context(closing(ContenderProcess(contender, data, cores)))
+                command = self.programs.commands[contender.name]
+                process = ContenderProcess(contender, command, data, cores)
+                return stack.enter_context(closing(process))
 
             fma_loops = [start(FMA_LOOP, threads) for threads in self.thread_counts]
             processes = [start(each, count) for count in self.thread_counts for each in contenders]
@@ -116,17 +118,18 @@ class Measurement:
         if "prescott" in self.versions.get(GEMMNET, "").lower():
             print(SLOW_KERNELS, file=sys.stderr)
 
-    def result(self, baseline: str | None) -> Race:
+    def result(self, baseline: str | None, left_out: list[str]) -> Race:
         notes = [f"The baseline is gemmnet at commit {baseline[:7]}."] if baseline else []
         if kernels := os.environ.get("OPENBLAS_CORETYPE"):
             notes.append(f"gemmnet ran with `OPENBLAS_CORETYPE={kernels}`.")
         return Race(
             date=f"{datetime.now(UTC):%Y-%m-%d}",
             cpu=machine.cpu_name(),
-            revision=self.revision,
+            revision=self.programs.revision,
             rounds=self.rounds,
             versions=self.versions,
             notes=notes,
             peak_gflops={threads: round(peak, 1) for threads, peak in self.peak_gflops.items()},
             timings=self.timings,
+            left_out=left_out,
         )

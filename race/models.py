@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
 
 class Model(Protocol):
@@ -18,6 +18,15 @@ class Model(Protocol):
 
     def multiplications(self, with_gradients: bool) -> int:
         """Counts those in the matrix products of one example, done directly."""
+
+
+@runtime_checkable
+class Rated(Protocol):
+    """A model whose speed is given as a rate, and not as a time."""
+
+    @property
+    def units(self) -> int:
+        """The tokens, texts or seconds of speech that one example counts for."""
 
 
 def count_multiplications(forward: list[int], with_gradients: bool) -> int:
@@ -241,6 +250,19 @@ class Bert:
 
 
 @dataclass(frozen=True)
+class Embedder(Bert):
+    """A BERT of sentence-transformers, from texts to vectors. `tokens` is their mean length."""
+
+    @property
+    def description(self) -> str:
+        return f"{self.repository}, from texts of about {self.tokens} tokens to vectors"
+
+    @property
+    def units(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
 class Gpt2:
     """A published GPT-2, which continues a prompt with the likeliest token each time."""
 
@@ -260,10 +282,82 @@ class Gpt2:
     def example(self) -> list[int]:
         return [len(self.prompt)]
 
+    @property
+    def units(self) -> int:
+        return self.new_tokens
+
     def multiplications(self, with_gradients: bool) -> int:
         tokens_read = len(self.prompt) + self.new_tokens - 1
         body = transformer_multiplications(tokens_read, self.width, self.layers, is_causal=True)
         return body + self.new_tokens * self.width * self.vocabulary
+
+
+@dataclass(frozen=True)
+class Llama:
+    """A published Llama, which continues a prompt with the likeliest token each time."""
+
+    repository: str
+    prompt_tokens: int
+    new_tokens: int
+    vocabulary: int
+    width: int
+    layers: int
+    # The weights in one layer's matrices.
+    layer_weights: int
+    int8: bool = False
+
+    @property
+    def description(self) -> str:
+        model = f"{self.repository} in int8" if self.int8 else self.repository
+        tokens = "1 token" if self.new_tokens == 1 else f"{self.new_tokens} tokens"
+        return f"{model}, {tokens} after a prompt of {self.prompt_tokens}"
+
+    @property
+    def example(self) -> list[int]:
+        return [self.prompt_tokens]
+
+    @property
+    def units(self) -> int:
+        """A workload that stops at the first new token measures how fast the prompt is read."""
+        return self.prompt_tokens if self.new_tokens == 1 else self.new_tokens
+
+    def multiplications(self, with_gradients: bool) -> int:
+        tokens_read = self.prompt_tokens + self.new_tokens - 1
+        attention = tokens_read * (tokens_read + 1) * self.width
+        body = self.layers * (tokens_read * self.layer_weights + attention)
+        return body + self.new_tokens * self.width * self.vocabulary
+
+
+@dataclass(frozen=True)
+class Whisper:
+    """A published Whisper, which writes down English speech."""
+
+    RATE: ClassVar = 16_000
+    # The encoder hears so many seconds at a time, as so many steps.
+    WINDOW: ClassVar = 30
+    STEPS: ClassVar = 1_500
+
+    repository: str
+    seconds: int
+    width: int
+    layers: int
+
+    @property
+    def description(self) -> str:
+        return f"{self.repository}, from {self.seconds} seconds of speech to text"
+
+    @property
+    def example(self) -> list[int]:
+        return [self.seconds * self.RATE]
+
+    @property
+    def units(self) -> int:
+        return self.seconds
+
+    def multiplications(self, with_gradients: bool) -> int:
+        """Counts the encoder's layers alone, since the decoder's work depends on what it hears."""
+        window = transformer_multiplications(self.STEPS, self.width, self.layers, is_causal=False)
+        return self.seconds // self.WINDOW * window
 
 
 # A row holds the fields of each of these models under its key.
@@ -273,7 +367,10 @@ MODELS: dict[str, Callable[..., Model]] = {
     "recommender": Recommender,
     "resnet18": ResNet18,
     "bert": Bert,
+    "embedder": Embedder,
     "gpt2": Gpt2,
+    "llama": Llama,
+    "whisper": Whisper,
 }
 
 

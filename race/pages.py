@@ -8,15 +8,15 @@ from results import CPU_KINDS, Race, Results, in_workload_order
 from workload import ROOT, Job, Optimizer, load_workloads
 
 README_ROWS = {
-    "mnist-b32-sgd": "training 784-256-128-10, batch 32, SGD",
-    "wide-b256-adam": "training 784-1024-1024-10, batch 256, Adam",
-    "vgg-b64": "training six convolutions with BatchNorm, batch 64",
-    "gpt-b12": "training nanoGPT's CPU model, batch 12",
-    "serve-b1": "predicting one row",
-    "serve-b256": "predicting 256 rows",
+    "mnist-b32-sgd": "training 784-256-128-10, batch 32",
+    "vgg-b64": "training six convolutions, batch 64",
+    "gpt-b12": "training nanoGPT's CPU model",
     "resnet18-b1": "ResNet-18 on one picture",
-    "minilm-1x32": "MiniLM on one sentence of 32 tokens",
-    "distilgpt2": "generating with distilgpt2",
+    "minilm-1x32": "MiniLM on one sentence",
+    "minilm-banking77": "embedding 770 questions",
+    "smollm2-decode": "decoding with SmolLM2-135M",
+    "smollm2-decode-int8": "decoding with SmolLM2-135M in int8",
+    "whisper-tiny": "Whisper-tiny on a minute of speech",
 }
 JOBS: dict[Job, str] = {
     "train": "training",
@@ -36,8 +36,8 @@ def chart_name(cpu_kind: str) -> str:
     return f"race-{cpu_kind.lower().replace('-', '')}.svg"
 
 
-def chart_link(cpu_kind: str, folder: str = "") -> str:
-    return f"![The speed of each library with {cpu_kind}]({folder}{chart_name(cpu_kind)})"
+def chart_link(cpu_kind: str) -> str:
+    return f"![The speed of each library with {cpu_kind}]({chart_name(cpu_kind)})"
 
 
 def provenance(races: list[Race]) -> str:
@@ -71,22 +71,30 @@ def workloads_section() -> str:
     return table(rows)
 
 
+def headline_rows(races: list[Race]) -> list[Row]:
+    rows: dict[str, Row] = {}
+    for _, timing in in_workload_order(races):
+        if timing.workload in README_ROWS and (peer := timing.fastest_peer):
+            row = rows.setdefault(timing.workload, {"work": README_ROWS[timing.workload]})
+            row[format_threads(timing.threads)] = report.against(timing, peer)
+    return list(rows.values())
+
+
 def readme_section(results: Results) -> str:
-    kinds = [kind for kind in CPU_KINDS if kind in results]
-    columns: dict[str, Row] = {"work": README_ROWS}
-    for kind in kinds:
-        for _, timing in in_workload_order(results[kind]):
-            if peer := timing.fastest_peer:
-                column = columns.setdefault(f"{kind}, {format_threads(timing.threads)}", {})
-                column[timing.workload] = report.against(timing, peer)
-    raced = {name for kind in kinds for race in results[kind] for name in race.workloads}
-    rows = [
-        {heading: column.get(name, "") for heading, column in columns.items()}
-        for name in README_ROWS
-        if name in raced
-    ]
-    sources = "\n".join(f"- {kind}: {provenance(results[kind])}" for kind in kinds)
-    return "\n\n".join([table(rows), sources, chart_link(kinds[0], "race/")])
+    """Shows one commit on one CPU: that with the most of the headline's rows, and the newest."""
+    groups: dict[str, list[Race]] = {}
+    for kind, races in results.items():
+        for race in races:
+            groups.setdefault(f"{provenance([race])}, with {kind}", []).append(race)
+
+    def rank(source: str) -> tuple[int, str]:
+        return len(headline_rows(groups[source])), groups[source][-1].date
+
+    source = max(reversed(groups), key=rank)
+    caption = f"Raced with {source}."
+    if left_out := dict.fromkeys(name for race in groups[source] for name in race.left_out):
+        caption += f" Left out of that race: {report.titles(left_out)}."
+    return f"{table(headline_rows(groups[source]))}\n\n{caption}"
 
 
 def replace_section(page: str, name: str, text: str) -> str:

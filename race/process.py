@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from contenders import Contender
+from contenders import Contender, is_in_int8
 from data import Data
 from models import Model
 
@@ -35,7 +35,9 @@ class ContenderError(Exception):
 
 
 class ContenderProcess:
-    def __init__(self, contender: Contender, data: Data[Model], cores: list[int]) -> None:
+    def __init__(
+        self, contender: Contender, command: list[str], data: Data[Model], cores: list[int]
+    ) -> None:
         self.contender = contender
         self.data = data
         self.workload = data.workload
@@ -50,7 +52,7 @@ class ContenderProcess:
             "folder": str(data.folder),
         }
         self.process = subprocess.Popen(
-            ["taskset", "--cpu-list", ",".join(map(str, cores)), *contender.prepare()],
+            ["taskset", "--cpu-list", ",".join(map(str, cores)), *command],
             env={**contender.environment(self.threads), "RACE_ENTRY": json.dumps(assignment)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -117,7 +119,11 @@ class ContenderProcess:
 
     def fault(self) -> str | None:
         answer = np.array(self.ask("answer"), np.float64)
-        return self.data.fault(answer) if np.isfinite(answer).all() else "its answer holds NaN"
+        if not np.isfinite(answer).all():
+            return "its answer holds NaN"
+        if self.contender.is_narrow or is_in_int8(self.workload):
+            return self.data.fault_after_rounding(answer)
+        return self.data.fault(answer)
 
     def check_answer(self) -> None:
         """A network that has not learnt enough in its turns gets more of them, up to a limit."""

@@ -24,7 +24,13 @@ class Assignment(Generic[M]):
 
     contender: str
     workload: Workload[M]
+    threads: int
     folder: Path
+
+    @property
+    def converted(self) -> Path:
+        """The model in this contender's own format, if it has one."""
+        return self.folder / self.contender
 
     def read(self, name: str, *shape: int) -> Floats:
         return np.fromfile(self.folder / name, np.float32).reshape(shape)
@@ -63,7 +69,9 @@ def serve(version: str, kinds: dict[Kind, Callable[[Assignment[Any]], Contender]
     """Replies to the race until it closes our input."""
     fields = json.loads(os.environ["RACE_ENTRY"])
     workload = read_workload(fields["workload"])
-    assignment = Assignment(fields["contender"], workload, Path(fields["folder"]))
+    assignment = Assignment(
+        fields["contender"], workload, fields["threads"], Path(fields["folder"])
+    )
     contender = kinds[workload.kind](assignment)
     print(json.dumps(version), flush=True)
     for request in sys.stdin:

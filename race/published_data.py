@@ -25,9 +25,15 @@ class Published(Data[M]):
     REFERENCE = "that of the first contender"
     NO_ANSWER_YET: Values = np.empty(0)
 
-    def link_model(self, repository: str) -> None:
-        for file in ["config.json", "model.safetensors"]:
-            (self.folder / file).symlink_to(download(repository, file))
+    def link_model(self, repository: str, *more_files: str) -> None:
+        for file in ["config.json", "model.safetensors", *more_files]:
+            link = self.folder / file
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(download(repository, file))
+
+    def write_fused_bert(self, bert: Bert) -> None:
+        exported = download(bert.onnx_repository, "onnx/model.onnx")
+        (self.folder / "model.onnx").write_bytes(onnx_files.fused_bert(exported, bert))
 
     @property
     def input_shape(self) -> list[int]:
@@ -60,8 +66,7 @@ class Sentences(Published[Bert]):
         self.save("input_ids", np.floor(self.rng.uniform(*self.WORDS, self.input_shape)))
         self.save("attention_mask", np.ones(self.input_shape))
         self.save("token_type_ids", np.zeros(self.input_shape))
-        exported = download(model.onnx_repository, "onnx/model.onnx")
-        (self.folder / "model.onnx").write_bytes(onnx_files.fused_bert(exported, model))
+        self.write_fused_bert(model)
         return self.NO_ANSWER_YET
 
 

@@ -24,6 +24,12 @@ def read_weights(assignment: Assignment[Any]) -> dict[str, Tensor]:
     return {name: tensor.clone() for name, tensor in stored.items()}
 
 
+def align_parameters(module: torch.nn.Module) -> None:
+    """Does the same for a model that a library has loaded."""
+    for param in module.parameters():
+        param.data = param.data.clone()
+
+
 def along_longer_axis(weight: Tensor) -> Tensor:
     """Stores a matrix with its longer axis contiguous, which measures faster for one row."""
     if weight.ndim == 2 and weight.shape[0] > weight.shape[1]:

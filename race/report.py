@@ -1,12 +1,23 @@
 """The results for one kind of CPU as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from contenders import BASELINE, CONTENDERS, FMA_LOOP, GEMMNET, PUBLISHED, SEQUENCES, title
-from models import Gpt2
+from models import Rated
 from results import Race, Timing, in_workload_order
-from targets import TARGETS
-from workload import GENERATE, MATMUL, PREDICT_MLP, TRAIN_CONVNET, TRAIN_MLP, Kind, load_workloads
+from targets import TARGETS, Target
+from workload import (
+    EMBED,
+    GENERATE_GPT2,
+    GENERATE_LLAMA,
+    MATMUL,
+    PREDICT_MLP,
+    TRAIN_CONVNET,
+    TRAIN_MLP,
+    TRANSCRIBE,
+    Kind,
+    load_workloads,
+)
 
 TABLES: dict[str, tuple[Kind, ...]] = {
     "Training dense networks, µs a step": (TRAIN_MLP,),
@@ -14,7 +25,9 @@ TABLES: dict[str, tuple[Kind, ...]] = {
     "Training on sequences and with large tables, µs a step": SEQUENCES,
     "Prediction, µs a batch": (PREDICT_MLP,),
     "Prediction with published models, µs a batch": PUBLISHED,
-    "Generation, tokens a second": (GENERATE,),
+    "Embedding, texts a second": (EMBED,),
+    "Generation, tokens a second": (GENERATE_GPT2, GENERATE_LLAMA),
+    "Transcription, seconds of speech a second": (TRANSCRIBE,),
     "Batched MatMul with both gradients, µs a batch": (MATMUL,),
 }
 SAT_OUT = "A figure in brackets is from fewer rounds, because that peer was far behind."
@@ -29,10 +42,10 @@ def format_time(microseconds: float) -> str:
 
 
 def format_figure(workload: str, microseconds: float) -> str:
-    """Gives the time of a batch, or for generation the tokens a second."""
-    model = load_workloads()[workload].model
-    if isinstance(model, Gpt2):
-        return f"{1e6 * model.new_tokens / microseconds:,.1f}"
+    """Gives the time of a batch, or the rate of a model that has one."""
+    row = load_workloads()[workload]
+    if isinstance(row.model, Rated):
+        return f"{1e6 * row.batch * row.model.units / microseconds:,.1f}"
     return format_time(microseconds)
 
 
@@ -42,6 +55,10 @@ def format_threads(threads: int) -> str:
 
 def format_outcome(is_met: bool) -> str:
     return "met" if is_met else "**missed**"
+
+
+def titles(names: Iterable[str]) -> str:
+    return "; ".join(map(title, names))
 
 
 def table(rows: list[Row]) -> str:
@@ -78,23 +95,32 @@ def against_with_range(timing: Timing, rival: str | None) -> str:
     return f"{against(timing, rival)} ({least:.2f} to {greatest:.2f})"
 
 
-def verdicts(race: Race, timing: Timing, cpu_kind: str | None) -> Iterator[str]:
+def verdict(goal: float, rival: str, ratio: float) -> str:
+    return f"{goal:g} × {rival}: {format_outcome(ratio >= goal)} with {ratio:.2f}"
+
+
+def verdicts(race: Race, timing: Timing, target: Target, cpu_kind: str | None) -> Iterator[str]:
     """Judges each part of the target whose contenders were in the race."""
-    target, times = TARGETS[timing.workload], timing.microseconds
-    goal = target.ratio(cpu_kind)
-    if target.rival is None and timing.fastest_peer:
+    goal, ours = target.ratio(cpu_kind), timing.microseconds[GEMMNET]
+    if target.own_workload:
+        if other := race.own_time(target.own_workload, timing.threads):
+            workloads = load_workloads()
+            examples = workloads[timing.workload].batch / workloads[target.own_workload].batch
+            yield verdict(goal, target.own_workload, examples * other / ours)
+    elif rival := timing.fastest_of(target.rivals):
+        yield verdict(goal, title(rival), timing.ratio(rival))
+    elif not target.rivals and timing.fastest_peer:
         yield f"{goal:g}: {format_outcome(timing.ratio(timing.fastest_peer) >= goal)}"
-    for rival, least in [(target.rival, goal), *((name, 1) for name in target.ahead_of)]:
-        if rival in times:
-            ratio = timing.ratio(rival)
-            yield f"{least:g} × {title(rival)}: {format_outcome(ratio >= least)} with {ratio:.2f}"
+    for peer in target.ahead_of:
+        if peer in timing.microseconds:
+            yield verdict(1, title(peer), timing.ratio(peer))
     if target.at_most_times:
         most, smaller = target.at_most_times
-        for other in race.timings:
-            if (other.workload, other.threads) == (smaller, timing.threads):
-                growth = times[GEMMNET] / other.microseconds[GEMMNET]
-                outcome = f"{format_outcome(growth <= most)} with {growth:.2f}"
-                yield f"at most {most:g} × the time of {smaller}: {outcome}"
+        if other := race.own_time(smaller, timing.threads):
+            outcome = f"{format_outcome(ours / other <= most)} with {ours / other:.2f}"
+            yield f"at most {most:g} × the time of {smaller}: {outcome}"
+    if target.also:
+        yield from verdicts(race, timing, target.also, cpu_kind)
 
 
 def standing_row(race: Race, timing: Timing, cpu_kind: str | None) -> Row:
@@ -102,7 +128,7 @@ def standing_row(race: Race, timing: Timing, cpu_kind: str | None) -> Row:
     return {
         **row_heading(timing),
         "against the fastest peer": against_with_range(timing, timing.fastest_peer),
-        "target": "; ".join(verdicts(race, timing, cpu_kind)),
+        "target": "; ".join(verdicts(race, timing, TARGETS[timing.workload], cpu_kind)),
         "share of FMA peak": f"{share:.0%}",
         "against the baseline": against_with_range(timing, BASELINE),
     }
@@ -124,6 +150,7 @@ def conditions(race: Race, names_workloads: bool) -> str:
         f"CPU: {race.cpu}",
         f"Best FMA peak, with {race.versions[FMA_LOOP.name]}: {', '.join(peaks)}",
         f"Versions: {'; '.join(versions)}",
+        *([f"Left out: {titles(race.left_out)}"] if race.left_out else []),
         *race.notes,
         *([SAT_OUT] if any(timing.sat_out for timing in race.timings) else []),
     ]

@@ -1,6 +1,7 @@
 """What a race measured, and the file that keeps the current results for each kind of CPU."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -19,7 +20,7 @@ FAR_BEHIND = 1.75
 def is_far_behind(workload: str, contender: str, rounds: dict[str, list[float]]) -> bool:
     """Judges by the rounds so far. A peer whom the target names runs them all."""
     best = {name: min(times) for name, times in rounds.items() if is_peer(name)}
-    if contender not in best or contender == TARGETS[workload].rival:
+    if contender not in best or TARGETS[workload].is_ratio_to(contender):
         return False
     return best[contender] > FAR_BEHIND * min(best.values())
 
@@ -54,8 +55,11 @@ class Timing:
 
     @property
     def fastest_peer(self) -> str | None:
-        peers = filter(is_peer, self.microseconds)
-        return min(peers, key=self.microseconds.__getitem__, default=None)
+        return self.fastest_of(filter(is_peer, self.microseconds))
+
+    def fastest_of(self, names: Iterable[str]) -> str | None:
+        raced = [name for name in names if name in self.microseconds]
+        return min(raced, key=self.microseconds.__getitem__, default=None)
 
     def ratio(self, rival: str) -> float:
         """Returns gemmnet's speed over the rival's."""
@@ -76,6 +80,8 @@ class Race:
     # Each thread count has the best rate that the FMA loop reached at any time in the race.
     peak_gflops: dict[int, float]
     timings: list[Timing]
+    # These peers could have run some of the workloads, but were not chosen.
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def workloads(self) -> list[str]:
@@ -84,6 +90,13 @@ class Race:
     def limit(self, workload: str, threads: int) -> float:
         """Returns the microseconds that a batch's direct operations take at the FMA peak."""
         return 2e-3 * load_workloads()[workload].multiplications / self.peak_gflops[threads]
+
+    def own_time(self, workload: str, threads: int) -> float | None:
+        """Returns gemmnet's microseconds for a batch, if that was raced."""
+        for timing in self.timings:
+            if (timing.workload, timing.threads) == (workload, threads):
+                return timing.microseconds.get(GEMMNET)
+        return None
 
     def without(self, workloads: list[str]) -> "Race":
         kept = [timing for timing in self.timings if timing.workload not in workloads]

@@ -2,6 +2,7 @@
 
 import tempfile
 import unittest
+from dataclasses import replace
 from pathlib import Path
 
 import pages
@@ -42,6 +43,13 @@ class ResultsTest(unittest.TestCase):
         # This is the sum over the Conv2d and Linear layers of timm's model.
         self.assertEqual(load_workloads()["resnet18-b1"].multiplications, 1_814_073_344)
 
+    def test_smollm2_counts_each_weight_once_a_token(self) -> None:
+        # The published model has so many parameters, of which each of 61 norms has 576.
+        table, in_layers = 49_152 * 576, 134_515_008 - 61 * 576 - 49_152 * 576
+        attention = 30 * 2 * 576 * sum(range(1, 513))
+        expected = 512 * in_layers + attention + table
+        self.assertEqual(load_workloads()["smollm2-prompt"].multiplications, expected)
+
     def test_only_a_peer_that_no_target_names_can_be_far_behind(self) -> None:
         rounds = {
             "gemmnet": [90.0],
@@ -70,12 +78,60 @@ class ResultsTest(unittest.TestCase):
         for workload, rounds in {
             "recommender-b256": {"gemmnet": [100.0]},
             "recommender-10x": {"gemmnet": [160.0], "pytorch": [800.0]},
-            "resnet18-b1": {"gemmnet": [100.0], "onnxruntime": [96.0], "candle": [90.0]},
+            "resnet18-b1": {"gemmnet": [100.0], "onnxruntime": [136.0], "candle": [90.0]},
         }.items():
             race.timings.append(Timing.from_rounds(workload, 2, rounds))
         text = report.markdown([race], "AVX2")
         self.assertRegex(text, r"PyTorch: met with 5.00; at most 1.5 .*missed.* with 1.60")
-        self.assertRegex(text, r"Runtime: met with 0.96; 1 × candle: .*missed.* with 0.90")
+        self.assertRegex(text, r"Runtime: met with 1.36; 1 × candle: .*missed.* with 0.90")
+
+    def test_a_prompt_counts_its_own_tokens_and_is_held_against_the_named_rivals(self) -> None:
+        race = race_of("new")
+        rounds = {
+            "gemmnet": [1e6],
+            "transformers": [2e6],
+            "llama-cpp-bf16": [5e5],
+            "llama-cpp-q8": [1.25e6],
+        }
+        race.timings.append(Timing.from_rounds("smollm2-prompt", 2, rounds))
+        text = report.markdown([race], "AVX-512")
+        self.assertIn("| 512.0 | 256.0 | **1,024.0** | 409.6 |", text)
+        self.assertIn("| 0.50 × llama.cpp, bf16 (0.50 to 0.50) |", text)
+        self.assertIn("| 1.3 × llama.cpp, Q8_0: **missed** with 1.25 |", text)
+
+    def test_eight_conversations_are_held_against_one(self) -> None:
+        race = race_of("new")
+        for workload, rounds in {
+            "smollm2-decode": {"gemmnet": [1e6], "transformers": [1.9e6], "llama-cpp-bf16": [1e6]},
+            "smollm2-decode-b8": {"gemmnet": [3.2e6]},
+        }.items():
+            race.timings.append(Timing.from_rounds(workload, 2, rounds))
+        text = report.markdown([race], "AVX2")
+        self.assertIn("| **160.0** |", text)
+        self.assertIn("2.2 × smollm2-decode: met with 2.50", text)
+        self.assertIn("bf16: met with 1.00; 2 × transformers: **missed** with 1.90", text)
+
+    def test_the_headline_shows_one_commit_on_one_cpu(self) -> None:
+        older = race_of("old", "mnist-b32-sgd")
+        newer = [race_of("new", "vgg-b64", "serve-b1"), race_of("new", "gpt-b12")]
+        elsewhere = replace(race_of("new", "resnet18-b1"), cpu="another CPU")
+        text = pages.readme_section({"AVX2": [older, *newer], "AVX-512": [elsewhere]})
+        self.assertEqual(
+            text.splitlines()[2:],
+            [
+                f"| {pages.README_ROWS['vgg-b64']} | 1.20 × JAX |",
+                f"| {pages.README_ROWS['gpt-b12']} | 1.20 × JAX |",
+                "",
+                "Raced with gemmnet new on a CPU, with AVX2.",
+            ],
+        )
+
+    def test_the_pages_name_the_peers_that_were_left_out(self) -> None:
+        race = replace(race_of("new", "vgg-b64"), left_out=["burn", "candle"])
+        self.assertIn("- Left out: burn; candle", report.markdown([race], "AVX2"))
+        self.assertIn(
+            "Left out of that race: burn; candle.", pages.readme_section({"AVX2": [race]})
+        )
 
     def test_memory_is_held_against_the_leanest_pytorch(self) -> None:
         race = race_of("new", "vgg-b64")

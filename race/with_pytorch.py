@@ -112,7 +112,7 @@ if __name__ == "__main__":
             workload.PREDICT_MLP: predict_mlp,
             workload.PREDICT_RESNET: predict_resnet,
             workload.PREDICT_BERT: predict_from_tokens(pytorch_published.bert),
-            workload.GENERATE: predict_from_tokens(pytorch_published.gpt2),
+            workload.GENERATE_GPT2: predict_from_tokens(pytorch_published.gpt2),
             workload.MATMUL: MatMul,
         },
     )

@@ -27,7 +27,10 @@ TRAIN_RECOMMENDER: Kind = ("train", models.Recommender)
 PREDICT_MLP: Kind = ("predict", models.Mlp)
 PREDICT_RESNET: Kind = ("predict", models.ResNet18)
 PREDICT_BERT: Kind = ("predict", models.Bert)
-GENERATE: Kind = ("generate", models.Gpt2)
+EMBED: Kind = ("predict", models.Embedder)
+TRANSCRIBE: Kind = ("predict", models.Whisper)
+GENERATE_GPT2: Kind = ("generate", models.Gpt2)
+GENERATE_LLAMA: Kind = ("generate", models.Llama)
 MATMUL: Kind = ("matmul", models.MatrixProduct)
 
 
