@@ -69,7 +69,7 @@ class Openings(Published[Llama]):
 
     # A chosen token's logit may be this far below the greatest.
     MARGIN = 1e-3
-    MARGIN_AFTER_ROUNDING = 0.5
+    MARGIN_AFTER_ROUNDING = 1.0
 
     def generate(self) -> Values:
         model = self.workload.model

@@ -1,6 +1,7 @@
 """llama.cpp, through bare calls of its C interface."""
 
 import json
+import logging
 import re
 import sys
 
@@ -64,6 +65,6 @@ def version() -> str:
 
 if __name__ == "__main__":
     # This hides the hundreds of lines that it logs on loading a model.
-    llama_cpp._logger.set_verbose(False)
+    logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
     llama_cpp.llama_backend_init()
     serve(version(), {workload.GENERATE_LLAMA: Generation})
