@@ -10,6 +10,7 @@ mod prediction;
 mod product;
 mod protocol;
 mod published;
+mod tasks;
 mod training;
 
 use gemmnet::blas;
@@ -20,6 +21,7 @@ use prediction::Prediction;
 use product::MatMul;
 use protocol::{Assignment, Outcome, serve};
 use published::{Generation, Published};
+use tasks::{Embedding, Replies, Transcription};
 use training::Training;
 
 fn main() -> Outcome<()> {
@@ -37,9 +39,14 @@ fn main() -> Outcome<()> {
         (Job::Predict, Model::Widths(widths)) => {
             serve(&version, Prediction::new(&assignment, widths)?)
         }
+        (Job::Predict, Model::Embedder {}) => serve(&version, Embedding::new(&assignment)?),
+        (Job::Predict, Model::Whisper {}) => serve(&version, Transcription::new(&assignment)?),
         (Job::Predict, _) => serve(&version, Published::new(&assignment)?),
         (Job::Generate, Model::Gpt2 { prompt, new_tokens }) => {
             serve(&version, Generation::new(&assignment, prompt, *new_tokens)?)
+        }
+        (Job::Generate, &Model::Llama { new_tokens, int8 }) => {
+            serve(&version, Replies::new(&assignment, new_tokens, int8)?)
         }
         (Job::MatMul, Model::Widths(sizes)) => {
             serve(&version, MatMul::new(&assignment, sizes[..].try_into()?)?)

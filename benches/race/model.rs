@@ -34,6 +34,16 @@ pub enum Model {
     Bert { tokens: usize },
     /// A published GPT-2, whose files are in the workload's folder.
     Gpt2 { prompt: Vec<usize>, new_tokens: usize },
+    /// A published model of sentence-transformers, whose texts are in the workload's folder too.
+    Embedder {},
+    /// A published Llama, whose prompts are in the workload's folder too.
+    Llama {
+        new_tokens: usize,
+        #[serde(default)]
+        int8: bool,
+    },
+    /// A published Whisper, whose speech is in the workload's folder too.
+    Whisper {},
 }
 
 impl Model {
@@ -47,6 +57,8 @@ impl Model {
             Self::Recommender { .. } => vec![2],
             Self::ResNet18 { side } => vec![3, side, side],
             Self::Gpt2 { ref prompt, .. } => vec![prompt.len()],
+            // These read texts or speech, which have no fixed shape.
+            Self::Embedder {} | Self::Llama { .. } | Self::Whisper {} => Vec::new(),
         }
     }
 }
