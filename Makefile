@@ -65,7 +65,7 @@ bench-mpi: need-openblas need-mpi
 	$(CARGO) bench --features mpi --bench mpi
 
 # Times it against other libraries, which it installs under target/: make race ARGS=--help
-race: need-openblas need-python
+race: need-openblas need-python need-speech
 	race/run $(ARGS)
 
 # Starts real jobs with mpirun, on this machine alone.
