@@ -58,11 +58,11 @@ impl Weights {
     }
 
     fn load(self, folder: &Path) -> Result<Network> {
-        let mut net = models::load(folder)?;
-        if matches!(self, Self::Int8) {
-            net.quantize_to_int8()?;
+        match self {
+            Self::Published => models::load(folder),
+            // Rounding after loading would hold all the published weights for a moment.
+            Self::Int8 => models::Loader::new(folder).int8().load(),
         }
-        Ok(net)
     }
 }
 
