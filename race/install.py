@@ -126,14 +126,14 @@ def install_pytorch(name: str = "with_pytorch.py") -> list[str]:
 
 def install_llama_cpp() -> list[str]:
     """Compiles it for this CPU. A ready-made build may have no vector instructions at all."""
-    settings = {
-        "GGML_NATIVE": "ON",
-        "LLAVA_BUILD": "OFF",
-        "CMAKE_PROJECT_llama.cpp_INCLUDE": ROOT / "race/llama_cpp.cmake",
-    }
-    options = [f"--config-settings=cmake.define.{name}={value}" for name, value in settings.items()]
+    cmake = [
+        "-DGGML_NATIVE=ON",
+        "-DLLAVA_BUILD=OFF",
+        f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT}/race/llama_cpp.cmake",
+    ]
     from_source = ["--no-binary=llama-cpp-python", "--no-cache-dir"]
-    pip_install(Path(sys.prefix), LLAMA_CPP, *from_source, *options)
+    settings = f"--config-settings=cmake.args={';'.join(cmake)}"
+    pip_install(Path(sys.prefix), LLAMA_CPP, *from_source, settings)
     return script("with_llama_cpp.py")
 
 
