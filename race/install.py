@@ -43,8 +43,10 @@ def cargo_build(project: Path, bench: str, *options: str, rustflags: str = "") -
         cwd=project,
         env={**os.environ, "RUSTFLAGS": rustflags},
     )
-    messages = map(json.loads, output.splitlines())
-    return str([message["executable"] for message in messages if message.get("executable")][-1])
+    # Cargo also builds the package's own command, if the features allow it.
+    artifacts = [each for each in map(json.loads, output.splitlines()) if each.get("executable")]
+    [executable] = [each["executable"] for each in artifacts if each["target"]["name"] == bench]
+    return str(executable)
 
 
 def build_race_bench(checkout: Path, *options: str) -> str:
