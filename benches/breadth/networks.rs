@@ -100,13 +100,17 @@ pub fn compare(comparison: &mut Comparison) -> Result<()> {
     let folder = tempfile::tempdir().map_err(Error::other)?;
     let weights = folder.path().join("weights.safetensors");
     for case in CASES {
+        let both_ways = format!("{case}, forward and backward");
+        let prediction = format!("{case}, prediction");
+        if !comparison.wants(&both_ways) && !comparison.wants(&prediction) {
+            continue;
+        }
         let mut net = case.model.build()?;
         net.save(&weights)?;
         let x = numbers(&[&[case.batch], &case.model.example()[..]].concat());
         let request = |backward| json!({"model": case.model, "weights": weights, "shape": x.shape(), "backward": backward});
 
-        let name = format!("{case}, forward and backward");
-        if comparison.wants(&name) {
+        if comparison.wants(&both_ways) {
             // The input gets its gradient too, as it would inside a larger network.
             let mut workspace =
                 Workspace::new().threads(comparison.threads()).input_gradients(true);
@@ -115,21 +119,20 @@ pub fn compare(comparison: &mut Comparison) -> Result<()> {
             let d_outputs = [("output", &d_output as _)];
             let pass =
                 net.forward(&mut workspace, &x)?.backward(&net, &d_outputs, &mut gradients)?;
-            comparison.check(&name, request(true), &sample(pass.gradient("input")?.iter()))?;
-            comparison.time(&name, || {
+            comparison.check(&both_ways, request(true), &sample(pass.gradient("input")?.iter()))?;
+            comparison.time(&both_ways, || {
                 net.forward(&mut workspace, &x)?
                     .backward(&net, &d_outputs, &mut gradients)
                     .map(drop)
             })?;
         }
 
-        let name = format!("{case}, prediction");
-        if comparison.wants(&name) {
+        if comparison.wants(&prediction) {
             net.optimize_for_serving()?;
             let mut workspace = Workspace::new().threads(comparison.threads());
             let found = sample(net.predict_with(&mut workspace, &x)?.iter());
-            comparison.check(&name, request(false), &found)?;
-            comparison.time(&name, || net.predict_with(&mut workspace, &x).map(drop))?;
+            comparison.check(&prediction, request(false), &found)?;
+            comparison.time(&prediction, || net.predict_with(&mut workspace, &x).map(drop))?;
         }
     }
     Ok(())
