@@ -46,7 +46,7 @@ pub use sequence::Sequence;
 pub use sequential::SequentialBuilder;
 pub(crate) use subnetwork::METADATA;
 pub use subnetwork::Subnetwork;
-pub use summary::Summary;
+pub use summary::{Summary, SummaryNode};
 pub(crate) use workspace::Workspace;
 
 use crate::array::{ByteMeaning, PixelScaling};

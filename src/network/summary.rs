@@ -21,6 +21,20 @@ pub struct Summary {
     cost: Cost,
 }
 
+/// An input of a network, or a use of one of its layers, as a [`Summary`] lists it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SummaryNode<'a> {
+    /// The node's name.
+    pub name: &'a str,
+    /// The kind of its layer, or `input`.
+    pub kind: &'a str,
+    /// The shape of its output.
+    pub shape: &'a [usize],
+    /// The multiplications in its matrix products, in a forward pass.
+    pub multiplications: u64,
+}
+
 #[derive(Clone, Debug)]
 struct Line {
     name: String,
@@ -112,6 +126,17 @@ impl Summary {
     /// Returns the shape on the line with this name: a node's, a parameter's, or `output probabilities`.
     pub fn shape(&self, name: &str) -> Result<Shape> {
         Ok(self.lines[place_of("array", name, self.lines.iter().map(|line| &line.name))?].shape)
+    }
+
+    /// Iterates over the nodes, in the order in which they are computed.
+    pub fn nodes(&self) -> impl Iterator<Item = SummaryNode<'_>> {
+        let nodes = self.lines.iter().filter(|line| matches!(line.symbol, "X" | "Z" | "A"));
+        nodes.map(|line| SummaryNode {
+            name: &line.name,
+            kind: line.kind,
+            shape: &line.shape,
+            multiplications: line.multiplications,
+        })
     }
 
     /// Returns the number of learned values, frozen ones included.

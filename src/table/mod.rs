@@ -22,7 +22,7 @@ mod text;
 
 pub use encode::classes::Classes;
 pub use encode::encoder::Encoder;
-pub use model::{Prediction, Score, TableModel};
+pub use model::{Fitting, Prediction, Score, TableModel};
 pub use read::{Format, Table};
 pub use report::{Kind, Report};
 pub use schema::{Schema, Task};

@@ -69,14 +69,26 @@ impl<'a> Audio<'a> {
         if path.is_file() {
             packets::check(&name, open)?;
         }
-        Self::of_file(name, open()?)
+        Self::from_reader(name, open()?)
     }
 
     /// Takes the bytes of a file.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
         let name = "the bytes of sound".to_owned();
         packets::check(&name, || Ok(Cursor::new(bytes)))?;
-        Self::of_file(name, Cursor::new(bytes))
+        Self::from_reader(name, Cursor::new(bytes))
+    }
+
+    /// Reads a file from a stream, such as standard input, and checks it as it comes. Errors call it
+    /// by this name.
+    pub fn from_reader(
+        name: impl Into<String>,
+        file: impl Read + Send + Sync + 'a,
+    ) -> Result<Self> {
+        let name = name.into();
+        let decoder = Decoder::new(&name, file)?;
+        let rate = decoder.rate();
+        Ok(Self { name, rate, source: Source::File(Box::new(decoder)), frames: 0 })
     }
 
     /// Takes samples from −1 to 1 at `rate` hertz, in which the channels take turns.
@@ -97,12 +109,6 @@ impl<'a> Audio<'a> {
         let mut samples = Vec::new();
         Resampled::new(self, rate)?.fill(&mut samples, usize::MAX)?;
         Ok(samples)
-    }
-
-    fn of_file(name: String, file: impl Read + Send + Sync + 'a) -> Result<Self> {
-        let decoder = Decoder::new(&name, file)?;
-        let rate = decoder.rate();
-        Ok(Self { name, rate, source: Source::File(Box::new(decoder)), frames: 0 })
     }
 
     /// Appends the mean of the channels, until there are at least `len` samples or the sound ends.

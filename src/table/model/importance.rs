@@ -2,7 +2,6 @@
 
 use super::prediction::{Score, Scorer};
 use super::table_model::{NO_TARGET, TableModel};
-use crate::Workspace;
 use crate::error::{Error, Result};
 use crate::random::{Key, Purpose};
 use crate::table::encode::binding::Binding;
@@ -40,7 +39,7 @@ impl TableModel {
         if truths.is_empty() {
             return Err(table.error(NO_TARGET));
         }
-        let mut workspace = Workspace::new();
+        let mut workspace = self.workspace();
         let mut error_of = |codes: &[Code]| -> Result<f64> {
             let mut scorer = Scorer::default();
             let answers = self.answers(&mut workspace, codes)?;

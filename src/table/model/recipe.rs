@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::fitting::Fitting;
 use super::network::{Design, build};
 use crate::layer::Activation;
 use crate::loss::{CrossEntropy, Link, Mse};
@@ -26,12 +27,8 @@ const ROWS_FOR_BINS: usize = 50_000;
 /// Bins multiply the inputs, so a table of more numbers than this, such as pixels, gets none.
 const MOST_BINNED: usize = 100;
 
-pub fn fit(
-    schema: &Schema,
-    table: &Table,
-    members: usize,
-    seed: u64,
-) -> Result<(Encoder, Network)> {
+pub fn fit(schema: &Schema, table: &Table, fitting: &Fitting) -> Result<(Encoder, Network)> {
+    let Fitting { members, seed, threads } = *fitting;
     if !(1..=MAX_MEMBERS).contains(&members) {
         return Err(Error::setting(
             "the size of an ensemble",
@@ -61,7 +58,7 @@ pub fn fit(
     for member in members {
         let seed = seed.wrapping_add(member as u64);
         let mut network = build(&encoder, design, &[member], seed)?;
-        train(&mut network, &data, &encoder, seed)?;
+        train(&mut network, &data, &encoder, seed, threads)?;
         for (name, param) in network.params() {
             ensemble.param_mut(name)?.set(&param.value())?;
         }
@@ -98,7 +95,13 @@ fn add_bins(encoder: &mut Encoder, codes: &[Code], targets: &[Code]) {
 }
 
 /// Trains one network, for as long and with as much decay as suits the size of the table.
-fn train(network: &mut Network, data: &Dataset<'_>, encoder: &Encoder, seed: u64) -> Result<()> {
+fn train(
+    network: &mut Network,
+    data: &Dataset<'_>,
+    encoder: &Encoder,
+    seed: u64,
+    threads: Option<usize>,
+) -> Result<()> {
     let task = encoder.task();
     let is_large = data.rows() >= LARGE_ROWS;
     // Labels are noisier than most amounts, so they get fewer updates and more decay.
@@ -125,6 +128,7 @@ fn train(network: &mut Network, data: &Dataset<'_>, encoder: &Encoder, seed: u64
         // With this patience the schedule runs to its end, and then the best weights come back.
         trainer = trainer.validation_split(0.1).early_stopping(epochs);
     }
+    trainer = threads.into_iter().fold(trainer, Trainer::threads);
     trainer
         .batch_size(batch_size)
         .epochs(epochs)

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use ndarray::ArrayView1;
 
+use super::fitting::Fitting;
 use super::prediction::{Answer, Prediction, Score, Scorer, inert};
-use super::recipe;
 use super::strange::StrangeColumns;
 use crate::Workspace;
 use crate::error::{Error, Result};
@@ -35,6 +35,7 @@ pub struct TableModel {
     encoder: Encoder,
     network: Network,
     classes: Vec<Arc<str>>,
+    threads: Option<usize>,
 }
 
 impl TableModel {
@@ -62,8 +63,7 @@ impl TableModel {
     /// Trains from 1 to 100 networks as [`fit`](Self::fit) does, with seeds that count up from
     /// `seed`, and joins them into one that averages their amounts or their logits.
     pub fn fit_ensemble(schema: &Schema, train: &Table, members: usize, seed: u64) -> Result<Self> {
-        let (encoder, network) = recipe::fit(schema, train, members, seed)?;
-        Self::new(encoder, network)
+        Fitting::new().ensemble(members).seed(seed).fit(schema, train)
     }
 
     /// Joins an encoder with your own network, trained on the encoder's [`dataset`](Encoder::dataset).
@@ -94,7 +94,13 @@ impl TableModel {
         }
         network.attachments.insert(ATTACHMENT.to_owned(), encoder.to_json()?);
         let classes = encoder.classes().unwrap_or_default().iter().map(|name| name.as_str().into());
-        Ok(Self { classes: classes.collect(), encoder, network })
+        Ok(Self { classes: classes.collect(), encoder, network, threads: None })
+    }
+
+    /// Sets the most threads that one call uses, which is every core by default. The answers do not
+    /// depend on it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
     }
 
     /// Returns the fitted encoder, with its report.
@@ -174,7 +180,7 @@ impl TableModel {
         let pairs = record.into_iter().map(|(name, value)| (name.to_string(), value.to_string()));
         let (names, cells): (Vec<_>, Vec<_>) = pairs.unzip();
         let codes = self.encoder.codebook.record_codes(&names, &cells)?;
-        let answer = self.answers(&mut Workspace::new(), &codes)?.swap_remove(0);
+        let answer = self.answers(&mut self.workspace(), &codes)?.swap_remove(0);
         Ok(Prediction { answer, line: None, strange: self.strange_columns(&codes) })
     }
 
@@ -225,7 +231,7 @@ impl TableModel {
         tag: impl Fn(&CsvRecord) -> Result<Option<T>>,
         mut deliver: impl FnMut(T, Answer, &[Code]),
     ) -> Result<()> {
-        let mut workspace = Workspace::new();
+        let mut workspace = self.workspace();
         let mut tags = Vec::new();
         let mut codes = Vec::new();
         let mut flush = |tags: &mut Vec<T>, codes: &mut Vec<Code>| {
@@ -245,6 +251,10 @@ impl TableModel {
             if tags.len() == MAX_CHUNK_ROWS { flush(&mut tags, &mut codes) } else { Ok(()) }
         })?;
         if tags.is_empty() { Ok(()) } else { flush(&mut tags, &mut codes) }
+    }
+
+    pub(super) fn workspace(&self) -> Workspace {
+        self.threads.into_iter().fold(Workspace::new(), Workspace::threads)
     }
 
     /// Returns the answer for each row of codes.
