@@ -1,99 +1,57 @@
-//! These tests follow the command line from its words to what it prints, with the tiny models.
+//! `gemmnet tune`, on each kind of data.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use clap::Parser;
-use gemmnet::Result;
+use gemmnet::tasks::Tuning;
 use image::{Rgb, RgbImage};
-use tempfile::{TempDir, tempdir};
+use serde_json::{Value, json};
 
-use crate::Cli;
+use crate::shell::Shell;
+use crate::tasks::folders::{fixture, read_json};
 
-/// Runs a command in which `@name` stands for a file in `folder`, `#name` for one of the tests'
-/// fixtures, and `_` for a space within a word.
-fn run(folder: &TempDir, command: &str) -> Result<Vec<String>> {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models/fixtures");
-    let word = |word: &str| match word.split_at(1) {
-        ("@", name) => folder.path().join(name),
-        ("#", name) => fixtures.join(name),
-        _ => PathBuf::from(word.replace('_', " ")),
-    };
-    let mut out = Vec::new();
-    Cli::parse_from(format!("pretrained {command}").split(' ').map(word)).run(&mut out)?;
-    Ok(String::from_utf8(out).unwrap().lines().map(str::to_owned).collect())
+/// From these settings a tiny model with random weights learns enough.
+const QUICK: &str = "--epochs 20 --batch-size 8 --learning-rate 0.005 --output tuned";
+
+/// Writes 10 rows for each label, after a header that may be empty.
+pub fn write_texts(shell: &Shell, name: &str, header: &str, labels: &[&str]) {
+    let row = |n: usize| format!("where is the cat {n},{}\n", labels[n % labels.len()]);
+    shell.write(name, header.to_owned() + &String::from_iter((0..10 * labels.len()).map(row)));
 }
 
-fn column(lines: &[String], column: usize) -> Vec<&str> {
-    lines.iter().map(|line| line.split('\t').nth(column).unwrap()).collect()
+fn json_lines(rows: impl IntoIterator<Item = Value>) -> String {
+    rows.into_iter().map(|row| format!("{row}\n")).collect()
 }
 
-#[track_caller]
-fn assert_refused(folder: &TempDir, command: &str, cause: &str) {
-    let message = run(folder, command).unwrap_err().to_string();
-    assert!(message.contains(cause), "{message:?} lacks {cause:?}");
+/// Tunes for one epoch, and returns the line that counts the examples and the classes.
+fn counts(shell: &Shell, arguments: &str) -> String {
+    let notes = shell.run(&format!("tune {arguments} --epochs 1 --output tuned")).stderr;
+    notes.lines().find(|line| line.contains("examples of")).unwrap().to_owned()
 }
 
 #[test]
-fn search_finds_the_line_that_is_the_query_however_the_file_was_saved() {
-    let (folder, text) = (tempdir().unwrap(), "\u{feff}the cat\r\n\r\nwhere is my card\r\nhow\r\n");
-    let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let search = "search @lines where_is_my_card --top 2 --model #bert";
-    for bytes in [text.as_bytes(), &wide] {
-        fs::write(folder.path().join("lines"), bytes).unwrap();
-        let printed = run(&folder, search).unwrap();
-        assert_eq!((printed.len(), &*printed[0]), (2, "1.0000\t3\twhere is my card"));
-    }
-    fs::write(folder.path().join("lines"), b"caf\xe9").unwrap();
-    assert_refused(&folder, search, "UTF-8");
-}
-
-#[test]
-fn classify_prints_five_classes_in_order() {
-    let folder = tempdir().unwrap();
-    let printed = run(&folder, "classify #cat.png --model #resnet-basic").unwrap();
-    assert_eq!(printed.len(), 5);
-    assert!(column(&printed, 0).is_sorted_by(|a, b| a >= b), "{printed:?}");
-    assert_refused(&folder, "classify #texts.json --model #resnet-basic", "PNG or JPEG");
-}
-
-#[test]
-fn generate_continues_the_prompt_as_its_seed_says() {
-    let folder = tempdir().unwrap();
-    let text =
-        |seed| run(&folder, &format!("generate the_cat --model #gpt2 --seed {seed}")).unwrap();
-    assert!(text(1)[0].starts_with("the cat"));
-    assert_eq!(text(1), text(1));
-    assert_ne!(text(1), text(2));
-    assert_refused(&folder, "generate cat --model #bert", "cannot generate text");
-}
-
-#[test]
-fn texts_are_tuned_on_saved_and_predicted() {
-    let folder = tempdir().unwrap();
+fn texts_are_tuned_on_saved_and_classified() {
+    let shell = Shell::new();
     let row = |n| [format!("pet;the cat {n}\n"), format!("bank;\"my card; {n}\"\n")].concat();
-    let rows: String = (0..30).map(row).collect();
-    fs::write(folder.path().join("data"), format!("kind;question\n{rows}")).unwrap();
-    let tune = "tune @data --model #bert --epochs 15 --batch-size 8 --learning-rate 0.003";
+    shell.write("data", format!("kind;question\n{}", String::from_iter((0..30).map(row))));
+    let tune = format!("tune #bert data {QUICK}");
 
-    let printed = run(&folder, &format!("{tune} --save @tuned --freeze embeddings")).unwrap();
-    assert_eq!(printed[0], "texts from `question`, labels from `kind`");
-    assert_eq!(printed[1], "48 examples of 2 classes, and 12 held out");
-    assert_eq!(printed.last().unwrap(), "held-out accuracy: 100.00%");
-    let printed = run(&folder, "predict --model @tuned my_card;_7 the_cat_7").unwrap();
-    assert_eq!(column(&printed, 0), ["bank", "pet"]);
+    let printed = shell.run(&format!("{tune} --freeze embeddings"));
+    let start =
+        "texts from `question`, labels from `kind`\n48 examples of 2 classes, and 12 held out";
+    assert!(printed.stderr.starts_with(start), "{}", printed.stderr);
+    assert_eq!(printed.lines(), ["held-out accuracy: 100.00%"]);
+    assert_eq!(shell.pipe("my card; 7\nthe cat 7", "classify tuned").column(0), ["bank", "pet"]);
 
-    fs::write(folder.path().join("test"), "kind,question\ncar,where\npet,cat\n").unwrap();
-    assert_refused(&folder, &format!("{tune} --test @test"), "has the label \"car\"");
-    assert_refused(&folder, &format!("{tune} --text body"), "no column named `body`");
-    assert_refused(&folder, "predict --model #bert cat", "no classifier");
+    shell.write("test", "kind,question\ncar,where\npet,cat\n");
+    shell.assert_refused(&format!("{tune} --test test"), "has the label \"car\"");
+    shell.assert_refused(&format!("{tune} --text body"), "no column named `body`");
 }
 
 #[test]
-fn pictures_are_tuned_on_saved_and_predicted() {
-    let folder = tempdir().unwrap();
+fn pictures_are_tuned_on_saved_and_classified() {
+    let shell = Shell::new();
     for (class, colour) in [("blue", 2), ("red", 0)] {
-        let own = folder.path().join("data").join(class);
+        let own = shell.path("data").join(class);
         fs::create_dir_all(&own).unwrap();
         fs::write(own.join("Thumbs.db"), "no picture").unwrap();
         for n in 0..10 {
@@ -102,81 +60,165 @@ fn pictures_are_tuned_on_saved_and_predicted() {
             RgbImage::from_pixel(20, 30, Rgb(pixel)).save(own.join(format!("{n}.JPG"))).unwrap();
         }
     }
-    let tune = "tune @data --model #resnet-basic --epochs 30 --batch-size 8 --learning-rate 0.003";
-    let printed = run(&folder, &format!("{tune} --save @tuned")).unwrap();
-    assert_eq!(printed.last().unwrap(), "held-out accuracy: 100.00%");
-    let printed = run(&folder, "predict --model @tuned @data/red/3.JPG @data/blue/3.JPG").unwrap();
-    assert_eq!(column(&printed, 0), ["red", "blue"]);
+    let tune = "tune #resnet-basic data --epochs 30 --batch-size 8 --learning-rate 0.003";
+    assert_eq!(shell.run(&format!("{tune} --save tuned")).lines(), ["held-out accuracy: 100.00%"]);
+    let printed = shell.run("classify tuned data/red/3.JPG data/blue/3.JPG");
+    assert_eq!(printed.column(0), ["red", "blue"]);
+    shell.assert_refused(&format!("{tune} -o tuned --no-header"), "it is no CSV file");
+    shell.assert_refused(&format!("{tune} -o data/tuned"), "--output lies in the data");
 }
 
-/// Writes 10 rows for each label, after a header that may be empty.
-fn write_texts(folder: &TempDir, name: &str, header: &str, labels: &[&str]) {
-    let row = |n: usize| format!("where is the cat {n},{}\n", labels[n % labels.len()]);
-    let rows: String = (0..10 * labels.len()).map(row).collect();
-    fs::write(folder.path().join(name), format!("{header}{rows}")).unwrap();
+#[test]
+fn json_lines_give_one_label_or_several() {
+    let shell = Shell::new();
+    let texts = |n| [format!("the cat {n}"), format!("my card {n}")];
+    let rows = |key: &'static str, answers: [Value; 2]| {
+        let rows = (0..30).flat_map(|n| texts(n).into_iter().zip(answers.clone()));
+        json_lines(rows.map(|(text, answer)| json!({"text": text, key: answer})))
+    };
+    let tune = format!("tune #bert {QUICK}");
+    let printed = shell.pipe(rows("label", [json!(0), json!(1)]), &format!("{tune} --json"));
+    assert_eq!(
+        printed.json(),
+        [json!({"examples": 48, "held_out": 12, "accuracy": 1.0, "f1": 1.0})]
+    );
+    assert_eq!(shell.pipe(texts(7).join("\n"), "classify tuned").column(0), ["0", "1"]);
+
+    let printed = shell.pipe(rows("labels", [json!(["pet"]), json!([])]), &tune);
+    assert_eq!(printed.lines(), ["held-out F1: 100.00%", "held-out accuracy: 100.00%"]);
+    assert_eq!(shell.pipe(texts(7).join("\n"), "classify tuned").column(0), ["pet", ""]);
 }
 
-/// Tunes for one epoch, and returns the line that counts the examples and the classes.
-fn counts(folder: &TempDir, arguments: &str) -> String {
-    let printed = run(folder, &format!("tune --model #bert --epochs 1 {arguments}")).unwrap();
-    printed.into_iter().find(|line| line.contains("examples of")).unwrap()
+#[test]
+fn spans_count_characters_as_classify_does() {
+    let shell = Shell::new();
+    let row = |n| {
+        let spans = [json!([[8, 11, "pet"]]), json!([{"start": 8, "end": 11, "label": "pet"}])];
+        json!({"text": format!("é é the cat {n}"), "entities": spans[n % 2]})
+    };
+    shell.write("data", format!("\u{feff}{}\r\n", json_lines((0..40).map(row))));
+    let printed = shell.run(&format!("tune #bert data {QUICK}"));
+    assert_eq!(printed.lines()[0], "held-out F1: 100.00%");
+    let found = &shell.pipe("é é the cat 7", "classify tuned --json").json()[0]["entities"][0];
+    assert!(found["start"] == 8 && found["end"] == 11 && found["text"] == "cat", "{found}");
+}
+
+#[test]
+fn a_bad_json_line_is_named() {
+    let shell = Shell::new();
+    let good = r#"{"text": "é cat", "entities": []}"#;
+    for (line, cause) in [
+        (r#"{"text": "é cat", "entities": [[2, 6, "pet"]]}"#, "2 to 6 is no span of its 5"),
+        (
+            r#"{"text": "é cat", "spans": [[2, 5, "a"], [0, 3, "b"]]}"#,
+            "the span from 2 to 5 overlaps",
+        ),
+        (r#"{"text": "cat"}"#, "missing field `entities`"),
+        (r#"{"text": "cat", "#, "EOF"),
+    ] {
+        shell.write("data", format!("{good}\n\n{line}\n"));
+        shell.assert_refused("tune #bert data --output tuned", &format!("data: line 3: {cause}"));
+    }
+    shell.write("data", r#"{"question": "cat"}"#);
+    shell.assert_refused("tune #bert data --output tuned", "line 1: expected an object");
+    assert!(!shell.path("tuned").exists());
+}
+
+#[test]
+fn pairs_in_any_form_give_the_librarys_embedder() {
+    let shell = Shell::new();
+    let pairs: Vec<_> = (0..6).map(|n| (format!("where is {n}"), format!("the cat {n}"))).collect();
+    Tuning::new(fixture("bert")).embedder(&pairs).unwrap().save(shell.path("expected")).unwrap();
+    let rows: String = pairs.iter().map(|(first, second)| format!("{first},{second}\n")).collect();
+    let objects = pairs.iter().map(|(first, second)| json!({"anchor": first, "positive": second}));
+    for (data, flags) in [
+        (json_lines(objects), ""),
+        (format!("Anchor,Positive\n{rows}lone,\n"), ""),
+        (format!("question,answer\n{rows}"), " --pairs"),
+    ] {
+        shell.write("data", data);
+        shell.run(&format!("tune #bert data --output tuned{flags}"));
+        assert!(shell.read("tuned/model.safetensors") == shell.read("expected/model.safetensors"));
+        fs::remove_dir_all(shell.path("tuned")).unwrap();
+    }
+    shell.assert_refused("tune #bert data --output tuned", "--pairs");
+    shell.assert_refused("tune #bert data -o tuned --pairs --test data", "for labels and entities");
+}
+
+#[test]
+fn conversations_give_adapters_that_chat() {
+    let shell = Shell::new();
+    let messages = [("user", "hi"), ("assistant", "ahoy")];
+    let messages = messages.map(|(role, content)| json!({"role": role, "content": content}));
+    shell.write("chats.jsonl", json!({"messages": messages}).to_string());
+    shell.run("tune #decoders/qwen2 chats.jsonl --epochs 100 --learning-rate 0.01 --output tuned");
+    assert_eq!(read_json(shell.path("tuned/adapter_config.json"))["r"], 8);
+    assert_eq!(shell.pipe("hi", "chat tuned --temperature 0").stdout, "ahoy\n");
+
+    shell.run("tune #decoders/qwen2 chats.jsonl --lora 2 --lora-layers q_proj,v_proj -o small");
+    let weights = shell.run("inspect small --json").json().remove(0)["weights"].take();
+    let is_adapter = |own: &&Value| own["name"].as_str().unwrap().contains("lora_A");
+    let ranks = weights.as_array().unwrap().iter().filter(is_adapter).map(|own| &own["shape"][0]);
+    assert_eq!(Vec::from_iter(ranks), [2; 4]);
 }
 
 #[test]
 fn labels_that_differ_in_spelling_are_one_class() {
-    let folder = tempdir().unwrap();
-    write_texts(&folder, "data", "text,label\n", &["pet", "Pet", "bank", "BANK."]);
-    write_texts(&folder, "test", "Text,Label\n", &["PET", "Bank"]);
-    assert_eq!(counts(&folder, "@data --test @test"), "40 examples of 2 classes, and 20 held out");
-    assert_eq!(
-        counts(&folder, "@data --exact-spelling"),
-        "32 examples of 4 classes, and 8 held out"
-    );
+    let shell = Shell::new();
+    write_texts(&shell, "data", "text,label\n", &["pet", "Pet", "bank", "BANK."]);
+    write_texts(&shell, "test", "Text,Label\n", &["PET", "Bank"]);
+    for (flag, expected) in [
+        ("--test test", "40 examples of 2 classes, and 20 held out"),
+        ("--exact-spelling", "32 examples of 4 classes, and 8 held out"),
+        ("--held-out 0", "40 examples of 2 classes, and 0 held out"),
+    ] {
+        assert_eq!(counts(&shell, &format!("#bert data {flag}")), expected);
+    }
 }
 
 #[test]
 fn a_file_of_texts_without_a_header_keeps_its_first_row() {
-    let folder = tempdir().unwrap();
-    write_texts(&folder, "data", "", &["pet", "bank"]);
+    let shell = Shell::new();
+    write_texts(&shell, "data", "", &["pet", "bank"]);
     for flags in ["", " --no-header", " --no-header --text 1 --label 2"] {
-        assert_eq!(
-            counts(&folder, &format!("@data --test @data{flags}")),
-            "20 examples of 2 classes, and 20 held out"
-        );
+        let printed = counts(&shell, &format!("#bert data --test data{flags}"));
+        assert_eq!(printed, "20 examples of 2 classes, and 20 held out");
     }
-    write_texts(&folder, "named", "text,spam\n", &["spam", "ham"]);
-    assert_eq!(counts(&folder, "@named --label spam"), "16 examples of 2 classes, and 4 held out");
+    write_texts(&shell, "named", "text,spam\n", &["spam", "ham"]);
+    let printed = counts(&shell, "#bert named --label spam");
+    assert_eq!(printed, "16 examples of 2 classes, and 4 held out");
 }
 
 #[test]
 fn a_missing_label_is_no_class() {
-    let folder = tempdir().unwrap();
-    write_texts(&folder, "data", "text,label\n", &["pet", "bank", "N/A", ""]);
-    assert_eq!(counts(&folder, "@data"), "16 examples of 2 classes, and 4 held out");
+    let shell = Shell::new();
+    write_texts(&shell, "data", "text,label\n", &["pet", "bank", "N/A", ""]);
+    assert_eq!(counts(&shell, "#bert data"), "16 examples of 2 classes, and 4 held out");
 
-    write_texts(&folder, "codes", "text,label\n", &["EU", "NA"]);
-    assert_refused(&folder, "tune @codes --model #bert", "`not_missing`");
-    let printed = counts(&folder, "@codes --not-missing NA");
+    write_texts(&shell, "codes", "text,label\n", &["EU", "NA"]);
+    shell.assert_refused("tune #bert codes --output tuned", "`not_missing`");
+    let printed = counts(&shell, "#bert codes --not-missing NA");
     assert_eq!(printed, "16 examples of 2 classes, and 4 held out");
 }
 
 #[test]
 fn a_folder_that_cannot_take_the_model_is_refused_before_training() {
-    let folder = tempdir().unwrap();
+    let shell = Shell::new();
     // Reading this data would fail, with another error.
-    fs::create_dir(folder.path().join("data")).unwrap();
-    fs::create_dir_all(folder.path().join("tuned/model.safetensors")).unwrap();
-    let tune = "tune @data --model #resnet-basic --save";
-    assert_refused(&folder, &format!("{tune} @tuned"), "model.safetensors");
-    assert_refused(&folder, &format!("{tune} @tuned/../data"), "--save names the data");
+    fs::create_dir(shell.path("data")).unwrap();
+    fs::create_dir_all(shell.path("tuned/model.safetensors")).unwrap();
+    let tune = "tune #resnet-basic data --output";
+    shell.assert_refused(&format!("{tune} tuned"), "model.safetensors");
+    shell.assert_refused(&format!("{tune} tuned/../data"), "--output names the data");
+    shell.assert_refused("tune tuned data --output tuned", "--output names the model");
 }
 
 #[test]
 fn pictures_of_every_format_are_tuned_on_whatever_they_are_called() {
-    let folder = tempdir().unwrap();
+    let shell = Shell::new();
     let picture = RgbImage::from_pixel(20, 30, Rgb([200, 0, 0]));
     for class in ["first", "second"] {
-        let own = folder.path().join("data").join(class);
+        let own = shell.path("data").join(class);
         fs::create_dir_all(&own).unwrap();
         for extension in ["bmp", "gif", "png", "tiff", "webp"] {
             let file = own.join("picture").with_extension(extension);
@@ -184,19 +226,5 @@ fn pictures_of_every_format_are_tuned_on_whatever_they_are_called() {
             fs::copy(file, own.join(extension).with_extension("jpg")).unwrap();
         }
     }
-    let printed = run(&folder, "tune @data --model #resnet-basic --epochs 1").unwrap();
-    assert_eq!(printed[0], "16 examples of 2 classes, and 4 held out");
-}
-
-#[test]
-#[cfg(feature = "audio")]
-fn transcribe_prints_each_segment_and_names_a_damaged_file() {
-    let folder = tempdir().unwrap();
-    let transcribe = "transcribe #speech.flac --model #encoder-decoders/whisper";
-    let timed = run(&folder, &format!("{transcribe} --timestamps")).unwrap();
-    assert_eq!(timed[0], "0.04\t0.68\tk");
-    assert_eq!(column(&timed, 2), run(&folder, transcribe).unwrap());
-    assert_refused(&folder, &format!("{transcribe} --language xx"), "`xx`");
-    fs::write(folder.path().join("cut.wav"), b"RIFF").unwrap();
-    assert_refused(&folder, "transcribe @cut.wav", "cut.wav");
+    assert_eq!(counts(&shell, "#resnet-basic data"), "16 examples of 2 classes, and 4 held out");
 }

@@ -1,69 +1,66 @@
-//! A conversation with a model, a line at a time.
+//! `gemmnet chat`: a conversation with a model, a line at a time.
 
-use std::io::{BufRead, Write};
+use std::path::Path;
 
 use clap::Args;
-use gemmnet::tasks::{Conversation, Message, ReplySettings};
-use gemmnet::{Error, Result};
+use gemmnet::Result;
+use gemmnet::tasks::{Conversation, Message};
+use serde_json::Value;
 
-use crate::Common;
-use crate::generate::{Choices, load, show};
-
-const CHAT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+use crate::Global;
+use crate::io::lines::Lines;
+use crate::io::{STDIN, stderr};
+use crate::model::ModelOptions;
+use crate::reply::{self, Choices};
 
 #[derive(Args)]
-pub struct Chat {
+pub struct Options {
+    #[command(flatten)]
+    model: ModelOptions,
     /// The instructions with which the conversation starts
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
+    /// Gives the chat template a variable, such as enable_thinking=false
+    #[arg(long, value_name = "NAME=JSON", value_parser = parse_variable)]
+    variable: Vec<Variable>,
     #[command(flatten)]
     choices: Choices,
 }
 
-impl Chat {
-    pub fn run(self, common: &Common, input: impl BufRead, out: &mut impl Write) -> Result<()> {
-        let settings = self.choices.apply(ReplySettings::new());
-        let generator = load(common, CHAT_MODEL)?.settings(settings);
-        let mut conversation = Conversation::from(Vec::from_iter(self.system.map(Message::system)));
-        for line in input.lines() {
-            let line = line.map_err(Error::other)?;
-            let message = line.trim_start_matches('\u{feff}');
-            if !message.trim().is_empty() {
-                conversation.say_streaming(&generator, message, |piece| show(out, piece))?;
-                show(out, "\n")?;
-            }
-        }
-        Ok(())
-    }
+#[derive(Clone)]
+struct Variable {
+    name: String,
+    value: Value,
 }
 
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
+fn parse_variable(text: &str) -> Result<Variable, String> {
+    let (name, json) = text.split_once('=').ok_or("it has no `=`")?;
+    let value = json.parse().map_err(|_| "its value is not JSON, such as false, 3 or \"text\"")?;
+    Ok(Variable { name: name.to_owned(), value })
+}
 
-    use clap::Parser;
-    use gemmnet::tasks::{Conversation, Generator, Message, ReplySettings};
-
-    use crate::generate::show;
-    use crate::{Cli, Command};
-
-    #[test]
-    fn each_line_is_a_turn() {
-        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models/fixtures");
-        let model = fixtures.join("decoders/llama");
-        let flags = ["pretrained", "chat", "--system=Be brief.", "--max-tokens=9", "--model"];
-        let cli = Cli::parse_from(flags.into_iter().chain(model.to_str()));
-        let Command::Chat(chat) = cli.command else { panic!("another command") };
-        let mut printed = Vec::new();
-        chat.run(&cli.common, "\u{feff}Hello\r\n\r\nBye".as_bytes(), &mut printed).unwrap();
-
-        let settings = ReplySettings::new().max_tokens(9);
-        let generator = Generator::load(model).unwrap().settings(settings);
-        let mut conversation = Conversation::from(vec![Message::system("Be brief.")]);
-        let mut expected = Vec::new();
-        for text in ["Hello", "Bye"] {
-            show(&mut expected, &(conversation.say(&generator, text).unwrap() + "\n")).unwrap();
-        }
-        assert_eq!(printed, expected);
+pub fn run(options: &Options, global: &Global) -> Result<()> {
+    let generator = reply::load_generator(&options.model, global)?;
+    let mut settings = options.choices.settings();
+    for Variable { name, value } in &options.variable {
+        settings = settings.variable(name, value.clone());
     }
+    let mut conversation = Conversation::new();
+    conversation.messages.extend(options.system.iter().map(Message::system));
+
+    let mut lines = Lines::open(Path::new(STDIN))?;
+    if lines.is_typed() {
+        stderr::say("Type a message on each line, and Ctrl-D to end.");
+    }
+    while let Some(line) = lines.next().transpose()? {
+        if line.trim().is_empty() {
+            continue;
+        }
+        conversation.messages.push(Message::user(line));
+        let reply = conversation.start_reply(&generator, &settings);
+        let mut reply = reply.map_err(|error| lines.wrong(error))?;
+        reply::print(&generator, &mut reply, global)?;
+        conversation.add_reply(reply);
+    }
+    Ok(())
 }

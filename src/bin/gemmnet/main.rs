@@ -1,116 +1,115 @@
-//! Searches, classifies and generates with published models, and fine-tunes them.
+//! The `gemmnet` command, which is a thin layer over `gemmnet::tasks` and `gemmnet::table`.
 //!
-//! ```text
-//! make pretrained ARGS='search README.md "how fast is it?"'
-//! make pretrained ARGS='classify cat.jpg'
-//! make pretrained ARGS='generate "Once upon a time"'
-//! make pretrained ARGS=chat
-//! make pretrained ARGS='transcribe speech.mp3'
-//! make pretrained ARGS='tune questions.csv --save tuned'
-//! make pretrained ARGS='predict --model tuned "Where is my card?"'
-//! ```
+//! Each subcommand has a module with its `Options` and a function `run`. Results go to standard output,
+//! and everything else to standard error.
 
-#[cfg(feature = "chat")]
 mod chat;
 mod classify;
-mod files;
+mod completions;
+mod embed;
 mod generate;
-mod search;
-#[cfg(test)]
-mod tests;
-#[cfg(feature = "audio")]
+mod inspect;
+mod io;
+mod model;
+mod reply;
+mod rerank;
+mod table;
 mod transcribe;
 mod tune;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
-use gemmnet::models;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use gemmnet::{Error, Result};
 
-const TEXT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
-const PICTURE_MODEL: &str = "timm/resnet18.a1_in1k";
-const LANGUAGE_MODEL: &str = "distilbert/distilgpt2";
+use io::stderr;
 
-/// Serves and fine-tunes published models.
+/// Shells report this status for a program that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+/// Runs, tunes and serves neural networks on a CPU.
 #[derive(Parser)]
+#[command(name = "gemmnet", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    common: Common,
+    global: Global,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Ranks the lines of a file for a query [model: sentence-transformers/all-MiniLM-L6-v2]
-    Search(search::Search),
-    /// Prints the five likeliest classes of a picture [model: timm/resnet18.a1_in1k]
-    Classify(classify::Classify),
-    /// Continues a prompt [model: distilbert/distilgpt2]
-    Generate(generate::Generate),
-    /// Replies to each line of the input [model: HuggingFaceTB/SmolLM2-135M-Instruct]
-    #[cfg(feature = "chat")]
-    Chat(chat::Chat),
-    /// Writes down the speech in a file [model: openai/whisper-tiny]
-    #[cfg(feature = "audio")]
-    Transcribe(transcribe::Transcribe),
-    /// Fine-tunes a classifier of texts or pictures [model: that of `search` or of `classify`]
-    Tune(tune::Tune),
-    /// Prints the class of each text or picture, from a model that `tune` saved
-    Predict(classify::Predict),
+    /// Makes a vector of each line of text, or of each picture
+    Embed(embed::Options),
+    /// Ranks lines of text for a query
+    Rerank(rerank::Options),
+    /// Labels each line of text or each picture, or finds the entities in each line
+    Classify(classify::Options),
+    /// Continues a prompt, and prints the new text
+    Generate(generate::Options),
+    /// Replies to each line of standard input, as one conversation
+    Chat(chat::Options),
+    /// Writes down the speech in a file
+    Transcribe(transcribe::Options),
+    /// Tunes a published model on labelled texts or pictures, entities, pairs or conversations
+    Tune(Box<tune::Options>),
+    /// Trains a model of a CSV file, and predicts with it
+    #[command(subcommand)]
+    Table(table::Command),
+    /// Prints a model's layers, shapes and memory
+    Inspect(inspect::Options),
+    /// Prints a script that completes this command in a shell
+    Completions(completions::Options),
 }
 
+/// The flags that every subcommand takes.
 #[derive(Args)]
-struct Common {
-    /// A model's name on the Hugging Face Hub, or its folder
-    #[arg(long, global = true, value_name = "NAME_OR_FOLDER")]
-    model: Option<PathBuf>,
-    /// [default: all cores]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Prints the results as JSON, with one value on each line
+    #[arg(long, global = true)]
+    json: bool,
+    /// The most threads to use, which never changes a result [default: all cores]
     #[arg(long, global = true, value_name = "N")]
-    threads: Option<usize>,
+    threads: Option<NonZeroUsize>,
 }
 
-impl Common {
-    /// Returns the folder of the chosen model, which it downloads if need be.
-    fn folder(&self, default: &str) -> Result<PathBuf> {
-        models::fetch(self.model.as_deref().unwrap_or(default.as_ref()))
+impl Global {
+    fn threads(&self) -> Option<usize> {
+        self.threads.map(NonZeroUsize::get)
+    }
+
+    /// Gives a task its number of threads, if the user has chosen one.
+    fn limit<T>(&self, task: T, set_threads: impl FnMut(T, usize) -> T) -> T {
+        self.threads().into_iter().fold(task, set_threads)
     }
 }
 
-fn notify(notice: &str) {
-    eprintln!("notice: {notice}");
-}
-
-/// Prints a line at once, and without the control codes that a terminal would obey.
-fn print(out: &mut impl Write, line: impl AsRef<str>) -> Result<()> {
-    let line = line.as_ref().replace(|c: char| c.is_control() && c != '\t', " ");
-    writeln!(out, "{line}").and_then(|()| out.flush()).map_err(Error::other)
-}
-
-impl Cli {
-    fn run(self, out: &mut (impl Write + Send)) -> Result<()> {
-        match self.command {
-            Command::Search(search) => search.run(&self.common, out),
-            Command::Classify(classify) => classify.run(&self.common, out),
-            Command::Generate(generate) => generate.run(&self.common, out),
-            #[cfg(feature = "chat")]
-            Command::Chat(chat) => chat.run(&self.common, io::stdin().lock(), out),
-            #[cfg(feature = "audio")]
-            Command::Transcribe(transcribe) => transcribe.run(&self.common, out),
-            Command::Tune(tune) => tune.run(&self.common, out),
-            Command::Predict(predict) => predict.run(&self.common, out),
-        }
+fn run(Cli { command, global }: Cli) -> Result<()> {
+    match command {
+        Command::Embed(options) => embed::run(&options, &global),
+        Command::Rerank(options) => rerank::run(&options, &global),
+        Command::Classify(options) => classify::run(&options, &global),
+        Command::Generate(options) => generate::run(&options, &global),
+        Command::Chat(options) => chat::run(&options, &global),
+        Command::Transcribe(options) => transcribe::run(&options, &global),
+        Command::Tune(options) => tune::run(&options, &global),
+        Command::Table(command) => table::run(&command, &global),
+        Command::Inspect(options) => inspect::run(&options, &global),
+        Command::Completions(options) => completions::run(&options, Cli::command()),
     }
 }
 
 fn main() -> ExitCode {
-    match Cli::parse().run(&mut io::stdout()) {
+    match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Other(cause)) if cause.is::<tune::Interrupted>() => {
+            stderr::say(cause);
+            ExitCode::from(INTERRUPTED)
+        }
         Err(error) => {
-            eprintln!("error: {error}");
+            stderr::say(format_args!("error: {error}"));
             ExitCode::FAILURE
         }
     }

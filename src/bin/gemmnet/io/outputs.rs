@@ -1,43 +1,48 @@
-//! Checks the files that `train` is to write, before it trains.
+//! The files that a subcommand writes. Each is checked before the work, and replaced in one step.
 
-use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use atomic_write_file::AtomicWriteFile;
+use gemmnet::Result;
 use gemmnet::io::check_writable;
-use gemmnet::{Error, Result};
 
-pub fn refusal(path: &Path, problem: impl Display) -> Error {
-    Error::other(format!("{}: {problem}", path.display()))
-}
+use super::{is_stdin, wrong};
 
-/// Refuses a model or a plot that cannot be written, or that would replace the data or each other.
-pub fn check(data: Option<&Path>, model: Option<&Path>, plot: Option<&Path>) -> Result<()> {
-    check_apart(model, data, "--save names the data")?;
-    check_apart(plot, data, "--plot names the data")?;
-    check_apart(plot, model, "--save and --plot name the same file")?;
-    model.map_or(Ok(()), check_writable)?;
-    plot.map_or(Ok(()), check_plot)
-}
-
-fn check_apart(output: Option<&Path>, other: Option<&Path>, problem: &str) -> Result<()> {
-    match output.zip(other) {
-        Some((output, other)) if is_same_file(output, other) => {
-            Err(refusal(output, format_args!("{problem}; choose another file")))
-        }
-        _ => Ok(()),
+/// Refuses an output that is the `other` file under any name.
+pub fn check_apart(output: &Path, other: &Path, problem: &str) -> Result<()> {
+    let other = if is_stdin(other) { Path::new("/dev/stdin") } else { other };
+    match is_same_file(output, other) {
+        true => Err(wrong(output, format_args!("{problem}; choose another name"))),
+        false => Ok(()),
     }
 }
 
-/// A plot is written in place, so it may also go to a pipe or a device.
-fn check_plot(path: &Path) -> Result<()> {
-    match fs::metadata(path) {
-        Ok(found) if found.is_file() || found.is_dir() => {
-            File::options().write(true).open(path).map(drop).map_err(|cause| refusal(path, cause))
-        }
-        Ok(_) => Ok(()),
-        Err(_) => check_writable(path),
+/// Opens a file that takes the place of any old one, or of what a link leads to, when it is committed.
+pub fn create(path: &Path) -> Result<AtomicWriteFile> {
+    check_writable(path)?;
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    AtomicWriteFile::open(target).map_err(|cause| wrong(path, cause))
+}
+
+/// Returns the error that [`write`] would.
+pub fn check(path: &Path) -> Result<()> {
+    if is_stream(path) { Ok(()) } else { check_writable(path) }
+}
+
+/// Writes a whole file, or else to a pipe or a device.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let failed = |cause| wrong(path, cause);
+    if is_stream(path) {
+        return fs::write(path, bytes).map_err(failed);
     }
+    let mut file = create(path)?;
+    file.write_all(bytes).and_then(|()| file.commit()).map_err(failed)
+}
+
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

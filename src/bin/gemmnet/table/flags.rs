@@ -1,11 +1,11 @@
-//! The flags that say how a table is read. The `pretrained` example has them too.
+//! The flags that say how a table is read. `tune` has them too.
 
 use std::ops::RangeInclusive;
 
 use clap::Args;
 use gemmnet::table::{Format, Schema};
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct Reading {
     /// The first row is data; columns are numbered from 1
     #[arg(long)]
@@ -53,7 +53,7 @@ impl Reading {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct Spelling {
     /// One more word or number that stands for a missing value
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

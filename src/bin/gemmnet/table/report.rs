@@ -1,21 +1,100 @@
-//! Puts importances, the scores of folds and strange values into words.
+//! What `table train` has found, in words and as JSON.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
-use gemmnet::table::{Prediction, Score, Table, TableModel, Task};
+use gemmnet::Result;
+use gemmnet::table::{Report, Score, Table, TableModel};
+use serde_json::{Value, json};
 
 const MOST_RANKED: usize = 15;
 const LONGEST_BAR: f64 = 30.0;
 
-/// Ranks the columns that matter most, or says why that cannot be done.
-pub fn importance(model: &TableModel, held_out: &Table, seed: u64) -> String {
-    let ranked = match model.importance(held_out, seed) {
-        Ok(ranked) => ranked,
-        Err(error) => return format!("notice: {error}"),
-    };
-    let (change, factor) = match model.encoder().task() {
-        Task::Classify => ("the accuracy falls, in points,", 100.0),
-        _ => ("the RMSE rises", 1.0),
+/// The results of one split, or of several folds. The columns are described as in the first.
+pub struct Outcome {
+    columns: Report,
+    /// A model of very many columns has none, which is no reason to lose the rest.
+    importances: Result<Vec<(String, f64)>>,
+    pub scores: Vec<Score>,
+    /// After folds, the model that is saved has trained on so many rows.
+    pub rows_of_saved_model: Option<usize>,
+}
+
+impl Outcome {
+    pub fn of(model: &TableModel, held_out: &Table, seed: u64) -> Result<Self> {
+        Ok(Self {
+            scores: vec![model.evaluate(held_out)?],
+            columns: model.encoder().report().clone(),
+            importances: model.importance(held_out, seed),
+            rows_of_saved_model: None,
+        })
+    }
+
+    pub fn to_json(&self) -> Value {
+        let importances = self.importances.iter().flatten();
+        let importances = importances.map(|(name, value)| json!({"column": name, "value": value}));
+        let mut notices = self.columns.notices().to_vec();
+        notices.extend(self.importances.as_ref().err().map(ToString::to_string));
+        json!({
+            "metric": if self.has_classes() { "accuracy" } else { "rmse" },
+            "score": self.mean(),
+            "deviation": (self.scores.len() > 1).then(|| self.deviation()),
+            "scores": Value::from_iter(self.scores.iter().map(|score| score.value())),
+            "importances": Value::from_iter(importances),
+            "notices": notices,
+        })
+    }
+
+    fn has_classes(&self) -> bool {
+        matches!(self.scores[0], Score::Accuracy(_))
+    }
+
+    fn mean(&self) -> f64 {
+        self.scores.iter().map(|score| score.value()).sum::<f64>() / self.scores.len() as f64
+    }
+
+    /// Returns the sample deviation of the scores.
+    fn deviation(&self) -> f64 {
+        let mean = self.mean();
+        let squares: f64 = self.scores.iter().map(|score| (score.value() - mean).powi(2)).sum();
+        (squares / (self.scores.len() - 1) as f64).sqrt()
+    }
+
+    /// Returns a text such as `accuracy: 85.20% ± 0.46`.
+    fn mean_and_deviation(&self) -> String {
+        let mean = self.mean();
+        let deviation = self.deviation();
+        match self.has_classes() {
+            true => format!("{} ± {:.2}", Score::Accuracy(mean), 100.0 * deviation),
+            false => format!("{} ± {deviation:.*}", Score::Rmse(mean), decimals_for(mean).max(4)),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ranking = match &self.importances {
+            Ok(ranked) => ranking(ranked, self.has_classes()),
+            Err(error) => format!("notice: {error}"),
+        };
+        if let [score] = self.scores[..] {
+            return write!(f, "{}\n{ranking}\nvalidation {score}", self.columns);
+        }
+        writeln!(f, "the first of {} folds: {}\n{ranking}", self.scores.len(), self.columns)?;
+        for (fold, score) in (1..).zip(&self.scores) {
+            writeln!(f, "fold {fold} {score}")?;
+        }
+        if let Some(rows) = self.rows_of_saved_model {
+            writeln!(f, "the saved model is trained on all {rows} rows")?;
+        }
+        write!(f, "validation {}", self.mean_and_deviation())
+    }
+}
+
+/// Lists the columns that matter most, each with a bar.
+fn ranking(ranked: &[(String, f64)], has_classes: bool) -> String {
+    let (change, factor) = match has_classes {
+        true => ("the accuracy falls, in points,", 100.0),
+        false => ("the RMSE rises", 1.0),
     };
     let shown = &ranked[..ranked.len().min(MOST_RANKED)];
     let width = shown.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(40);
@@ -34,39 +113,6 @@ pub fn importance(model: &TableModel, held_out: &Table, seed: u64) -> String {
         text += &format!("\n  and {} more, which matter less", ranked.len() - shown.len());
     }
     text
-}
-
-/// Returns a line such as `accuracy: 85.20% ± 0.46`, with the sample deviation of the scores.
-pub fn mean_and_deviation(scores: &[Score]) -> String {
-    let count = scores.len() as f64;
-    let mean = scores.iter().map(|score| score.value()).sum::<f64>() / count;
-    let squares: f64 = scores.iter().map(|score| (score.value() - mean).powi(2)).sum();
-    let deviation = (squares / (count - 1.0)).sqrt();
-    match scores[0] {
-        Score::Accuracy(_) => format!("{} ± {:.2}", Score::Accuracy(mean), 100.0 * deviation),
-        _ => format!("{} ± {deviation:.*}", Score::Rmse(mean), decimals_for(mean).max(4)),
-    }
-}
-
-/// Returns a notice for each column and each way in which it is unlike the training rows.
-pub fn strange_values(predictions: &[Prediction]) -> Vec<String> {
-    let mut found = BTreeMap::new();
-    for prediction in predictions {
-        let unseen = prediction.unseen().iter().map(|column| {
-            (column, "a category, a text or a missing value that training never saw")
-        });
-        let far = prediction
-            .out_of_range()
-            .iter()
-            .map(|column| (column, "a value far outside the training range"));
-        for key in unseen.chain(far) {
-            found.entry(key).or_insert((0, prediction.line().unwrap_or(0))).0 += 1;
-        }
-    }
-    let notice = |((column, value), (rows, line)): ((&String, &str), (usize, u64))| {
-        format!("column {column:?} has {value}, in {rows} of the rows, first on line {line}")
-    };
-    found.into_iter().map(notice).collect()
 }
 
 /// Returns how many decimals show four digits of a number.

@@ -1,56 +1,30 @@
-//! Trains a model on a CSV file, and predicts with it.
-//!
-//! ```text
-//! cargo run --release --example tabular
-//! cargo run --release --example tabular -- train FILE --target COLUMN --save MODEL
-//! cargo run --release --example tabular -- predict MODEL FILE
-//! ```
+//! `gemmnet table train`: a model of a CSV file, and how good it is.
 
-mod flags;
-mod outputs;
-mod report;
-#[cfg(test)]
-mod tests;
-
-use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use gemmnet::table::{Format, Schema, Table, TableModel, Task};
-use gemmnet::{Error, Result};
+use clap::{Args, ValueEnum};
+use gemmnet::Result;
+use gemmnet::io::check_writable;
+use gemmnet::table::{Fitting, Format, Schema, Table, TableModel, Task};
 
-use flags::{Reading, Spelling};
+use super::flags::{Reading, Spelling};
+use super::report::Outcome;
+use crate::Global;
+use crate::io::stdout::Stdout;
+use crate::io::{STDIN, outputs};
 
-/// These are the Palmer penguins, by Horst, Hill and Gorman (CC0).
-const PENGUINS: &str = include_str!("penguins.csv");
 const HELD_OUT: f64 = 0.2;
 
-/// Trains a model on a CSV file and predicts with it. With no command, trains on the Palmer penguins.
-#[derive(Parser)]
-struct Cli {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Trains on 80% of the rows and scores the model on the rest
-    Train(Box<Train>),
-    /// Writes a prediction for each row to standard output, as CSV
-    Predict(Predict),
-}
-
-#[derive(Args, Default)]
-struct Train {
-    /// The table [default: the Palmer penguins]
-    #[arg(requires = "target")]
-    file: Option<PathBuf>,
+#[derive(Args)]
+pub struct Options {
+    /// The table; - is standard input
+    #[arg(default_value = STDIN)]
+    file: PathBuf,
     /// The column to predict
     #[arg(long, value_name = "COLUMN")]
-    target: Option<String>,
+    target: String,
     /// Where to write the model
-    #[arg(long, value_name = "MODEL")]
+    #[arg(long, visible_alias = "output", value_name = "MODEL")]
     save: Option<PathBuf>,
     /// Chooses the rows held out, the first weights and the order of the batches
     #[arg(long, value_name = "N", default_value_t)]
@@ -67,7 +41,7 @@ struct Train {
     /// Draws predicted against true amounts, or the confusion matrix, as SVG
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
-    /// [default: found from the target's values]
+    /// Whether the target holds classes or amounts [default: found from its values]
     #[arg(long)]
     task: Option<TaskName>,
     /// Leaves a column out
@@ -85,25 +59,46 @@ struct Train {
     reading: Reading,
 }
 
-#[derive(Args)]
-struct Predict {
-    /// A model that `train --save` wrote
-    model: PathBuf,
-    /// The table
-    file: PathBuf,
-    #[command(flatten)]
-    reading: Reading,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 enum TaskName {
     Classify,
     Regress,
 }
 
-impl Train {
+pub fn run(options: &Options, global: &Global) -> Result<()> {
+    options.check_outputs()?;
+    let table = super::open(&options.reading.applied_to(Format::new()), &options.file)?;
+    let fitting = Fitting::new().ensemble(options.ensemble.unwrap_or(1)).seed(options.seed);
+    let fitting = global.limit(fitting, Fitting::threads);
+    let outcome = match options.folds {
+        Some(folds) => options.cross_validate(&fitting, &table, folds)?,
+        None => options.validate(&fitting, &table)?,
+    };
+    let mut out = Stdout::new();
+    match global.json {
+        true => out.json(&outcome.to_json())?,
+        false => out.report(&outcome)?,
+    }
+    out.show()
+}
+
+impl Options {
+    /// Refuses a model or a plot that cannot be written, or that would replace the data or each other.
+    fn check_outputs(&self) -> Result<()> {
+        if let Some(model) = &self.save {
+            outputs::check_apart(model, &self.file, "--save names the data")?;
+            check_writable(model)?;
+        }
+        let Some(plot) = &self.plot else { return Ok(()) };
+        outputs::check_apart(plot, &self.file, "--plot names the data")?;
+        if let Some(model) = &self.save {
+            outputs::check_apart(plot, model, "--save and --plot name the same file")?;
+        }
+        outputs::check(plot)
+    }
+
     fn schema(&self) -> Schema {
-        let mut schema = Schema::new(self.target.as_deref().unwrap_or("species"));
+        let mut schema = Schema::new(&self.target);
         schema = self.numeric.iter().fold(schema, Schema::numeric);
         schema = self.categorical.iter().fold(schema, Schema::categorical);
         schema = self.drop.iter().fold(schema, Schema::drop);
@@ -115,114 +110,38 @@ impl Train {
         }
     }
 
-    fn run(&self, mut out: impl Write) -> Result<()> {
-        if self.plot.is_some() && !cfg!(feature = "plots") {
-            return Err(Error::other("--plot needs the feature `plots`"));
-        }
-        outputs::check(self.file.as_deref(), self.save.as_deref(), self.plot.as_deref())?;
-        let format = self.reading.applied_to(Format::new());
-        let table = match &self.file {
-            Some(path) => format.open(path)?,
-            None => format.parse(PENGUINS)?,
-        };
-        let text = match self.folds {
-            Some(folds) => self.cross_validate(&table, folds)?,
-            None => self.validate(&table)?,
-        };
-        writeln!(out, "{text}").map_err(Error::other)
-    }
-
-    fn fit(&self, rows: &Table) -> Result<TableModel> {
-        TableModel::fit_ensemble(&self.schema(), rows, self.ensemble.unwrap_or(1), self.seed)
-    }
-
-    fn validate(&self, table: &Table) -> Result<String> {
+    fn validate(&self, fitting: &Fitting, table: &Table) -> Result<Outcome> {
         let (train, held_out) = match &self.split_by_time {
             Some(column) => table.split_by_time(column, HELD_OUT)?,
             None => table.split(HELD_OUT, self.seed)?,
         };
-        let model = self.fit(&train)?;
-        let score = model.evaluate(&held_out)?;
+        let model = fitting.fit(&self.schema(), &train)?;
+        let outcome = Outcome::of(&model, &held_out, self.seed)?;
         if let Some(path) = &self.save {
             model.save(path)?;
         }
-        Ok(format!("{}\nvalidation {score}", self.describe(&model, &held_out)?))
+        self.draw(&model, &held_out)?;
+        Ok(outcome)
     }
 
-    fn cross_validate(&self, table: &Table, folds: usize) -> Result<String> {
-        let mut lines = Vec::new();
-        let mut scores = Vec::new();
-        for (fold, (train, held_out)) in (1..).zip(table.folds(folds, self.seed)?) {
-            let model = self.fit(&train)?;
-            let score = model.evaluate(&held_out)?;
-            if fold == 1 {
-                lines.push(format!(
-                    "the first of {folds} folds: {}",
-                    self.describe(&model, &held_out)?
-                ));
-            }
-            lines.push(format!("fold {fold} {score}"));
-            scores.push(score);
+    fn cross_validate(&self, fitting: &Fitting, table: &Table, count: usize) -> Result<Outcome> {
+        let schema = self.schema();
+        let mut folds = table.folds(count, self.seed)?;
+        let (train, held_out) = folds.next().expect("there are at least two folds");
+        let first = fitting.fit(&schema, &train)?;
+        let mut outcome = Outcome::of(&first, &held_out, self.seed)?;
+        self.draw(&first, &held_out)?;
+        for (train, held_out) in folds {
+            outcome.scores.push(fitting.fit(&schema, &train)?.evaluate(&held_out)?);
         }
         if let Some(path) = &self.save {
-            self.fit(table)?.save(path)?;
-            lines.push(format!("the saved model is trained on all {} rows", table.rows()));
+            fitting.fit(&schema, table)?.save(path)?;
+            outcome.rows_of_saved_model = Some(table.rows());
         }
-        lines.push(format!("validation {}", report::mean_and_deviation(&scores)));
-        Ok(lines.join("\n"))
+        Ok(outcome)
     }
 
-    /// Returns how the model reads its columns and which of them matter, and draws the plot.
-    fn describe(&self, model: &TableModel, held_out: &Table) -> Result<String> {
-        #[cfg(feature = "plots")]
-        if let Some(path) = &self.plot {
-            let written = std::fs::write(path, model.plot(held_out)?);
-            written.map_err(|cause| outputs::refusal(path, cause))?;
-        }
-        Ok(format!(
-            "{}\n{}",
-            model.encoder().report(),
-            report::importance(model, held_out, self.seed)
-        ))
-    }
-}
-
-impl Predict {
-    fn run(&self, out: impl Write) -> Result<()> {
-        let model = TableModel::load(&self.model)?;
-        let table = self.reading.applied_to(model.encoder().format()).open(&self.file)?;
-        let predictions = model.predict(&table)?;
-        for notice in table.notices() {
-            eprintln!("notice: {notice}");
-        }
-        let lines = || predictions.iter().filter_map(|prediction| prediction.line());
-        if let Some((line, _)) = lines().zip(lines().skip(1)).find(|(line, next)| line + 1 < *next)
-        {
-            eprintln!("notice: line {} starts no row, so it has no line in the output", line + 1);
-        }
-        for notice in report::strange_values(&predictions) {
-            eprintln!("notice: {notice}");
-        }
-        model.write_csv(&predictions, out)
-    }
-}
-
-impl Cli {
-    fn run(self, out: impl Write) -> Result<()> {
-        match self.command {
-            None => Train::default().run(out),
-            Some(Command::Train(train)) => train.run(out),
-            Some(Command::Predict(predict)) => predict.run(out),
-        }
-    }
-}
-
-fn main() -> ExitCode {
-    match Cli::parse().run(io::stdout().lock()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
+    fn draw(&self, model: &TableModel, held_out: &Table) -> Result<()> {
+        self.plot.iter().try_for_each(|path| outputs::write(path, model.plot(held_out)?.as_bytes()))
     }
 }

@@ -1,0 +1,64 @@
+//! The published model that a subcommand runs.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use gemmnet::models::{self, Loader};
+use gemmnet::tasks::Ability;
+use gemmnet::{Network, Result};
+
+use crate::io::wrong;
+
+/// Which model to run, and how to hold it.
+#[derive(Args)]
+pub struct ModelOptions {
+    /// A model's folder, or its name on the Hugging Face Hub as owner/model or owner/model@revision
+    model: PathBuf,
+}
+
+impl ModelOptions {
+    /// Loads the network, after `adjust` has chosen its output.
+    pub fn load(&self, adjust: impl FnOnce(Loader) -> Loader) -> Result<Network> {
+        let loader = Loader::new(folder_of(&self.model)?);
+        adjust(loader).load()
+    }
+
+    /// Loads the network with its own head, which must do one of these jobs.
+    pub fn load_for(&self, jobs: &[Ability]) -> Result<Network> {
+        let network = self.load(|loader| loader)?;
+        let abilities = Ability::of(&network)?;
+        if jobs.iter().any(|job| abilities.contains(job)) {
+            return Ok(network);
+        }
+        let problem = format!("this model cannot {}; it can {}", jobs[0], describe(&abilities));
+        Err(wrong(&self.model, problem))
+    }
+}
+
+/// Returns the folder of a model, which it downloads if need be.
+pub fn folder_of(model: &Path) -> Result<PathBuf> {
+    // A file's name would pass for a model's, and be looked for on the Hub.
+    if model.is_file() {
+        return Err(wrong(model, "it is a file, and MODEL is a folder or a name on the Hub"));
+    }
+    models::fetch(model)
+}
+
+/// Lists abilities, each with the subcommands that use it.
+pub fn describe(abilities: &[Ability]) -> String {
+    let with_subcommand = |&ability: &Ability| {
+        let subcommand = match ability {
+            Ability::EmbedTexts => "embed, rerank --cosine",
+            Ability::EmbedPictures => "embed",
+            Ability::Rerank => "rerank",
+            Ability::ClassifyTexts | Ability::ClassifyPictures | Ability::FindEntities => {
+                "classify"
+            }
+            Ability::Generate => "generate, chat",
+            Ability::Transcribe => "transcribe",
+            _ => "from Rust",
+        };
+        format!("{ability} ({subcommand})")
+    };
+    abilities.iter().map(with_subcommand).collect::<Vec<_>>().join(" and ")
+}
