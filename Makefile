@@ -10,7 +10,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
-.PHONY: pretrained test-onnx test-loom test-openblas test-pretrained check-release
+.PHONY: install test-onnx test-loom test-openblas test-pretrained check-release
 .PHONY: test-arm test-mpi-network test-serve need-arm need-network need-speech
 .PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
@@ -19,9 +19,9 @@ LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 mnist: need-openblas
 	$(CARGO) run --release --no-default-features --features onnx,plots,progress --example mnist -- $(ARGS)
 
-# Serves or fine-tunes a published model: make pretrained ARGS='classify cat.jpg'
-pretrained: need-openblas
-	$(CARGO) run --release $(PRETRAINED) --example pretrained -- $(ARGS)
+# Installs the `gemmnet` command.
+install: need-openblas
+	$(CARGO) install --locked --path . --features cli
 
 # Pass a filter in ARGS: make test ARGS=checkpoint
 test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
@@ -52,7 +52,7 @@ test-openblas: need-openblas
 check-release: need-openblas need-mpi
 	CARGO="$(CARGO)" scripts/check-release.sh
 
-# Builds and runs the packaged crate and a git dependency, outside the checkout.
+# Builds and runs the library and the command from the packaged crate and from git, outside the checkout.
 test-package: need-openblas
 	scripts/check-package.sh
 

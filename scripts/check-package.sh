@@ -1,6 +1,7 @@
 #!/bin/sh
 # Tries gemmnet as a new user gets it, from `cargo package` and from a git URL: builds a crate that
-# depends on each and installs the MNIST example from each, then deletes the sources and runs all four.
+# depends on each and installs the command and the MNIST example from each, then deletes the sources and
+# runs them all.
 set -eu
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -61,7 +62,7 @@ debug = false
 lto = "off"
 MANIFEST
     install_in "$work/$1" --path .
-    install_in "$work/$1" "--$2" "$3" --example mnist
+    install_in "$work/$1" "--$2" "$3" gemmnet --features cli --bin gemmnet --example mnist
 }
 
 learns() { # COMMAND...
@@ -74,6 +75,9 @@ run_from() { # NAME
     cd "$work/$1"
     learns env TMPDIR=. bin/new-user
     learns bin/mnist --epochs 5
+    learns bin/gemmnet table train "$checkout/examples/tabular/penguins.csv" --target species
+    echo "Where is my card?" | bin/gemmnet classify "$checkout/tests/models/fixtures/bert-classifier" >printed
+    grep '^bad.0\.4296' printed || fail "$(cat printed)"
 }
 
 unpack_package

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Checks that a program which follows a release's manual still works with this checkout: the Rust code
-# in each release's README and docs/ compiles, and the examples accept the flags that it documents.
+# in each release's README and docs/ compiles, and the examples accept the flags that it documents. Those
+# that have moved into the `gemmnet` command are given as the changelog's upgrade step says.
 set -eu
 cd "$(dirname "$0")/.."
 releases="3ec6e59 78327d8"
@@ -13,10 +14,9 @@ fail() {
 }
 
 # The tests are built with the same features and dependencies, so the library is not compiled again.
-build_examples() {
+build_programs() {
     "${CARGO:-cargo}" build --all-features --message-format json-render-diagnostics \
-        --example attention --example gpt --example mnist --example pretrained --example serve \
-        --example tabular >"$work/artifacts.json"
+        --example attention --example gpt --example mnist --bin gemmnet >"$work/artifacts.json"
 }
 
 library() { # CRATE
@@ -44,17 +44,17 @@ compile_manual() { # RELEASE
     done
 }
 
-# An example reads its flags from the left and stops at --help, so it does no work.
-accepts() { # EXAMPLE ARGUMENT...
-    example=$1
+# A program reads its flags from the left and stops at --help, so it does no work.
+accepts() { # EXAMPLE|gemmnet ARGUMENT...
+    program=$target/debug/examples/$1
+    [ "$1" != gemmnet ] || program=$target/debug/gemmnet
     shift
-    "$target/debug/examples/$example" "$@" --help >/dev/null ||
-        fail "The $example example no longer accepts: $*"
+    "$program" "$@" --help >/dev/null || fail "${program##*/} no longer accepts: $*"
 }
 
 rm -rf "$work"
 mkdir -p "$work"
-build_examples
+build_programs
 for release in $releases; do
     compile_manual "$release"
 done
@@ -67,24 +67,27 @@ accepts mnist --download --optimizer adam --load "$file"
 accepts mnist --model lenet --mistakes "$file"
 accepts mnist --model cnn
 
-accepts tabular predict "$file" "$file" --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
+accepts gemmnet table predict "$file" "$file" --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
     --encoding latin1 --day-first
-accepts tabular train "$file" --target y --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
+accepts gemmnet table train "$file" --target y --no-header --delimiter ';' --decimal , --skip-lines 1-3 \
     --encoding latin1 --month-first
-accepts tabular train --save "$file" --seed 1 --task classify --drop a --numeric b --categorical c \
+accepts gemmnet table train --save "$file" --seed 1 --task classify --drop a --numeric b --categorical c \
     --missing -1 --not-missing NA --exact-spelling
-accepts tabular train --task regress --folds 2 --ensemble 2 --plot "$file"
-accepts tabular train --split-by-time date
+accepts gemmnet table train --task regress --folds 2 --ensemble 2 --plot "$file"
+accepts gemmnet table train --split-by-time date
 
 accepts attention --download
 accepts attention --data .
 accepts gpt --download --load "$file" --prompt text
 accepts gpt --data "$file" --save "$file"
-accepts serve "$file" --address 127.0.0.1:8080 --max-request-bytes 1000
+accepts gemmnet serve "$file" --address 127.0.0.1:8080 --max-request-bytes 1000
 
-accepts pretrained search "$file" text
-accepts pretrained classify "$file"
-accepts pretrained generate text
-accepts pretrained tune "$file" --test "$file" --save "$file" --threads 2
-accepts pretrained predict --model "$file" text
-echo "The releases' code compiles, and the examples accept their flags."
+accepts gemmnet rerank model "$file" --query text --cosine --top 5
+accepts gemmnet classify model "$file" --top 5
+accepts gemmnet classify model --text text
+accepts gemmnet classify model --file "$file"
+accepts gemmnet generate model --prompt text --tokens 50 --temperature 0.8 --top-k 5 --top-p 0.9 --seed 1
+accepts gemmnet generate model --prompt text --greedy
+accepts gemmnet tune model "$file" --test "$file" --save "$file" --threads 2 --epochs 1 --batch-size 2 \
+    --learning-rate 0.1 --head-learning-rate 0.1 --freeze embeddings --seed 1 --text a --label b
+echo "The releases' code compiles, and the programs accept their flags."

@@ -1,4 +1,4 @@
-"""Does with transformers what `examples/pretrained tune --pooled-head` does with texts.
+"""Does with transformers what `gemmnet tune --pooled-head` does with texts.
 
 It needs PyTorch and transformers. The files have a header, then a text and a label in each row.
 """

@@ -1,7 +1,7 @@
 """Prints the accuracy table of docs/tables.md: gemmnet and scikit-learn on the same rows.
 
 pip install --requirement scripts/tables/requirements.txt
-cargo build --release --example tabular
+cargo build --release --features cli
 python scripts/tables/compare.py FOLDER
 """
 
@@ -26,7 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 SEEDS = range(5)
 MODELS = ["gemmnet", "boosting", "mlp"]
-TABULAR = Path(__file__).parents[2] / "target/release/examples/tabular"
+GEMMNET = Path(__file__).parents[2] / "target/release/gemmnet"
 
 
 def boosting(table: Table, is_category: Mask, seed: int) -> Any:
@@ -58,7 +58,7 @@ def run_gemmnet(table: Table, files: list[Path], seed: int) -> tuple[NDArray[Any
     """Returns a prediction for each row of the files, and the score that training printed."""
 
     def tabular(*words: object) -> list[str]:
-        command = [str(word) for word in (TABULAR, *words)]
+        command = [str(word) for word in (GEMMNET, "table", *words)]
         done = subprocess.run(command, check=True, capture_output=True, text=True)
         return done.stdout.splitlines()
 

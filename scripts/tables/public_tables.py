@@ -17,7 +17,7 @@ MISSING = {"", "NA", "?"}
 
 @dataclass(frozen=True)
 class Table:
-    """A file, its target, and the options that `tabular train` needs for it."""
+    """A file, its target, and the options that `gemmnet table train` needs for it."""
 
     file: str
     target: str
