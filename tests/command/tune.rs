@@ -92,7 +92,7 @@ fn json_lines_give_one_label_or_several() {
 #[test]
 fn spans_count_characters_as_classify_does() {
     let shell = Shell::new();
-    let row = |n| {
+    let row = |n: usize| {
         let spans = [json!([[8, 11, "pet"]]), json!([{"start": 8, "end": 11, "label": "pet"}])];
         json!({"text": format!("é é the cat {n}"), "entities": spans[n % 2]})
     };
