@@ -14,7 +14,7 @@ use crate::tasks::folders::fixture;
 #[test]
 fn labels_and_scores_are_those_of_transformers() {
     let (shell, case) = Shell::with_case("one label");
-    let answers = shell.pipe(lines_of(&case), "classify model --top 3 --json").json();
+    let answers = shell.pipe(lines_of(&case["inputs"]), "classify model --top 3 --json").json();
     let scores = answers.iter().map(|answer| -> Value {
         let labels = answer["labels"].as_array().unwrap();
         labels.iter().map(|own| json!([own["label"], own["score"]])).collect()

@@ -21,7 +21,7 @@ fn every_form_of_output_has_the_vectors_of_sentence_transformers() {
         [("no modules", ""), ("dense", ""), ("named prompt", " --prompt-name query")]
     {
         let (shell, case) = Shell::with_case(name);
-        shell.write("lines", lines_of(&case));
+        shell.write("lines", lines_of(&case["inputs"]));
         let embed = format!("embed model lines{flags}");
         let printed = Value::from(shell.run(&format!("{embed} --json")).json());
         assert_alike(name, &printed, &case["expected"]);

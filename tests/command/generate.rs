@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use gemmnet::tasks::{Generator, Message, ReplySettings};
 use serde_json::{Value, json};
 
-use crate::shell::Shell;
+use crate::shell::{Shell, lines_of};
 use crate::tasks::folders::{fixture, read_json};
 
 #[test]
@@ -57,12 +57,12 @@ fn the_text_ends_with_the_context_or_at_a_stop_string() {
 }
 
 #[test]
-fn a_first_reply_is_that_of_transformers() {
-    let expected = &read_json(fixture("expected/tiny-llama.json"))["replies"][0];
-    let chat = "chat #decoders/llama --temperature 0 --max-tokens 50";
+fn the_replies_of_a_conversation_are_those_of_transformers() {
+    let turns = lines_of(&read_json(fixture("chats.json"))["turns"]);
+    let printed = Shell::new().pipe(turns, "chat #decoders/llama --temperature 0 --max-tokens 50");
     assert_eq!(
-        Shell::new().pipe("Hello\n", chat).stdout,
-        format!("{}\n", expected.as_str().unwrap())
+        printed.stdout,
+        lines_of(&read_json(fixture("expected/tiny-llama.json"))["replies"])
     );
 }
 
@@ -96,6 +96,6 @@ fn a_variable_reaches_the_template() {
         let chat = format!("chat #decoders/qwen3 --max-tokens 1 --json{flags}");
         shell.pipe("Hello", &chat).json()[0]["prompt_tokens"].as_u64().unwrap()
     };
-    assert!(prompt_tokens(" --variable enable_thinking=false") > prompt_tokens(""));
+    assert!(prompt_tokens(" --variable enable_thinking=true") < prompt_tokens(""));
     shell.assert_refused("chat #decoders/qwen3 --variable enable_thinking=False", "not JSON");
 }

@@ -110,8 +110,8 @@ impl Printed {
     }
 }
 
-/// Returns the texts of a case, each on a line.
-pub fn lines_of(case: &Value) -> String {
-    let texts = case["inputs"].as_array().unwrap();
+/// Returns the texts of an array, each on a line.
+pub fn lines_of(texts: &Value) -> String {
+    let texts = texts.as_array().unwrap();
     texts.iter().map(|text| format!("{}\n", text.as_str().unwrap())).collect()
 }

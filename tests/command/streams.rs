@@ -40,7 +40,7 @@ fn what_is_not_lines_of_text_is_refused() {
     shell.write("latin", b"cat\ncaf\xe9");
     shell.assert_refused("embed #bert latin", "latin: line 2: it is not text in UTF-8");
     shell.write("unmarked", b"c\0a\0t\0");
-    shell.assert_refused("embed #bert unmarked", "line 1: it is not text in UTF-8");
+    shell.assert_refused("embed #bert unmarked", "line 1: it has a NUL byte");
     let endless = shell.try_to_pipe(vec![b'a'; (64 << 20) + 1], "embed #bert");
     assert!(endless.stderr.contains("standard input: line 1: it is longer than"));
 }

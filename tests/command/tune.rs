@@ -84,9 +84,14 @@ fn json_lines_give_one_label_or_several() {
     );
     assert_eq!(shell.pipe(texts(7).join("\n"), "classify tuned").column(0), ["0", "1"]);
 
-    let printed = shell.pipe(rows("labels", [json!(["pet"]), json!([])]), &tune);
+    let printed = shell.pipe(rows("labels", [json!(["pet", "furry"]), json!([])]), &tune);
     assert_eq!(printed.lines(), ["held-out F1: 100.00%", "held-out accuracy: 100.00%"]);
-    assert_eq!(shell.pipe(texts(7).join("\n"), "classify tuned").column(0), ["pet", ""]);
+    let printed = shell.pipe(texts(7).join("\n"), "classify tuned");
+    assert!(matches!(printed.column(0)[..], ["pet,furry" | "furry,pet", ""]), "{}", printed.stdout);
+
+    let slip = rows("label", [json!("pet"), json!("Pet ")]);
+    let notes = shell.pipe(slip, "tune #bert --epochs 1 --output tuned").stderr;
+    assert!(notes.contains(r#""Pet " and "pet" count as two labels"#), "{notes}");
 }
 
 #[test]

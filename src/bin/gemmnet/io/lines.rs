@@ -83,8 +83,11 @@ impl Lines {
             bytes.drain(..BYTE_ORDER_MARK.len());
         }
         match String::from_utf8(bytes) {
-            Ok(line) if !line.contains('\0') => Ok((has_end || !line.is_empty()).then_some(line)),
-            _ => Err(self.wrong("it is not text in UTF-8: save the file as that")),
+            Ok(line) if line.contains('\0') => {
+                Err(self.wrong("it has a NUL byte, which is no text: save the file as UTF-8"))
+            }
+            Ok(line) => Ok((has_end || !line.is_empty()).then_some(line)),
+            Err(_) => Err(self.wrong("it is not text in UTF-8: save the file as that")),
         }
     }
 

@@ -3,12 +3,16 @@
 
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use gemmnet::train::Control;
 use gemmnet::{Error, Result, Trainer};
 
 use crate::INTERRUPTED;
 use crate::io::stderr;
+
+/// One Ctrl-C comes twice where a wrapper such as `timeout` passes it on.
+const ECHO: Duration = Duration::from_millis(500);
 
 static CAN_PAUSE: AtomicBool = AtomicBool::new(false);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
@@ -19,7 +23,12 @@ static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 pub struct Interrupted;
 
 pub fn listen() -> Result<()> {
-    let on_ctrl_c = || {
+    let mut pressed: Option<Instant> = None;
+    let on_ctrl_c = move || {
+        if pressed.is_some_and(|time| time.elapsed() < ECHO) {
+            return;
+        }
+        pressed = Some(Instant::now());
         if !CAN_PAUSE.swap(false, SeqCst) {
             process::exit(INTERRUPTED.into());
         }

@@ -1,5 +1,6 @@
 //! Reads examples from JSON Lines. The keys of the first line say what all lines hold.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use gemmnet::tasks::{Conversations, Labelled};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
 use super::data::{Data, NEGATIVES_UNUSED};
 use crate::io::lines::Lines;
@@ -88,7 +90,19 @@ pub fn read(path: &Path, test_path: Option<&Path>) -> Result<Data> {
         Form::Conversations => return Ok(Data::Conversations(Conversations::read(path)?)),
     };
     let examples = read_labelled(path)?;
+    notify_of_lookalikes(path, examples.labels());
     Ok(Data::Labelled { examples, test: test_path.map(read_labelled).transpose()? })
+}
+
+/// Labels are taken as they are spelled, so a slip would make a class of its own.
+fn notify_of_lookalikes(path: &Path, labels: &[String]) {
+    let mut spellings = HashMap::new();
+    for label in labels {
+        let key: String = label.trim().to_lowercase().nfc().collect();
+        if let Some(other) = spellings.insert(key, label) {
+            stderr::notify_about(path, &format!("{other:?} and {label:?} count as two labels"));
+        }
+    }
 }
 
 impl Form {

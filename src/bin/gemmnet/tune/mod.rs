@@ -146,8 +146,11 @@ fn tune_classifier(
 ) -> Result<Outcome> {
     let examples = train.count();
     let held_out = test.map_or(0, Labelled::count);
-    let classes = train.labels().len();
-    stderr::say(format_args!("{examples} examples of {classes} classes, and {held_out} held out"));
+    let classes = match train.labels().len() {
+        1 => "1 class".to_owned(),
+        count => format!("{count} classes"),
+    };
+    stderr::say(format_args!("{examples} examples of {classes}, and {held_out} held out"));
     let classifier = tuning.classifier(train)?;
     destination.finish(|folder| classifier.save(folder))?;
 
