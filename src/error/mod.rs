@@ -100,6 +100,10 @@ pub enum Error {
         bytes: u128,
     },
 
+    /// The condition of [`Workspace::interrupt_when`](crate::Workspace::interrupt_when) has come true.
+    #[error("the work was interrupted")]
+    Interrupted,
+
     /// The operating system refused to read or write a file.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]

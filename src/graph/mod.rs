@@ -27,6 +27,7 @@ pub(crate) use fusions::StreamedGradient;
 pub(crate) use plan::{Keep, MAX_CHUNK_ROWS, Plan, Request};
 pub use rewrites::rewrite::Rewriter;
 pub(crate) use run::executor::{Executor, Values};
+pub(crate) use run::interruption::Interruption;
 pub(crate) use run::packing::{ALL_STEPS, RealSteps};
 pub(crate) use run::supply::Supply;
 pub(crate) use wiring::{BatchUse, GraphId, Input, Node, Output, Wiring, place_of};

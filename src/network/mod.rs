@@ -7,6 +7,7 @@ mod chunking;
 mod chunks;
 mod classes;
 mod decoder;
+mod estimate;
 mod feeds;
 mod generate;
 mod lora;
@@ -32,6 +33,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use blocks::{MultiHeadAttention, Recurrence, TransformerLayer};
+pub use estimate::Estimate;
 pub use generate::{Generation, Stop};
 pub use lora::Lora;
 pub(crate) use lora::{NewAdapter, ends_in, not_adaptable};

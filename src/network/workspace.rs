@@ -4,7 +4,7 @@ use super::decoder::{Decoder, OwnSequences};
 use super::feeds::Feeds;
 use super::results::Results;
 use crate::error::Result;
-use crate::graph::Executor;
+use crate::graph::{Executor, Interruption};
 use crate::layer::Mode;
 use crate::memory::Buffer;
 use crate::param::Revision;
@@ -61,6 +61,13 @@ impl Workspace {
     /// Sets the seed of dropout's masks.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Asks `condition` before each layer of a forward pass, and ends the pass with
+    /// [`Error::Interrupted`](crate::Error::Interrupted) if it holds. The workspace remains usable.
+    pub fn interrupt_when(mut self, condition: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.executor.interruption = Interruption::when(condition);
+        self
     }
 
     /// Sets the count of training passes made so far. With the seed it fixes the next masks, so a

@@ -44,16 +44,16 @@ impl Classifier {
     /// classifier: [`Tuning`](super::Tuning) trains one for a model that has none.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
         let network = models::load(folder_of(model.as_ref())?)?;
+        Self::new(network).map_err(|error| error.within(model.as_ref().display()))
+    }
+
+    /// Takes a network from [`models::load`] whose head has been trained.
+    pub fn new(network: Network) -> Result<Self> {
         let abilities = Ability::of(&network)?;
         if !JOBS.iter().any(|job| abilities.contains(job)) {
             let lack = "has no classifier, until `Tuning` trains one";
-            return Err(ability::refusal(lack, &abilities).within(model.as_ref().display()));
+            return Err(ability::refusal(lack, &abilities));
         }
-        Self::new(network)
-    }
-
-    /// Takes a network whose head has been trained.
-    pub(super) fn new(network: Network) -> Result<Self> {
         // A single output whose meaning no file states is a yes or no, as in `pipeline`.
         let link = network.link("logits")?.unwrap_or(Link::Sigmoid);
         Ok(Self { labels: labels_of(&network)?.into(), link, runner: Runner::new(network)? })

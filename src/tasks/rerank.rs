@@ -8,6 +8,7 @@ use super::source::folder_of;
 use crate::error::Result;
 use crate::layer::{Activation, Layer};
 use crate::models;
+use crate::network::Network;
 
 /// Scores passages for a query with a cross-encoder, as sentence-transformers' `CrossEncoder` does.
 ///
@@ -42,10 +43,15 @@ impl Reranker {
     /// score for a pair of texts.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
         let network = models::load(folder_of(model.as_ref())?)?;
+        Self::new(network).map_err(|error| error.within(model.as_ref().display()))
+    }
+
+    /// Takes a network from [`models::load`], which may have been trained since.
+    pub fn new(network: Network) -> Result<Self> {
         let abilities = Ability::of(&network)?;
         if !abilities.contains(&Ability::Rerank) {
             let lack = "cannot rerank, since it has no head that gives a pair of texts one score";
-            return Err(ability::refusal(lack, &abilities).within(model.as_ref().display()));
+            return Err(ability::refusal(lack, &abilities));
         }
         Ok(Self { activation: models::score_activation(&network)?, runner: Runner::new(network)? })
     }

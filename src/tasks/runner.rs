@@ -7,6 +7,7 @@ use ndarray::{Array2, s};
 use super::ability::{self, Ability};
 use super::notices::Notices;
 use crate::error::Result;
+use crate::graph::Interruption;
 use crate::memory::aligned;
 #[cfg(feature = "image")]
 use crate::models::ImageProcessor;
@@ -45,6 +46,7 @@ pub(super) struct Runner {
     pub abilities: Vec<Ability>,
     pub threads: Option<usize>,
     pub notices: Notices,
+    pub interruption: Interruption,
     reader: Reader,
     /// There are as many as there have ever been calls at once.
     idle_workspaces: Mutex<Vec<Workspace>>,
@@ -57,6 +59,7 @@ impl Runner {
             abilities: Ability::of(&network)?,
             threads: None,
             notices: Notices::default(),
+            interruption: Interruption::default(),
             reader: Reader::of(&network)?,
             idle_workspaces: Mutex::default(),
             network,
@@ -125,6 +128,7 @@ impl Runner {
     pub fn with_workspace<T>(&self, work: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
         let idle = self.idle_workspaces().pop().unwrap_or_default();
         let mut workspace = self.threads.into_iter().fold(idle, Workspace::threads);
+        workspace.executor.interruption = self.interruption.clone();
         let result = work(&mut workspace);
         self.idle_workspaces().push(workspace);
         result
@@ -180,6 +184,17 @@ macro_rules! task_methods {
         /// as texts that were too long and were cut.
         pub fn on_notice(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
             self.runner.notices = $crate::tasks::notices::Notices::to(callback);
+            self
+        }
+
+        /// Asks `condition` before each layer, and ends the call with
+        /// [`Error::Interrupted`](crate::Error::Interrupted) if it holds. It is asked on the thread of
+        /// the call, and the task remains usable.
+        pub fn interrupt_when(
+            mut self,
+            condition: impl Fn() -> bool + Send + Sync + 'static,
+        ) -> Self {
+            self.runner.interruption = $crate::graph::Interruption::when(condition);
             self
         }
 

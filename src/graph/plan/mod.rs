@@ -263,6 +263,11 @@ impl Plan {
         self.slots[node] != Slot::Unused
     }
 
+    /// Iterates over the output's shape and the multiplications of each operation.
+    pub fn operation_sizes(&self) -> impl Iterator<Item = (&Shape, u64)> {
+        self.operations.iter().map(|own| (&self.shapes[own.node], own.multiplications))
+    }
+
     /// Returns how many of the `rows` that the shapes were fitted to should go through at once.
     /// It depends on the shapes alone, because the bits of a result change with it.
     #[inline]

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use super::interruption::Interruption;
 use super::packing::Packing;
 use super::supply::Supply;
 use crate::array::Shape;
@@ -28,6 +29,7 @@ pub(crate) struct Executor {
     pub(super) packing: Packing,
     pub(super) value_copies: StandardCopies,
     pub(super) gradient_copies: StandardCopies,
+    pub interruption: Interruption,
     pub gradients: NodeGradients,
     pub stopwatch: Stopwatch,
 }

@@ -42,6 +42,7 @@ impl Executor {
         for index in 0..plan.operations.len() {
             let operation = self.plans[0].operations[index];
             let Action::Compute { epilogue } = operation.action else { continue };
+            self.interruption.check()?;
             // The outputs leave the executor for the operation, so that it can read all other buffers.
             let own = self.buffer_of(operation.node);
             let next = epilogue.map(|node| self.buffer_of(node)).filter(|&next| next != own);

@@ -4,6 +4,7 @@ pub(super) mod backward;
 pub(super) mod executor;
 pub(super) mod forward;
 pub(super) mod inspect;
+pub(super) mod interruption;
 mod packed;
 pub(super) mod packing;
 pub(super) mod supply;

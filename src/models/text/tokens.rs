@@ -59,6 +59,12 @@ impl Tokens {
         self.notice.as_deref()
     }
 
+    /// Returns the number of tokens in all texts, special ones included.
+    pub fn count(&self) -> usize {
+        let lengths = self.ids().lengths().expect("it is ragged");
+        (0..self.ids().extents()[0]).map(|row| lengths.of(row)).sum()
+    }
+
     /// Returns the arrays for [`Network::predict_named`] or [`Network::forward_named`], in which every
     /// text is padded to the longest.
     pub fn inputs(&self) -> Vec<(&str, &dyn AnyArray)> {

@@ -49,6 +49,8 @@ pub struct Transcript {
     pub language: Option<String>,
     /// The segments, in the order of their times.
     pub segments: Vec<Segment>,
+    /// The length of the sound, in seconds.
+    pub duration: f64,
 }
 
 /// A sentence or a few words, and when they were said.

@@ -78,7 +78,9 @@ impl<'a> Transcription<'a> {
             }
             text.push_str(&segment.text);
         }
-        Ok(Transcript { text, language: self.spoken_language().map(str::to_owned), segments })
+        let language = self.spoken_language().map(str::to_owned);
+        let duration = self.offset as f64 / f64::from(self.transcriber.processor.rate());
+        Ok(Transcript { text, language, segments, duration })
     }
 
     /// Returns what the window at the start of the samples holds.
@@ -109,6 +111,8 @@ impl<'a> Transcription<'a> {
     /// Makes the next window's segments ready, and tells whether any sound is left.
     fn transcribe_window(&mut self, sound: &mut Resampled<'_>) -> Result<bool> {
         let Transcriber { runner, processor, .. } = self.transcriber;
+        // Silence reaches no layer, and a small file can hold days of it.
+        runner.interruption.check()?;
         // One sample more shows that the sound goes on.
         sound.fill(&mut self.samples, processor.max_samples() + 1)?;
         let Cut { spans, consumed } = self.hear_window()?;
