@@ -17,7 +17,7 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tasks/fixtures").join(name)
 }
 
-fn find(file: &str, name: &str) -> Value {
+pub fn find(file: &str, name: &str) -> Value {
     let cases = read_json(fixture(file));
     cases.as_array().unwrap().iter().find(|case| case["name"] == name).unwrap().clone()
 }
@@ -100,7 +100,7 @@ fn entities(classifier: &Classifier, texts: &[String]) -> Value {
     found.collect()
 }
 
-fn assert_alike(place: &str, found: &Value, expected: &Value) {
+pub fn assert_alike(place: &str, found: &Value, expected: &Value) {
     match (found, expected) {
         (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
             for (at, (found, expected)) in found.iter().zip(expected).enumerate() {

@@ -1,0 +1,80 @@
+//! From what the command line names to the routes that serve it.
+
+use std::path::Path;
+
+use gemmnet::models::{self, Loader};
+use gemmnet::table::TableModel;
+use gemmnet::tasks::{Ability, Classifier, Embedder, Generator, Reranker, Transcriber};
+use gemmnet::{Network, Result};
+
+use super::Options;
+use super::routes::{self, Service};
+use super::work::Setup;
+
+/// A server does one job, so that it holds the weights once.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Task {
+    /// /v1/embeddings, with any head set aside
+    Embed,
+    /// /v1/rerank
+    Rerank,
+    /// /v1/classify, for texts, pictures or entities
+    Classify,
+    /// /v1/chat/completions and /v1/completions
+    Generate,
+    /// /v1/audio/transcriptions and /v1/audio/translations
+    Transcribe,
+    /// /predict, for arrays of numbers or a table's records
+    Predict,
+}
+
+/// Loads the model, and starts the thread that runs it.
+pub fn open(options: &Options, setup: Setup) -> Result<Service> {
+    let (task, network) = load(&options.model, options.task)?;
+    match task {
+        Task::Embed => routes::embeddings::service(Embedder::new(network)?, setup),
+        Task::Rerank => routes::rerank::service(Reranker::new(network)?, setup),
+        Task::Classify => routes::classify::service(Classifier::new(network)?, setup),
+        Task::Generate => {
+            routes::completions::service(Generator::new(network)?, options.max_replies, setup)
+        }
+        Task::Transcribe => routes::transcriptions::service(Transcriber::new(network)?, setup),
+        // Without its encoder, the numbers of a table's network mean nothing.
+        Task::Predict if TableModel::is_in(&network) => routes::records::service(network, setup),
+        Task::Predict => routes::arrays::service(network, options.max_layer_work, setup),
+    }
+}
+
+/// Returns the task, which the model chooses unless the user has, and the network for it.
+fn load(model: &Path, task: Option<Task>) -> Result<(Task, Network)> {
+    let has_extension = |name| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(name));
+    // The name of a file that is not there should not be sent to the Hub.
+    let is_named_as_file = has_extension("onnx") || has_extension("safetensors");
+    if model.is_file() || is_named_as_file && !model.is_dir() {
+        let network =
+            if has_extension("onnx") { Network::load_onnx(model) } else { Network::load(model) };
+        return Ok((task.unwrap_or(Task::Predict), network?));
+    }
+    let folder = models::fetch(model)?;
+    if task != Some(Task::Embed) {
+        let network = models::load(&folder)?;
+        let task = task.map_or_else(|| usual_task(&network, &folder), Ok)?;
+        if task != Task::Embed {
+            return Ok((task, network));
+        }
+    }
+    Ok((Task::Embed, Loader::new(folder).embedding().load()?))
+}
+
+fn usual_task(network: &Network, folder: &Path) -> Result<Task> {
+    Ok(match Ability::of(network)?.first() {
+        Some(Ability::Rerank) => Task::Rerank,
+        Some(Ability::ClassifyTexts | Ability::ClassifyPictures | Ability::FindEntities) => {
+            Task::Classify
+        }
+        // An embedder such as Qwen3's has a language model's head beside sentence-transformers' modules.
+        Some(Ability::Generate) if !folder.join("modules.json").exists() => Task::Generate,
+        Some(Ability::Transcribe) => Task::Transcribe,
+        _ => Task::Embed,
+    })
+}
