@@ -11,7 +11,7 @@ LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
 .PHONY: pretrained test-onnx test-loom test-openblas test-pretrained check-release
-.PHONY: test-arm test-mpi-network test-serve need-arm need-network need-speech
+.PHONY: test-arm test-mpi-network need-arm need-network need-speech
 .PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
 # Trains on handwritten digits, and compiles only the features that this needs.
@@ -31,10 +31,6 @@ test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
 # tests of every module named `real`.
 test-pretrained: need-openblas need-speech
 	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --tests -- --ignored real:: --skip larger_
-
-# Sends real requests to the HTTP example, on the loopback interface.
-test-serve: need-openblas
-	$(CARGO) test --features serve $(MORE_FEATURES) --example serve
 
 # Runs the tests for aarch64 in an emulator, on the oldest supported Rust. It needs micromamba.
 test-arm: need-arm
