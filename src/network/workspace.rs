@@ -65,8 +65,12 @@ impl Workspace {
 
     /// Asks `condition` before each layer of a forward pass, and ends the pass with
     /// [`Error::Interrupted`](crate::Error::Interrupted) if it holds. The workspace remains usable.
-    pub fn interrupt_when(mut self, condition: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.executor.interruption = Interruption::when(condition);
+    pub fn interrupt_when(self, condition: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.with_interruption(Interruption::when(condition))
+    }
+
+    pub(crate) fn with_interruption(mut self, interruption: Interruption) -> Self {
+        self.executor.interruption = interruption;
         self
     }
 

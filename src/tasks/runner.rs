@@ -127,8 +127,8 @@ impl Runner {
     /// Lends `work` a workspace that no other call is using.
     pub fn with_workspace<T>(&self, work: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
         let idle = self.idle_workspaces().pop().unwrap_or_default();
+        let idle = idle.with_interruption(self.interruption.clone());
         let mut workspace = self.threads.into_iter().fold(idle, Workspace::threads);
-        workspace.executor.interruption = self.interruption.clone();
         let result = work(&mut workspace);
         self.idle_workspaces().push(workspace);
         result
