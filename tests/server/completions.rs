@@ -146,10 +146,10 @@ fn messages_may_come_in_any_of_openais_forms_of_text() {
     assert_eq!(reply(with(chat(&[]), elaborate)), reply(chat(&plain)));
 
     let generator = Generator::load(fixture("decoders/qwen3")).unwrap();
-    let settings = ReplySettings::new().variable("enable_thinking", false);
+    let settings = ReplySettings::new().variable("enable_thinking", true);
     let expected = generator.start_chat(&plain[..2], &settings).unwrap().prompt_tokens();
     let read = |request| server.post(CHAT, request).json()["usage"]["prompt_tokens"].take();
-    let switch = json!({"chat_template_kwargs": {"enable_thinking": false}});
+    let switch = json!({"chat_template_kwargs": {"enable_thinking": true}});
     assert_eq!(read(with(chat(&plain[..2]), switch)), expected);
     assert_ne!(read(chat(&plain[..2])), expected);
 }

@@ -137,7 +137,7 @@ fn a_client_may_wait_for_the_server_longer_than_the_timeout() {
 
 #[test]
 fn of_150_clients_with_a_megabyte_each_those_that_do_not_fit_get_429() {
-    let server = serve_deep_attention(&[]);
+    let server = serve_deep_attention(&["--timeout", "3600"]);
     let _blocker = server.send(PREDICT, endless_prediction());
     server.wait_for("running_inputs", 1.0);
     let before = server.megabytes("VmHWM");

@@ -28,8 +28,8 @@ pub fn serve_network(network: &Network, flags: &[&str]) -> Server {
 pub fn serve_deep_attention(flags: &[&str]) -> Server {
     let mut graph = Network::graph();
     let mut x = graph.input("x", &[Shape::ANY, 4]);
-    for _ in 0..1000 {
-        x = graph.add(Attention::new(4), &[x, x, x]);
+    for _ in 0..2000 {
+        x = graph.add(Attention::new(1), &[x, x, x]);
     }
     graph.output("y", x);
     serve_network(&graph.build().unwrap(), flags)
@@ -41,7 +41,7 @@ pub fn steps(count: usize) -> Value {
 }
 
 pub fn endless_prediction() -> Value {
-    steps(10_000)
+    steps(5000)
 }
 
 /// Serves the tiny Llama with a context of a million tokens.
