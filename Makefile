@@ -8,6 +8,10 @@ MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
+# MNIST spends no time in these crates, and optimising them would slow its first build. Other features
+# do use them, and would share their unoptimised generic code, so Cargo.toml must not list them.
+IDLE_IN_MNIST := clap_builder regex regex-syntax ring rustls rustls-webpki ureq ureq-proto
+QUICK_BUILD := $(IDLE_IN_MNIST:%=--config profile.release.package.%.opt-level=0)
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
 .PHONY: install test-onnx test-loom test-openblas test-pretrained check-release
@@ -17,7 +21,8 @@ LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 # Trains on handwritten digits, and compiles only the features that this needs.
 # Pass flags in ARGS: make mnist ARGS=--download
 mnist: need-openblas
-	$(CARGO) run --release --no-default-features --features onnx,plots,progress --example mnist -- $(ARGS)
+	$(CARGO) run --release $(QUICK_BUILD) --no-default-features --features onnx,plots,progress \
+		--example mnist -- $(ARGS)
 
 # Installs the `gemmnet` command.
 install: need-openblas
