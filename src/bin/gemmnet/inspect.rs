@@ -101,16 +101,9 @@ pub fn run(options: &Options, global: &Global) -> Result<()> {
 }
 
 fn open(model: &Path) -> Result<Network> {
-    let ends_in =
-        |extension| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    if model.is_dir() {
-        models::load(model)
-    } else if ends_in("onnx") {
-        Network::load_onnx(model)
-    } else if model.exists() || ends_in("safetensors") {
-        Network::load(model)
-    } else {
-        models::load(model::folder_of(model)?)
+    match model::load_file(model)? {
+        Some(network) => Ok(network),
+        None => models::load(model::folder_of(model)?),
     }
 }
 

@@ -13,6 +13,7 @@ mod io;
 mod model;
 mod reply;
 mod rerank;
+mod serve;
 mod table;
 mod transcribe;
 mod tune;
@@ -57,6 +58,8 @@ enum Command {
     /// Trains a model of a CSV file, and predicts with it
     #[command(subcommand)]
     Table(table::Command),
+    /// Serves a model over HTTP, with OpenAI's routes for embeddings, chats and speech
+    Serve(serve::Options),
     /// Prints a model's layers, shapes and memory
     Inspect(inspect::Options),
     /// Prints a script that completes this command in a shell
@@ -96,6 +99,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Transcribe(options) => transcribe::run(&options, &global),
         Command::Tune(options) => tune::run(&options, &global),
         Command::Table(command) => table::run(&command, &global),
+        Command::Serve(options) => serve::run(options, global.threads()),
         Command::Inspect(options) => inspect::run(&options, &global),
         Command::Completions(options) => completions::run(&options, Cli::command()),
     }

@@ -35,6 +35,21 @@ impl ModelOptions {
     }
 }
 
+/// Loads a model that is a file, in ONNX's format or gemmnet's. A folder or a name gives `None`.
+pub fn load_file(model: &Path) -> Result<Option<Network>> {
+    let ends_in =
+        |extension| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+    if model.is_dir() {
+        Ok(None)
+    } else if ends_in("onnx") {
+        Network::load_onnx(model).map(Some)
+    } else if model.exists() || ends_in("safetensors") {
+        Network::load(model).map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
 /// Returns the folder of a model, which it downloads if need be.
 pub fn folder_of(model: &Path) -> Result<PathBuf> {
     // A file's name would pass for a model's, and be looked for on the Hub.

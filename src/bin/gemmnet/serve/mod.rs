@@ -12,10 +12,9 @@ mod refusal;
 mod routes;
 mod work;
 
-use std::io::Write;
-
 use gemmnet::{Error, Result};
 
+use crate::io::stderr;
 use metrics::Metrics;
 pub use options::Options;
 use work::Setup;
@@ -24,7 +23,7 @@ use work::Setup;
 pub fn run(options: Options, threads: Option<usize>) -> Result<()> {
     let address = options.address()?;
     let metrics = Metrics::default();
-    let setup = Setup::new(threads, &metrics)?;
+    let setup = Setup::new(threads, &metrics);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Error::other)?.block_on(async {
         // A port that is taken should not wait for a download.
@@ -40,7 +39,7 @@ pub fn run(options: Options, threads: Option<usize>) -> Result<()> {
 fn hide_texts_of_panics() {
     std::panic::set_hook(Box::new(|panic| {
         if let Some(place) = panic.location() {
-            let _ = writeln!(std::io::stderr(), "error: a request has met a bug at {place}");
+            stderr::say(format_args!("error: a request has met a bug at {place}"));
         }
     }));
 }

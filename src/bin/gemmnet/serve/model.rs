@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gemmnet::models::{self, Loader};
+use gemmnet::models::Loader;
 use gemmnet::table::TableModel;
 use gemmnet::tasks::{Ability, Classifier, Embedder, Generator, Reranker, Transcriber};
 use gemmnet::{Network, Result};
@@ -10,6 +10,7 @@ use gemmnet::{Network, Result};
 use super::Options;
 use super::routes::{self, Service};
 use super::work::Setup;
+use crate::model::{folder_of, load_file};
 
 /// A server does one job, so that it holds the weights once.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -47,23 +48,19 @@ pub fn open(options: &Options, setup: Setup) -> Result<Service> {
 
 /// Returns the task, which the model chooses unless the user has, and the network for it.
 fn load(model: &Path, task: Option<Task>) -> Result<(Task, Network)> {
-    let has_extension = |name| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(name));
-    // The name of a file that is not there should not be sent to the Hub.
-    let is_named_as_file = has_extension("onnx") || has_extension("safetensors");
-    if model.is_file() || is_named_as_file && !model.is_dir() {
-        let network =
-            if has_extension("onnx") { Network::load_onnx(model) } else { Network::load(model) };
-        return Ok((task.unwrap_or(Task::Predict), network?));
+    if let Some(network) = load_file(model)? {
+        return Ok((task.unwrap_or(Task::Predict), network));
     }
-    let folder = models::fetch(model)?;
+    let folder = folder_of(model)?;
+    let loader = Loader::new(&folder);
     if task != Some(Task::Embed) {
-        let network = models::load(&folder)?;
+        let network = loader.load()?;
         let task = task.map_or_else(|| usual_task(&network, &folder), Ok)?;
         if task != Task::Embed {
             return Ok((task, network));
         }
     }
-    Ok((Task::Embed, Loader::new(folder).embedding().load()?))
+    Ok((Task::Embed, loader.embedding().load()?))
 }
 
 fn usual_task(network: &Network, folder: &Path) -> Result<Task> {

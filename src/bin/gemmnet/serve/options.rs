@@ -10,7 +10,6 @@ use gemmnet::{Error, Result};
 
 use super::model::Task;
 
-/// Serves a model over HTTP, with OpenAI's routes for embeddings, chats and speech
 #[derive(clap::Args)]
 pub struct Options {
     /// A name on the Hugging Face Hub, a folder, a file that gemmnet saved, or an ONNX file

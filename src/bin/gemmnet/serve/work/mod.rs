@@ -29,12 +29,9 @@ pub struct Setup {
 pub struct Panic;
 
 impl Setup {
-    pub fn new(threads: Option<usize>, metrics: &Metrics) -> Result<Self> {
+    pub fn new(threads: Option<usize>, metrics: &Metrics) -> Self {
         let threads = threads.unwrap_or_else(|| available_parallelism().map_or(1, usize::from));
-        if threads == 0 {
-            return Err(Error::setting("--threads", "at least 1", threads));
-        }
-        Ok(Self { threads, metrics: metrics.clone(), audience: Arc::default() })
+        Self { threads, metrics: metrics.clone(), audience: Arc::default() }
     }
 
     /// Returns the condition on which the model should give up a pass: all its clients have left.
