@@ -8,20 +8,25 @@ MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
+# MNIST spends no time in these crates, and optimising them would slow its first build. Other features
+# do use them, and would share their unoptimised generic code, so Cargo.toml must not list them.
+IDLE_IN_MNIST := clap_builder regex regex-syntax ring rustls rustls-webpki ureq ureq-proto
+QUICK_BUILD := $(IDLE_IN_MNIST:%=--config profile.release.package.%.opt-level=0)
 
 .PHONY: mnist test test-mpi test-package lint lint-rust lint-python features need-openblas need-mpi need-python
-.PHONY: pretrained test-onnx test-loom test-openblas test-pretrained check-release
-.PHONY: test-arm test-mpi-network test-serve need-arm need-network need-speech
+.PHONY: install test-onnx test-loom test-openblas test-pretrained check-release
+.PHONY: test-arm test-mpi-network need-arm need-network need-speech
 .PHONY: bench bench-mpi race lint-race-peers interop interop-environment
 
 # Trains on handwritten digits, and compiles only the features that this needs.
 # Pass flags in ARGS: make mnist ARGS=--download
 mnist: need-openblas
-	$(CARGO) run --release --no-default-features --features onnx,plots,progress --example mnist -- $(ARGS)
+	$(CARGO) run --release $(QUICK_BUILD) --no-default-features --features onnx,plots,progress \
+		--example mnist -- $(ARGS)
 
-# Serves or fine-tunes a published model: make pretrained ARGS='classify cat.jpg'
-pretrained: need-openblas
-	$(CARGO) run --release $(PRETRAINED) --example pretrained -- $(ARGS)
+# Installs the `gemmnet` command.
+install: need-openblas
+	$(CARGO) install --locked --path . --features cli
 
 # Pass a filter in ARGS: make test ARGS=checkpoint
 test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
@@ -31,10 +36,6 @@ test: need-openblas $(if $(filter --all-features,$(MORE_FEATURES)),need-mpi)
 # tests of every module named `real`.
 test-pretrained: need-openblas need-speech
 	$(CARGO) test $(PRETRAINED) $(MORE_FEATURES) --tests -- --ignored real:: --skip larger_
-
-# Sends real requests to the HTTP example, on the loopback interface.
-test-serve: need-openblas
-	$(CARGO) test --features serve $(MORE_FEATURES) --example serve
 
 # Runs the tests for aarch64 in an emulator, on the oldest supported Rust. It needs micromamba.
 test-arm: need-arm
@@ -52,7 +53,7 @@ test-openblas: need-openblas
 check-release: need-openblas need-mpi
 	CARGO="$(CARGO)" scripts/check-release.sh
 
-# Builds and runs the packaged crate and a git dependency, outside the checkout.
+# Builds and runs the library and the command from the packaged crate and from git, outside the checkout.
 test-package: need-openblas
 	scripts/check-package.sh
 

@@ -47,17 +47,16 @@ impl Classifier {
     }
 
     fn load_with(loader: Loader, model: &Path) -> Result<Self> {
-        let network = loader.load()?;
+        Self::new(loader.load()?).map_err(|error| error.within(model.display()))
+    }
+
+    /// Takes a network from [`models::load`] whose head has been trained.
+    pub fn new(network: Network) -> Result<Self> {
         let abilities = Ability::of(&network)?;
         if !JOBS.iter().any(|job| abilities.contains(job)) {
             let lack = "has no classifier, until `Tuning` trains one";
-            return Err(ability::refusal(lack, &abilities).within(model.display()));
+            return Err(ability::refusal(lack, &abilities));
         }
-        Self::new(network)
-    }
-
-    /// Takes a network whose head has been trained.
-    pub(super) fn new(network: Network) -> Result<Self> {
         // A single output whose meaning no file states is a yes or no, as in `pipeline`.
         let link = network.link("logits")?.unwrap_or(Link::Sigmoid);
         Ok(Self { labels: labels_of(&network)?.into(), link, runner: Runner::new(network)? })
