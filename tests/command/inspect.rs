@@ -32,6 +32,17 @@ fn a_saved_network_and_its_export_have_the_sizes_of_their_layers() {
 }
 
 #[test]
+fn int8_takes_a_byte_for_each_weight_and_four_for_each_row() {
+    let shell = Shell::new();
+    Network::mlp(&[64, 10]).build().unwrap().save(shell.path("net")).unwrap();
+    let bytes = |model| shell.run(&format!("inspect {model} --json")).json()[0]["bytes"].clone();
+    assert_eq!(bytes("net --int8")["weights"], 10 * (64 + 4 + 4));
+    // Two weights of the tiny GPT-2 have rows that are long enough.
+    let [wide, narrow] = ["#gpt2", "#gpt2 --int8"].map(|model| bytes(model)["weights"].as_u64());
+    assert_eq!(wide.unwrap() - narrow.unwrap(), 2 * 16 * (3 * 64 - 4));
+}
+
+#[test]
 fn a_published_model_says_what_it_can_do() {
     let shell = Shell::new();
     for (model, ability) in [

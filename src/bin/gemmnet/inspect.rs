@@ -2,18 +2,19 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use gemmnet::network::{Summary, SummaryNode};
 use gemmnet::table::TableModel;
 use gemmnet::tasks::Ability;
-use gemmnet::{Network, Result, models};
+use gemmnet::{Network, Result};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::Global;
 use crate::io::stdout::Stdout;
-use crate::{Global, model};
+use crate::model::{self, WeightOptions};
 
 const BYTES_PER_VALUE: u64 = size_of::<f32>() as u64;
 /// Adam keeps a gradient and two moments for each value that trains.
@@ -23,6 +24,8 @@ const COPIES_IN_TRAINING: u64 = 3;
 pub struct Options {
     /// A published model's folder or name, a .safetensors file of gemmnet's, or an .onnx file
     model: PathBuf,
+    #[command(flatten)]
+    weights: WeightOptions,
     /// The examples in the batch whose shapes are shown
     #[arg(long, value_name = "N", default_value = "1")]
     batch_size: NonZeroUsize,
@@ -71,7 +74,7 @@ struct Memory {
 }
 
 pub fn run(options: &Options, global: &Global) -> Result<()> {
-    let network = open(&options.model)?;
+    let network = open(options)?;
     let summary = network.summary(options.batch_size.get())?;
     // Only a published model has a head that tells what it can do.
     let abilities = Ability::of(&network).unwrap_or_default();
@@ -100,10 +103,11 @@ pub fn run(options: &Options, global: &Global) -> Result<()> {
     out.show()
 }
 
-fn open(model: &Path) -> Result<Network> {
-    match model::load_file(model)? {
+fn open(options: &Options) -> Result<Network> {
+    let Options { model, weights, .. } = options;
+    match weights.load_file(model)? {
         Some(network) => Ok(network),
-        None => models::load(model::folder_of(model)?),
+        None => weights.loader(&model::folder_of(model)?).load(),
     }
 }
 
@@ -148,7 +152,7 @@ impl Memory {
         let trained = params().filter(|param| param.is_trainable());
         let outputs = || layers.iter().map(|node| bytes_of(node.shape));
         Self {
-            weights: params().map(|param| bytes_of(param.shape())).sum(),
+            weights: params().map(|param| param.bytes() as u64).sum(),
             gradients_and_moments: COPIES_IN_TRAINING
                 * trained.map(|param| bytes_of(param.shape())).sum::<u64>(),
             all_outputs: outputs().fold(0, u64::saturating_add),

@@ -14,13 +14,48 @@ use crate::io::wrong;
 pub struct ModelOptions {
     /// A model's folder, or its name on the Hugging Face Hub as owner/model or owner/model@revision
     model: PathBuf,
+    #[command(flatten)]
+    weights: WeightOptions,
+}
+
+/// How to hold a model's weights.
+#[derive(Args, Clone, Copy)]
+pub struct WeightOptions {
+    /// Rounds the weights to 8 bits, which saves memory and changes the answers a little
+    #[arg(long)]
+    int8: bool,
+}
+
+impl WeightOptions {
+    pub fn loader(self, folder: &Path) -> Loader {
+        let loader = Loader::new(folder);
+        if self.int8 { loader.int8() } else { loader }
+    }
+
+    /// Loads a model that is a file, in ONNX's format or gemmnet's. A folder or a name gives `None`.
+    pub fn load_file(self, model: &Path) -> Result<Option<Network>> {
+        let ends_in =
+            |extension| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+        let mut network = if model.is_dir() {
+            return Ok(None);
+        } else if ends_in("onnx") {
+            Network::load_onnx(model)?
+        } else if model.exists() || ends_in("safetensors") {
+            Network::load(model)?
+        } else {
+            return Ok(None);
+        };
+        if self.int8 {
+            network.quantize_to_int8()?;
+        }
+        Ok(Some(network))
+    }
 }
 
 impl ModelOptions {
     /// Loads the network, after `adjust` has chosen its output.
     pub fn load(&self, adjust: impl FnOnce(Loader) -> Loader) -> Result<Network> {
-        let loader = Loader::new(folder_of(&self.model)?);
-        adjust(loader).load()
+        adjust(self.weights.loader(&folder_of(&self.model)?)).load()
     }
 
     /// Loads the network with its own head, which must do one of these jobs.
@@ -32,21 +67,6 @@ impl ModelOptions {
         }
         let problem = format!("this model cannot {}; it can {}", jobs[0], describe(&abilities));
         Err(wrong(&self.model, problem))
-    }
-}
-
-/// Loads a model that is a file, in ONNX's format or gemmnet's. A folder or a name gives `None`.
-pub fn load_file(model: &Path) -> Result<Option<Network>> {
-    let ends_in =
-        |extension| model.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    if model.is_dir() {
-        Ok(None)
-    } else if ends_in("onnx") {
-        Network::load_onnx(model).map(Some)
-    } else if model.exists() || ends_in("safetensors") {
-        Network::load(model).map(Some)
-    } else {
-        Ok(None)
     }
 }
 

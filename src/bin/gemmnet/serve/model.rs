@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use gemmnet::models::Loader;
 use gemmnet::table::TableModel;
 use gemmnet::tasks::{Ability, Classifier, Embedder, Generator, Reranker, Transcriber};
 use gemmnet::{Network, Result};
@@ -10,7 +9,7 @@ use gemmnet::{Network, Result};
 use super::Options;
 use super::routes::{self, Service};
 use super::work::Setup;
-use crate::model::{folder_of, load_file};
+use crate::model::folder_of;
 
 /// A server does one job, so that it holds the weights once.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -31,7 +30,7 @@ pub enum Task {
 
 /// Loads the model, and starts the thread that runs it.
 pub fn open(options: &Options, setup: Setup) -> Result<Service> {
-    let (task, network) = load(&options.model, options.task)?;
+    let (task, network) = load(options)?;
     match task {
         Task::Embed => routes::embeddings::service(Embedder::new(network)?, setup),
         Task::Rerank => routes::rerank::service(Reranker::new(network)?, setup),
@@ -47,12 +46,13 @@ pub fn open(options: &Options, setup: Setup) -> Result<Service> {
 }
 
 /// Returns the task, which the model chooses unless the user has, and the network for it.
-fn load(model: &Path, task: Option<Task>) -> Result<(Task, Network)> {
-    if let Some(network) = load_file(model)? {
+fn load(options: &Options) -> Result<(Task, Network)> {
+    let Options { ref model, weights, task, .. } = *options;
+    if let Some(network) = weights.load_file(model)? {
         return Ok((task.unwrap_or(Task::Predict), network));
     }
     let folder = folder_of(model)?;
-    let loader = Loader::new(&folder);
+    let loader = weights.loader(&folder);
     if task != Some(Task::Embed) {
         let network = loader.load()?;
         let task = task.map_or_else(|| usual_task(&network, &folder), Ok)?;

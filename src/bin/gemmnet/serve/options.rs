@@ -9,11 +9,14 @@ use clap::builder::NonEmptyStringValueParser;
 use gemmnet::{Error, Result};
 
 use super::model::Task;
+use crate::model::WeightOptions;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A name on the Hugging Face Hub, a folder, a file that gemmnet saved, or an ONNX file
     pub(super) model: PathBuf,
+    #[command(flatten)]
+    pub(super) weights: WeightOptions,
     /// What to offer [default: the job of a folder's head, or `predict` for a file]
     #[arg(long)]
     pub(super) task: Option<Task>,
