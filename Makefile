@@ -7,6 +7,8 @@ PRETRAINED := --features audio,chat,hf-hub,image,tokenizers
 MORE_FEATURES ?=
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+# Clippy's own lints see all code in `lint`, so other sets of features need only the compiler's.
+COMPILER_WARNINGS := -D warnings -A clippy::all
 LOOM := --manifest-path tests/loom/Cargo.toml --target-dir target/loom
 # MNIST spends no time in these crates, and optimising them would slow its first build. Other features
 # do use them, and would share their unoptimised generic code, so Cargo.toml must not list them.
@@ -111,11 +113,12 @@ lint-python: need-python
 	scripts/lint-python.sh
 	python3 -B -m unittest discover race
 
-# Checks the crate with no feature, and with each one alone.
+# Checks every target with no feature and with the default ones, and the crate with each feature alone.
 features: need-openblas need-mpi
 	$(CARGO) clippy --all-targets --no-default-features -- -D warnings
+	$(CARGO) clippy --all-targets -- $(COMPILER_WARNINGS)
 	for feature in $(FEATURES); do \
-		$(CARGO) clippy --no-default-features --features $$feature -- -D warnings || exit 1; \
+		$(CARGO) clippy --no-default-features --features $$feature -- $(COMPILER_WARNINGS) || exit 1; \
 	done
 
 need-openblas need-mpi need-network need-python need-arm need-speech:

@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # These are the targets of .ci/run, and the emulated Arm tests, which take too long for it.
+        # These are the targets of .ci/run, and then two that take too long for it.
         target:
           - test MORE_FEATURES=--all-features
           - test-loom
