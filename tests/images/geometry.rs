@@ -114,6 +114,8 @@ fn patches_in_several_bands_that_cross_images() {
 fn depthwise_filters() {
     let depthwise = |groups, geometry| Geometry { groups, channels: [1, 1], ..geometry };
     check_many(80, |rng| depthwise(rng.random_range(2..=35), Geometry::any(rng)));
+    // These channels take chunks of every width.
+    check_many(8, |rng| depthwise(127, Geometry::any(rng)));
     check_many(2, |rng| depthwise(40, Geometry { sides: [23, 19], ..Geometry::square(3, 0, rng) }));
 }
 

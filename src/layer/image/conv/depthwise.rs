@@ -1,10 +1,13 @@
 //! A filter for each channel alone. That is a stencil and no product. A strip is a row of pixels.
+//!
+//! A row is computed in chunks of channels. A pixel's chunk stays in registers over all its taps, and
+//! the chunk's weights stay in the first-level cache along the row.
 
 use std::ops::Range;
 
 use super::method::{Band, Geometry, Method};
 use crate::error::Result;
-use crate::kernels::lanes::LANES;
+use crate::kernels::lanes::load;
 use crate::kernels::simd;
 
 /// A band's output should fit the second-level cache.
@@ -12,28 +15,131 @@ const BAND_VALUES: usize = 16 << 10;
 
 pub struct Depthwise<'a>(pub &'a Geometry);
 
-impl Depthwise<'_> {
-    /// Calls `visit` for each tap of each pixel of these output rows, with the places of the
-    /// channels in the input, in the weight and in the rows.
+/// Some channels of one row of the output.
+#[derive(Clone, Copy)]
+struct Chunk<'a> {
+    geometry: &'a Geometry,
+    /// The row, counted from the first image.
+    row: usize,
+    first_channel: usize,
+}
+
+/// Where a chunk's channels start for one tap of one pixel.
+#[derive(Clone, Copy)]
+struct Tap {
+    in_images: usize,
+    in_weight: usize,
+}
+
+/// The taps of one pixel that fall on the image.
+struct Taps {
+    first: Tap,
+    rows: usize,
+    columns: usize,
+}
+
+/// Calls a method of [`Chunk`] for all channels of a row, in the widest chunks that fit.
+macro_rules! for_chunks {
+    ($geometry:expr, $row:expr, $method:ident($($argument:expr),*)) => {{
+        let mut chunk = Chunk { geometry: $geometry, row: $row, first_channel: 0 };
+        while chunk.first_channel < $geometry.groups {
+            chunk.first_channel += match $geometry.groups - chunk.first_channel {
+                64.. => chunk.$method::<64>($($argument),*),
+                32.. => chunk.$method::<32>($($argument),*),
+                16.. => chunk.$method::<16>($($argument),*),
+                8.. => chunk.$method::<8>($($argument),*),
+                4.. => chunk.$method::<4>($($argument),*),
+                _ => chunk.$method::<1>($($argument),*),
+            };
+        }
+    }};
+}
+
+impl Chunk<'_> {
+    /// Writes `N` channels of the row `y`, and returns `N`.
+    fn write<const N: usize>(self, x: &[f32], weight: &[f32], y: &mut [f32]) -> usize {
+        simd!(for (start, taps) in self.pixels() {
+            let mut sums = [0.0; N];
+            self.for_taps(
+                taps,
+                #[inline(always)]
+                |tap| {
+                    add_products(&mut sums, &load(x, tap.in_images), &load(weight, tap.in_weight))
+                },
+            );
+            y[start..start + N].copy_from_slice(&sums);
+        });
+        N
+    }
+
+    /// Adds what `N` channels of the row `dy` give to the weight's gradient, and returns `N`.
+    fn add_to_dw<const N: usize>(self, x: &[f32], dy: &[f32], dw: &mut [f32]) -> usize {
+        self.spread::<N>(dy, x, dw, |tap| [tap.in_images, tap.in_weight])
+    }
+
+    /// Adds what `N` channels of the row `dy` give to the images' gradient, and returns `N`.
+    fn add_to_dx<const N: usize>(self, weight: &[f32], dy: &[f32], dx: &mut [f32]) -> usize {
+        self.spread::<N>(dy, weight, dx, |tap| [tap.in_weight, tap.in_images])
+    }
+
+    /// Adds `factors · dy` to `sums` for each tap. `places` gives its place in those two.
     #[inline(always)]
-    fn for_taps(&self, rows: Range<usize>, mut visit: impl FnMut([Range<usize>; 3])) {
-        let Geometry { input, output, window, groups: channels } = *self.0;
+    fn spread<const N: usize>(
+        self,
+        dy: &[f32],
+        factors: &[f32],
+        sums: &mut [f32],
+        places: impl Fn(Tap) -> [usize; 2],
+    ) -> usize {
+        simd!(for (start, taps) in self.pixels() {
+            let dy = load::<N>(dy, start);
+            self.for_taps(
+                taps,
+                #[inline(always)]
+                |tap| {
+                    let [from, to] = places(tap);
+                    let mut chunk = load(sums, to);
+                    add_products(&mut chunk, &load(factors, from), &dy);
+                    sums[to..to + N].copy_from_slice(&chunk);
+                },
+            );
+        });
+        N
+    }
+
+    /// Yields where the chunk starts in each pixel of the row, with that pixel's taps.
+    #[inline(always)]
+    fn pixels(self) -> impl Iterator<Item = (usize, Taps)> {
+        let Geometry { input, output, window, groups: channels } = *self.geometry;
         let [down, across] = window.slides;
-        let channels_of = |pixel: usize| pixel * channels..(pixel + 1) * channels;
-        for (own_row, row) in rows.enumerate() {
-            let (tap_rows, top) = down.taps(row % output.height, input.height);
-            for (step, tap_row) in tap_rows.enumerate() {
-                let input_row = row / output.height * input.height + top + step * down.dilation;
-                for column in 0..output.width {
-                    let (taps, left) = across.taps(column, input.width);
-                    for (step, tap) in taps.enumerate() {
-                        visit([
-                            channels_of(input_row * input.width + left + step * across.dilation),
-                            channels_of(tap_row * across.size + tap),
-                            channels_of(own_row * output.width + column),
-                        ]);
-                    }
-                }
+        let (rows, top) = down.taps(self.row % output.height, input.height);
+        let top = self.row / output.height * input.height + top;
+        let start_of = move |pixel: usize| pixel * channels + self.first_channel;
+        (0..output.width).map(
+            #[inline(always)]
+            move |place| {
+                let (columns, left) = across.taps(place, input.width);
+                let first = Tap {
+                    in_images: start_of(top * input.width + left),
+                    in_weight: start_of(rows.start * across.size + columns.start),
+                };
+                (start_of(place), Taps { first, rows: rows.len(), columns: columns.len() })
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn for_taps(self, taps: Taps, mut visit: impl FnMut(Tap)) {
+        let Geometry { input, window, groups: channels, .. } = *self.geometry;
+        let [down, across] = window.slides;
+        for row in 0..taps.rows {
+            let in_images = taps.first.in_images + row * down.dilation * input.row_len();
+            let in_weight = taps.first.in_weight + row * across.size * channels;
+            for column in 0..taps.columns {
+                visit(Tap {
+                    in_images: in_images + column * across.dilation * channels,
+                    in_weight: in_weight + column * channels,
+                });
             }
         }
     }
@@ -41,18 +147,21 @@ impl Depthwise<'_> {
 
 /// Adds `a · b` to `sums`, value by value.
 #[inline(always)]
-fn add_products(sums: &mut [f32], a: &[f32], b: &[f32]) {
-    let (sums, last_sums) = sums.as_chunks_mut::<LANES>();
-    let (a, last_a) = a.as_chunks::<LANES>();
-    let (b, last_b) = b.as_chunks::<LANES>();
-    for (sums, (a, b)) in sums.iter_mut().zip(a.iter().zip(b)) {
-        let mut chunk = *sums;
-        for lane in 0..LANES {
-            chunk[lane] += a[lane] * b[lane];
-        }
-        *sums = chunk;
+fn add_products<const N: usize>(sums: &mut [f32; N], a: &[f32; N], b: &[f32; N]) {
+    for lane in 0..N {
+        sums[lane] += a[lane] * b[lane];
     }
-    last_sums.iter_mut().zip(last_a.iter().zip(last_b)).for_each(|(sum, (a, b))| *sum += a * b);
+}
+
+impl Depthwise<'_> {
+    /// Yields the number and the values of each row of a band.
+    fn rows<'a>(
+        &self,
+        strips: &Range<usize>,
+        values: &'a [f32],
+    ) -> impl Iterator<Item = (usize, &'a [f32])> {
+        strips.clone().zip(values.chunks_exact(self.strip_len()))
+    }
 }
 
 impl Method for Depthwise<'_> {
@@ -70,12 +179,9 @@ impl Method for Depthwise<'_> {
 
     fn forward(&self, band: Band<'_>, y: &mut [f32]) -> Result<()> {
         let Band { strips, x, weight, .. } = band;
-        y.fill(0.0);
-        simd!(self.for_taps(
-            strips,
-            #[inline(always)]
-            |[input, tap, output]| add_products(&mut y[output], &x[input], &weight[tap]),
-        ));
+        for (row, y) in strips.zip(y.chunks_exact_mut(self.strip_len())) {
+            for_chunks!(self.0, row, write(x, weight, y));
+        }
         Ok(())
     }
 
@@ -89,22 +195,17 @@ impl Method for Depthwise<'_> {
         let Band { strips, x, weight, scratch, .. } = band;
         if let Some(dw) = dw {
             // A sum for each band keeps the rounding of a long sum small.
-            let strips = strips.clone();
             let sums = &mut scratch[..dw.len()];
             sums.fill(0.0);
-            simd!(self.for_taps(
-                strips,
-                #[inline(always)]
-                |[input, tap, output]| add_products(&mut sums[tap], &x[input], &dy[output]),
-            ));
+            for (row, dy) in self.rows(&strips, dy) {
+                for_chunks!(self.0, row, add_to_dw(x, dy, sums));
+            }
             dw.iter_mut().zip(scratch).for_each(|(dw, sum)| *dw += *sum);
         }
         if let Some(dx) = dx {
-            simd!(self.for_taps(
-                strips,
-                #[inline(always)]
-                |[input, tap, output]| add_products(&mut dx[input], &dy[output], &weight[tap]),
-            ));
+            for (row, dy) in self.rows(&strips, dy) {
+                for_chunks!(self.0, row, add_to_dx(weight, dy, dx));
+            }
         }
         Ok(())
     }
