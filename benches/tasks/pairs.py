@@ -12,7 +12,6 @@ from typing import Any
 import torch
 import transformers
 
-LEARNING_RATE = 2e-5
 WARM_UP_STEPS = 60
 SCALE = 20.0
 
@@ -27,9 +26,11 @@ class Tuning:
             self.tokenizer([pair[side] for side in (0, 1) for pair in pairs], truncation=True)
             for pairs in settings["batches"]
         ]
+        self.labels = list(settings["labels"])
         steps = len(self.batches)
         warm_up = min(WARM_UP_STEPS, steps // 10)
-        self.optimizer = torch.optim.AdamW(self.body.parameters(), lr=LEARNING_RATE, fused=True)
+        rate = settings["learning_rate"]
+        self.optimizer = torch.optim.AdamW(self.body.parameters(), lr=rate, fused=True)
         self.schedule = transformers.get_linear_schedule_with_warmup(self.optimizer, warm_up, steps)
 
     def embed(self, ids: list[list[int]]) -> Any:
@@ -46,7 +47,10 @@ class Tuning:
 
     def step(self) -> None:
         first, second = self.embed(self.batches.pop(0).input_ids).chunk(2)
-        loss = torch.nn.functional.cross_entropy(SCALE * first @ second.T, torch.arange(len(first)))
+        labels = self.labels.pop(0)
+        alike = torch.tensor([[own == other for other in labels] for own in labels])
+        scores = (SCALE * first @ second.T).masked_fill(alike.fill_diagonal_(False), -torch.inf)
+        loss = torch.nn.functional.cross_entropy(scores, torch.arange(len(first)))
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()

@@ -1,7 +1,8 @@
-//! One epoch of tuning with in-batch negatives. `pairs.py` takes the same steps in PyTorch, and the two
-//! take turns, so that any other load on the machine falls on both.
+//! One epoch of tuning with the batch's pairs of other labels as negatives. `pairs.py` takes the same
+//! steps in PyTorch, and the two take turns, so that any other load on the machine falls on both.
 
 use std::collections::HashMap;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,8 +15,7 @@ use serde_json::json;
 use crate::peer::Peer;
 use crate::rows::{self, Row};
 
-const BATCH_SIZE: usize = 32;
-const STEPS_PER_TURN: usize = 10;
+const STEPS_PER_TURN: usize = 5;
 
 type Pair<'a> = (&'a str, &'a str);
 
@@ -23,14 +23,18 @@ type Pair<'a> = (&'a str, &'a str);
 pub struct Pairs {
     /// A CSV file with a header, and a text and its label in each row
     train: PathBuf,
+    #[arg(long, default_value = "64")]
+    batch_size: NonZero<usize>,
+    #[arg(long, default_value_t = 5e-5)]
+    learning_rate: f32,
     /// Takes only so many steps
     #[arg(long)]
     steps: Option<usize>,
     /// Also runs `pairs.py` with this Python, which needs PyTorch and transformers
     #[arg(long)]
     python: Option<PathBuf>,
-    /// The texts that PyTorch pads together, of the 64 in a step
-    #[arg(long, default_value_t = 8)]
+    /// The texts that PyTorch pads together, of those in a step
+    #[arg(long, default_value_t = 16)]
     group_size: usize,
     /// Writes the tuned models into the subfolders `gemmnet` and `pytorch` of this one
     #[arg(long)]
@@ -41,14 +45,16 @@ impl Pairs {
     pub fn run(self, model: &Path, threads: usize) -> Result<()> {
         let rows = rows::read(&self.train)?;
         let mut pairs = pairs_of(&rows);
-        pairs.truncate(self.steps.map_or(usize::MAX, |steps| steps * BATCH_SIZE));
-        let start_pytorch = |python| self.start_pytorch(python, model, threads, &pairs);
+        let batch_size = self.batch_size.get();
+        pairs.truncate(self.steps.map_or(usize::MAX, |steps| steps * batch_size));
+        let labels: Vec<_> = rows[..pairs.len()].iter().map(|row| &*row.label).collect();
+        let start_pytorch = |python| self.start_pytorch(python, model, threads, &pairs, &labels);
         let mut pytorch = self.python.as_deref().map(start_pytorch).transpose()?;
 
         let start = Instant::now();
         let mut waited = Duration::ZERO;
-        let tuning = Tuning::new(model).epochs(1).batch_size(BATCH_SIZE).threads(threads);
-        let tuning = tuning.trainer(|trainer| {
+        let tuning = Tuning::new(model).epochs(1).batch_size(batch_size).threads(threads);
+        let tuning = tuning.learning_rate(self.learning_rate).trainer(|trainer| {
             trainer.shuffle(false).on_step(|step, _| {
                 let pause = Instant::now();
                 if let Some(pytorch) = &mut pytorch {
@@ -58,7 +64,7 @@ impl Pairs {
                 Ok(Control::Continue)
             })
         });
-        let tuned = tuning.embedder(&pairs)?;
+        let tuned = tuning.embedder_with_labels(&pairs, &labels)?;
         let seconds = (start.elapsed() - waited).as_secs_f64();
 
         println!("gemmnet: {} pairs in {seconds:.1} s", pairs.len());
@@ -76,14 +82,17 @@ impl Pairs {
         model: &Path,
         threads: usize,
         pairs: &[Pair<'_>],
+        labels: &[&str],
     ) -> Result<PyTorch> {
-        let batches: Vec<_> = pairs.chunks(BATCH_SIZE).collect();
+        let batches: Vec<_> = pairs.chunks(self.batch_size.get()).collect();
         let mut peer = Peer::start(&mut Peer::command(python, "tasks/pairs.py"))?;
         let seconds = peer.ask(json!({
             "model": model,
             "threads": threads,
             "group_size": self.group_size,
+            "learning_rate": self.learning_rate,
             "batches": batches,
+            "labels": Vec::from_iter(labels.chunks(self.batch_size.get())),
         }))?;
         Ok(PyTorch { peer, seconds, steps_taken: 0, all_steps: batches.len() })
     }

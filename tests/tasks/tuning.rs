@@ -5,7 +5,7 @@ use gemmnet::ndarray::{Array2, Axis};
 use gemmnet::tasks::{Classifier, Embedder, Labelled, Tuning};
 use gemmnet::train::Control;
 use serde_json::json;
-use tempfile::tempdir;
+use tempfile::{TempDir, tempdir};
 
 use crate::common::{assert_refused, assert_same_bits};
 use crate::tasks::cases::tiny_model;
@@ -118,8 +118,8 @@ fn cosines(embedder: &Embedder) -> Array2<f64> {
     firsts.dot(&seconds.t())
 }
 
-#[test]
-fn an_embedder_learns_its_pairs_by_the_ranking_loss_and_keeps_its_modules() {
+/// Returns an embedder without dropout, which has the prompts that [`cosines`] uses.
+fn steady_embedder() -> TempDir {
     let model = tiny_model("two dense");
     set(
         &model,
@@ -128,6 +128,47 @@ fn an_embedder_learns_its_pairs_by_the_ranking_loss_and_keeps_its_modules() {
     );
     let prompts = json!({"prompts": {"query": "how ", "document": "the cat "}});
     set(&model, "config_sentence_transformers.json", prompts);
+    model
+}
+
+#[test]
+fn pairs_with_one_label_are_not_each_others_negatives() {
+    let model = steady_embedder();
+    let labels = ["a", "b", "a", "c", "a", "b", "d", "d"];
+    let scores = 20.0 * cosines(&Embedder::load(&model).unwrap());
+    let counted = Array2::from_shape_fn(scores.dim(), |(own, other)| {
+        f64::from(own == other || labels[own] != labels[other])
+    });
+    let totals = (scores.exp() * counted).sum_axis(Axis(1));
+    let expected = (totals.ln() - scores.diag()).mean().unwrap();
+
+    let mut loss = f64::NAN;
+    let tuning = Tuning::new(&model).epochs(1).prompts("query", "document").trainer(|trainer| {
+        trainer.on_step(|step, _| {
+            loss = step.loss;
+            Ok(Control::Continue)
+        })
+    });
+    tuning.embedder_with_labels(&pairs(), &labels).unwrap();
+    assert!((loss - expected).abs() < 1e-4, "{loss} is not {expected}");
+}
+
+#[test]
+fn labels_that_all_differ_change_nothing() {
+    // The last batch has a single pair.
+    let tuning = || quick("bert").epochs(2).batch_size(7);
+    let labels: Vec<_> = pairs().into_iter().map(|pair| pair.0).collect();
+    let labelled = tuning().embedder_with_labels(&pairs(), &labels).unwrap();
+    assert_same_bits(
+        "labelled",
+        labelled.network(),
+        tuning().embedder(&pairs()).unwrap().network(),
+    );
+}
+
+#[test]
+fn an_embedder_learns_its_pairs_by_the_ranking_loss_and_keeps_its_modules() {
+    let model = steady_embedder();
     let scores = 20.0 * cosines(&Embedder::load(&model).unwrap());
     let expected_loss = (scores.exp().sum_axis(Axis(1)).ln() - scores.diag()).mean().unwrap();
 
@@ -182,4 +223,7 @@ fn examples_and_settings_that_teach_nothing_are_refused() {
     assert_refused(quick("bert").prompts("query", "query").classifier(&topics()), &["prompts"]);
     assert_refused(quick("bert").batch_size(1).embedder(&pairs()), &["batch_size", "negative"]);
     assert_refused(quick("bert").embedder(&pairs()[..1]), &["pairs", "negative"]);
+    let labelled = |labels: &[&str]| quick("bert").embedder_with_labels(&pairs(), labels);
+    assert_refused(labelled(&["a", "b"]), &["labels", "8 pairs", "2"]);
+    assert_refused(labelled(&["a"; 8]), &["different labels", "negative"]);
 }
