@@ -7,7 +7,7 @@ Usage: peers.py FOLDER GROUP, where GROUP is a key of GROUPS. Each model gets a 
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Peer:
     cases: list[Inputs]
     free_axes: dict[int, str]
     trains: bool = False
+    is_optimized: bool = True
 
 
 class UNet(nn.Module):  # type: ignore[misc]
@@ -145,8 +146,13 @@ GROUPS: dict[str, dict[str, Callable[[], Peer]]] = {
     },
 }
 
-# PyTorch 2.10 gives the first two a bias of the wrong length, and takes very long over the third.
-BROKEN_EXPORTS = {"ghostnet-dynamo", "resnest-dynamo", "tf_efficientnet-dynamo"}
+# With its optimiser, PyTorch 2.10's newer exporter gives some convolutions of the first two a bias
+# of the wrong length. It takes very long over the third's padding if a picture's size is free.
+FOR_DYNAMO: dict[str, Callable[[], Peer]] = {
+    "ghostnet": lambda: replace(from_timm_at(64, "ghostnet_050"), is_optimized=False),
+    "resnest": lambda: replace(from_timm_at(64, "resnest14d"), is_optimized=False),
+    "tf_efficientnet": partial(from_timm_at, 64, "tf_efficientnet_lite0"),
+}
 
 
 def randomize(module: nn.Module) -> None:
@@ -163,7 +169,11 @@ def export(peer: Peer, file: Path, dynamo: bool) -> None:
     settings: dict[str, object]
     if dynamo:
         axes = dict.fromkeys(peer.free_axes, torch.export.Dim.AUTO)
-        settings = {"dynamic_shapes": [axes for _ in inputs], "verbose": False}
+        settings = {
+            "dynamic_shapes": [axes for _ in inputs],
+            "optimize": peer.is_optimized,
+            "verbose": False,
+        }
     else:
         settings = {
             "dynamic_axes": dict.fromkeys(inputs, peer.free_axes),
@@ -229,11 +239,11 @@ def main() -> None:
     for name, make in GROUPS[sys.argv[2]].items():
         for exporter in ["script", "dynamo"]:
             folder = root / f"{name}-{exporter}"
-            if folder.name in BROKEN_EXPORTS or (folder / "cases.safetensors").exists():
+            if (folder / "cases.safetensors").exists():
                 continue
             folder.mkdir(parents=True, exist_ok=True)
             torch.manual_seed(0)
-            peer = make()
+            peer = FOR_DYNAMO.get(name, make)() if exporter == "dynamo" else make()
             randomize(peer.module.eval())
             export(peer, folder / "model.onnx", exporter == "dynamo")
             if sys.argv[2] == "small":
