@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
+use super::finish::Finish;
 use super::method::{Band, Geometry, Method};
 use crate::error::Result;
 use crate::kernels::lanes::load;
-use crate::kernels::simd;
+use crate::kernels::{prefetch, simd};
 
 /// A band's output should fit the second-level cache.
 const BAND_VALUES: usize = 16 << 10;
@@ -56,10 +57,24 @@ macro_rules! for_chunks {
 }
 
 impl Chunk<'_> {
-    /// Writes `N` channels of the row `y`, and returns `N`.
-    fn write<const N: usize>(self, x: &[f32], weight: &[f32], y: &mut [f32]) -> usize {
+    /// Writes `N` channels of the first row of `y`, and returns `N`.
+    fn write<const N: usize>(
+        self,
+        x: &[f32],
+        weight: &[f32],
+        bias: Option<&[f32]>,
+        y: &mut [f32],
+    ) -> usize {
+        let Geometry { input, output, window, .. } = *self.geometry;
+        let down = window.slides[0];
+        let to_next_row =
+            (down.span() - 1 + down.stride).saturating_mul(input.row_len()).min(x.len());
+        let bias = bias.map_or([0.0; N], |bias| load(bias, self.first_channel));
         simd!(for (start, taps) in self.pixels() {
-            let mut sums = [0.0; N];
+            // The CPU does not foresee a walk that skips the other channels.
+            prefetch_chunk::<N>(x, taps.first.in_images + to_next_row);
+            prefetch_chunk::<N>(y, start + output.row_len());
+            let mut sums = bias;
             self.for_taps(
                 taps,
                 #[inline(always)]
@@ -145,6 +160,13 @@ impl Chunk<'_> {
     }
 }
 
+#[inline(always)]
+fn prefetch_chunk<const N: usize>(values: &[f32], start: usize) {
+    if let Some(chunk) = values.get(start..start + N) {
+        prefetch(chunk);
+    }
+}
+
 /// Adds `a · b` to `sums`, value by value.
 #[inline(always)]
 fn add_products<const N: usize>(sums: &mut [f32; N], a: &[f32; N], b: &[f32; N]) {
@@ -177,10 +199,11 @@ impl Method for Depthwise<'_> {
         self.0.weight_len()
     }
 
-    fn forward(&self, band: Band<'_>, y: &mut [f32]) -> Result<()> {
+    fn forward(&self, band: Band<'_>, finish: &mut Finish<'_>, y: &mut [f32]) -> Result<()> {
         let Band { strips, x, weight, .. } = band;
-        for (row, y) in strips.zip(y.chunks_exact_mut(self.strip_len())) {
-            for_chunks!(self.0, row, write(x, weight, y));
+        let bias = finish.take_bias();
+        for (row, start) in strips.zip((0..).step_by(self.strip_len())) {
+            for_chunks!(self.0, row, write(x, weight, bias, &mut y[start..]));
         }
         Ok(())
     }

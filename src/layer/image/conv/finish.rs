@@ -5,11 +5,13 @@ use crate::kernels::{each, simd};
 use crate::layer::image::channels::PixelRuns;
 use crate::layer::{Elementwise, Folds};
 use crate::memory::{Buffer, Sink};
+use crate::threads::Threads;
 
 /// The bias, a normalisation, a residual and an activation, in this order. Each is computed as its
 /// own layer would, so folding it in changes no bit.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Finish<'a> {
+    channels: usize,
     run_len: usize,
     bias: Option<&'a [f32]>,
     /// The mean, the gain and the shift.
@@ -39,12 +41,37 @@ impl<'a> Finish<'a> {
             layer.write(mean, gain, shift);
             vectors.map(|vector| runs.repeat(vector))
         });
-        Ok(Self { run_len: runs.len, bias, normalization, residual: folds.residual, epilogue })
+        Ok(Self {
+            channels,
+            run_len: runs.len,
+            bias,
+            normalization,
+            residual: folds.residual,
+            epilogue,
+        })
+    }
+
+    /// Leaves the bias to the caller. It is repeated for a number of pixels.
+    pub fn take_bias(&mut self) -> Option<&'a [f32]> {
+        self.bias.take()
+    }
+
+    /// Does what [`apply`](Self::apply) does, on several threads.
+    pub fn apply_on(&self, threads: Threads, start: usize, y: &mut [f32]) {
+        if !self.is_empty() {
+            let runs = PixelRuns::new(self.channels);
+            runs.for_each(threads, (y, None), &|place, y, _| self.apply(start + place, y));
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        let Self { bias, normalization, residual, epilogue, .. } = self;
+        bias.is_none() && normalization.is_none() && residual.is_none() && epilogue.is_none()
     }
 
     /// Finishes whole pixels, which lie `start` values into the output.
     pub fn apply(&self, start: usize, y: &mut [f32]) {
-        if self.run_len == 0 {
+        if self.is_empty() {
             return;
         }
         for (y, start) in y.chunks_mut(self.run_len).zip((start..).step_by(self.run_len)) {

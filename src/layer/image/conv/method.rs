@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::finish::Finish;
 use super::products::Workers;
 use crate::error::Result;
 use crate::layer::image::Images;
@@ -46,8 +47,9 @@ pub trait Method: Sync {
     /// Returns the scratch memory for a band of this many strips.
     fn scratch_len(&self, strips: usize) -> usize;
 
-    /// Overwrites `y`, which is the band's part of the output.
-    fn forward(&self, band: Band<'_>, y: &mut [f32]) -> Result<()>;
+    /// Overwrites `y`, which is the band's part of the output. A method that can start its sums from
+    /// the bias takes that out of `finish`, which saves a pass.
+    fn forward(&self, band: Band<'_>, finish: &mut Finish<'_>, y: &mut [f32]) -> Result<()>;
 
     /// Adds to the gradients of all the images and of the weight. `dy` is the band's part.
     fn backward(

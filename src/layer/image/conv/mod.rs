@@ -180,8 +180,7 @@ impl Convolution {
             return task.forward(x, y, &finish, scratch);
         }
         task.backward(&[], x, Some(y), None, scratch)?;
-        let runs = PixelRuns::new(self.outputs);
-        runs.for_each(threads, (y, None), &|start, y, _| finish.apply(start, y));
+        finish.apply_on(threads, 0, y);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::finish::Finish;
 use super::method::{Band, Geometry, Method, WEIGHT_COST};
 use super::products;
 use crate::blas::{Matrix, MatrixMut, Tile};
@@ -210,17 +211,22 @@ impl Method for Patches<'_> {
         if self.is_pointwise() { 0 } else { pixels * self.0.patch_len() + SHORT_RUN }
     }
 
-    fn forward(&self, mut band: Band<'_>, y: &mut [f32]) -> Result<()> {
+    fn forward(&self, mut band: Band<'_>, finish: &mut Finish<'_>, y: &mut [f32]) -> Result<()> {
         let workers = band.workers;
         let weight = band.weight;
         let pixels = band.strips.len();
         let outputs = self.0.output.channels;
+        let mut beta = 0.0;
+        if let Some(bias) = finish.take_bias() {
+            y.chunks_mut(bias.len()).for_each(|run| run.copy_from_slice(&bias[..run.len()]));
+            beta = 1.0;
+        }
         let mut y = MatrixMut::new(y, (pixels, outputs));
         for group in 0..self.0.groups {
             let product =
                 products::output(self.gather(group, &mut band), self.columns(group, weight));
             let tile = Tile { rows: 0..pixels, columns: self.share(group, outputs) };
-            workers.write(product, 0.0, y.tile(&tile))?;
+            workers.write(product, beta, y.tile(&tile))?;
         }
         Ok(())
     }

@@ -71,8 +71,13 @@ impl Task<'_> {
                 let strips = banding.strips(index);
                 let y = y.unwrap_or_default();
                 let start = banding.start_of(strips.start);
-                method.forward(Band { workers, strips, x, weight: self.weight, scratch }, y)?;
-                finish.apply(start, y);
+                let band = Band { workers, strips, x, weight: self.weight, scratch };
+                let mut finish = *finish;
+                method.forward(band, &mut finish, y)?;
+                match workers {
+                    Workers::One(_) => finish.apply(start, y),
+                    Workers::All(threads) => finish.apply_on(threads, start, y),
+                }
                 Ok(())
             })
         })

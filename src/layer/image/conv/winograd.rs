@@ -10,6 +10,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use super::finish::Finish;
 use super::method::{Band, Geometry, Method, WEIGHT_COST};
 use super::products;
 use crate::blas::Matrix;
@@ -234,7 +235,7 @@ impl Method for Winograd<'_> {
         self.planes() * strides + 2 * self.tiles_len()
     }
 
-    fn forward(&self, band: Band<'_>, mut y: &mut [f32]) -> Result<()> {
+    fn forward(&self, band: Band<'_>, _: &mut Finish<'_>, mut y: &mut [f32]) -> Result<()> {
         let Band { workers, strips, x, weight, scratch } = band;
         let mut memory = self.memory(strips.len(), scratch);
         self.transform_input(x, strips.clone(), &mut memory);
