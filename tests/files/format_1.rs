@@ -35,8 +35,19 @@ fn the_model_opens_whole_and_gives_the_outputs_of_pytorch() {
 
 #[test]
 fn models_of_image_and_sequence_layers_open_whole_and_give_the_outputs_of_pytorch() {
+    assert_eq!(check_models_in("format-1-release-0.2"), 5);
+}
+
+#[test]
+fn models_of_formulas_families_and_narrow_weights_open_whole_and_give_the_outputs_of_onnx_runtime()
+{
+    assert_eq!(check_models_in("format-1-release-0.3"), 9);
+}
+
+/// Returns the number of models, each of which lies in a folder with its inputs and outputs.
+fn check_models_in(release: &str) -> usize {
     let mut folders = 0;
-    for entry in fs::read_dir(fixture("format-1-release-0.2")).unwrap() {
+    for entry in fs::read_dir(fixture(release)).unwrap() {
         let folder = entry.unwrap().path();
         let file = fs::read(folder.join("model.safetensors")).unwrap();
         let net = Network::from_bytes(&file).unwrap();
@@ -46,7 +57,7 @@ fn models_of_image_and_sequence_layers_open_whole_and_give_the_outputs_of_pytorc
         assert!(largest_difference(&run(&net, &inputs).unwrap(), &outputs) <= 1e-5, "{folder:?}");
         folders += 1;
     }
-    assert_eq!(folders, 5);
+    folders
 }
 
 /// Equal but for times and the last digits of reals.
