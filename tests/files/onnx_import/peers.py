@@ -7,7 +7,7 @@ Usage: peers.py FOLDER GROUP, where GROUP is a key of GROUPS. Each model gets a 
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +30,6 @@ class Peer:
     cases: list[Inputs]
     free_axes: dict[int, str]
     trains: bool = False
-    is_optimized: bool = True
 
 
 class UNet(nn.Module):  # type: ignore[misc]
@@ -146,11 +145,19 @@ GROUPS: dict[str, dict[str, Callable[[], Peer]]] = {
     },
 }
 
-# With its optimiser, PyTorch 2.10's newer exporter gives some convolutions of the first two a bias
-# of the wrong length. It takes very long over the third's padding if a picture's size is free.
+
+def with_biases(peer: Peer) -> Peer:
+    for layer in peer.module.modules():
+        if isinstance(layer, nn.Conv2d) and layer.bias is None:
+            layer.bias = nn.Parameter(torch.zeros(layer.out_channels))
+    return peer
+
+
+# PyTorch 2.10's newer exporter gives a bias of the wrong length to some convolutions of the first
+# two that have none. It takes very long over the third's padding if a picture's size is free.
 FOR_DYNAMO: dict[str, Callable[[], Peer]] = {
-    "ghostnet": lambda: replace(from_timm_at(64, "ghostnet_050"), is_optimized=False),
-    "resnest": lambda: replace(from_timm_at(64, "resnest14d"), is_optimized=False),
+    "ghostnet": lambda: with_biases(from_timm_at(64, "ghostnet_050")),
+    "resnest": lambda: with_biases(from_timm_at(64, "resnest14d")),
     "tf_efficientnet": partial(from_timm_at, 64, "tf_efficientnet_lite0"),
 }
 
@@ -169,11 +176,7 @@ def export(peer: Peer, file: Path, dynamo: bool) -> None:
     settings: dict[str, object]
     if dynamo:
         axes = dict.fromkeys(peer.free_axes, torch.export.Dim.AUTO)
-        settings = {
-            "dynamic_shapes": [axes for _ in inputs],
-            "optimize": peer.is_optimized,
-            "verbose": False,
-        }
+        settings = {"dynamic_shapes": [axes for _ in inputs], "verbose": False}
     else:
         settings = {
             "dynamic_axes": dict.fromkeys(inputs, peer.free_axes),
