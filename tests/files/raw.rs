@@ -52,16 +52,22 @@ pub fn parts(file: &[u8]) -> (Value, &[u8]) {
     let mut header: Value = serde_json::from_slice(header).unwrap();
     let metadata = header["__metadata__"].as_object_mut().unwrap();
     metadata.remove(CHECKSUM);
-    for record in metadata.values_mut() {
+    for record in records(metadata) {
         *record = serde_json::from_str(record.as_str().unwrap()).unwrap();
     }
     (header, data)
 }
 
+/// The entries of the metadata that hold JSON. The others are plain text.
+fn records(metadata: &mut Map<String, Value>) -> impl Iterator<Item = &mut Value> {
+    let ours = metadata.iter_mut().filter(|(key, _)| key.starts_with("gemmnet."));
+    ours.map(|(_, record)| record)
+}
+
 /// The reverse of [`parts`], with a valid checksum, so that the checks behind that one are reached.
 pub fn sealed(mut header: Value, data: &[u8]) -> Vec<u8> {
     if let Some(Value::Object(mut metadata)) = header.get("__metadata__").cloned() {
-        metadata.values_mut().for_each(|record| *record = record.to_string().into());
+        records(&mut metadata).for_each(|record| *record = record.to_string().into());
         metadata.insert(CHECKSUM.to_owned(), checksum(&metadata, &header, data).into());
         header["__metadata__"] = metadata.into();
     }

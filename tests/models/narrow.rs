@@ -102,7 +102,8 @@ fn int8_rounds_to_the_nearest_of_255_values_in_each_row() {
         assert_same_logits(&net, &widened(&net));
 
         for ((name, found), (_, exact)) in net.params().zip(plain.params()) {
-            let is_matrix = exact.shape().len() == 2;
+            // GPT-2's table of positions is added, not multiplied, and keeps its precision.
+            let is_matrix = exact.shape().len() == 2 && !name.ends_with("wpe.weight");
             assert_eq!(found.precision() == Precision::Int8, is_matrix, "{name}");
             Zip::from(found.value().rows()).and(exact.value().rows()).for_each(|found, exact| {
                 let largest = exact.fold(0.0, |largest, value| value.abs().max(largest));
