@@ -16,6 +16,7 @@ use super::{MAX_BYTES_OF_NUMBERS, Route, Service};
 use crate::serve::http::{BYTES_PER_NUMBER, Call};
 use crate::serve::refusal::{Outcome, Refusal};
 use crate::serve::work::{Batched, Batcher, Setup};
+use crate::table::answer::RecordAnswer;
 
 const RECORDS_PER_BATCH: usize = 256;
 /// The answer to a record takes about this much memory, beside its classes.
@@ -40,25 +41,7 @@ pub fn service(mut network: Network, setup: Setup) -> Result<Service> {
 
 #[derive(Serialize)]
 struct Answer<'a> {
-    predictions: Vec<Item<'a>>,
-}
-
-#[derive(Serialize)]
-struct Item<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    class: Option<&'a str>,
-    #[serde(skip_serializing_if = "Probabilities::is_empty")]
-    probabilities: Probabilities<'a>,
-    unseen: &'a [String],
-    out_of_range: &'a [String],
-}
-
-/// These are written as an object, with each class's probability under its name.
-struct Probabilities<'a> {
-    classes: &'a [String],
-    values: &'a [f32],
+    predictions: Vec<RecordAnswer<'a>>,
 }
 
 async fn predict(batcher: &Batcher<TableModel>, mut call: Call) -> Outcome<Response> {
@@ -70,26 +53,8 @@ async fn predict(batcher: &Batcher<TableModel>, mut call: Call) -> Outcome<Respo
     call.reserve(records.len(), BYTES_PER_RECORD + for_classes)?;
 
     let predictions = batcher.run(records).await?;
-    let items = predictions.iter().map(|prediction| Item {
-        value: prediction.value(),
-        class: prediction.class(),
-        probabilities: Probabilities { classes, values: prediction.probabilities() },
-        unseen: prediction.unseen(),
-        out_of_range: prediction.out_of_range(),
-    });
-    call.answer(&Answer { predictions: items.collect() })
-}
-
-impl Probabilities<'_> {
-    fn is_empty(&self) -> bool {
-        self.values.is_empty()
-    }
-}
-
-impl Serialize for Probabilities<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.classes.iter().zip(self.values))
-    }
+    let answers = predictions.iter().map(|prediction| RecordAnswer::new(prediction, classes));
+    call.answer(&Answer { predictions: answers.collect() })
 }
 
 impl Batched for TableModel {
