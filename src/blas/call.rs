@@ -1,6 +1,7 @@
 //! One call into OpenBLAS.
 
-use cblas_sys::{CBLAS_LAYOUT::CblasRowMajor, CBLAS_TRANSPOSE, cblas_sgemm, cblas_sgemv};
+use cblas_sys::CBLAS_LAYOUT::CblasRowMajor;
+use cblas_sys::{CBLAS_TRANSPOSE, cblas_sdot, cblas_sgemm, cblas_sgemv};
 
 use super::guard::CallGuard;
 use super::matrix::{Matrix, MatrixMut, Tile, Transpose};
@@ -119,6 +120,15 @@ fn multiply_row_by_row(
         let a = a.part(row..row + 1, 0..a.dim().1);
         multiply(guard, kernels, alpha, a, b, beta, c.tile(&tile));
     }
+}
+
+/// Returns the sum of the products of two equally long rows.
+#[inline]
+pub(super) fn dot(_guard: &CallGuard<'_>, x: &[f32], y: &[f32]) -> f32 {
+    assert!(x.len() == y.len());
+    let len = i32::try_from(x.len()).expect("a product's sizes were checked");
+    // SAFETY: both slices hold this many values.
+    unsafe { cblas_sdot(len, x.as_ptr(), 1, y.as_ptr(), 1) }
 }
 
 /// Computes `c = beta · c`, where a `beta` of zero also clears NaN.

@@ -134,6 +134,14 @@ impl<'a> Matrix<'a> {
     pub(super) fn address(&self) -> (*const f32, usize) {
         (self.start, self.leading)
     }
+
+    /// Returns the values of a matrix that is one contiguous row.
+    #[inline]
+    pub(super) fn as_row(&self) -> Option<&'a [f32]> {
+        let is_row = self.dim.0 == 1 && self.flag == Transpose::NoTrans;
+        // SAFETY: the matrix borrows these values, and a row without the flag has no gaps.
+        is_row.then(|| unsafe { std::slice::from_raw_parts(self.start, self.dim.1) })
+    }
 }
 
 /// A matrix to write, whose rows are contiguous but may lie apart.

@@ -10,12 +10,13 @@ pub(crate) fn prefetch(values: &[f32]) {
     values.chunks(VALUES_PER_LINE).for_each(|line| prefetch_line(line.as_ptr().cast()));
 }
 
-/// Starts bringing in the memory that a loop over consecutive items will reach a page after this one.
-/// The CPU's own prefetcher stops at the end of each page.
+/// Starts bringing in the memory that a loop over consecutive items will soon reach. The CPU's own
+/// prefetcher stops at the end of each page.
 #[inline(always)]
 pub(crate) fn prefetch_after<T>(item: &T) {
-    const PAGE: usize = 4_096;
-    let start = std::ptr::from_ref(item).cast::<i8>().wrapping_add(PAGE);
+    /// Memory delivers about so many bytes in the time that it takes to answer.
+    const DISTANCE: usize = 1_536;
+    let start = std::ptr::from_ref(item).cast::<i8>().wrapping_add(DISTANCE);
     for offset in (0..size_of::<T>()).step_by(VALUES_PER_LINE * size_of::<f32>()) {
         prefetch_line(start.wrapping_add(offset));
     }

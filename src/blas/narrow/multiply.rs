@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::{CHUNK, Narrow};
-use crate::blas::call::{multiply, scale};
+use crate::blas::call::{dot, multiply, scale};
 use crate::blas::guard::CallGuard;
 use crate::blas::matrix::{Matrix, MatrixMut, Tile};
 use crate::blas::tiling::{Kernels, narrow};
@@ -28,6 +28,9 @@ impl NarrowTile<'_> {
     /// Computes `c = alpha · A·Wᵀ + beta · c`.
     pub fn write_transposed(&self, beta: f32, mut c: MatrixMut<'_>) {
         scale(c.reborrow(), beta);
+        if let Some(row) = self.a.as_row().filter(|_| self.kernels == Kernels::Packing) {
+            return c.rows().for_each(|c| self.add_one_row(row, c));
+        }
         if narrow::are_few(self.kernels, self.a.dim().0) {
             return self.add_few_rows(c);
         }
@@ -46,6 +49,24 @@ impl NarrowTile<'_> {
             for terms in self.parts_of_sum() {
                 let block = self.weight.values_of(terms.clone(), self.columns.clone(), scratch);
                 self.add(self.terms_of_a(terms), block, c.reborrow());
+            }
+        });
+    }
+
+    /// One row waits for memory. So each output has a call of its own, which is short enough for the
+    /// prefetches of the next weights to keep the memory busy meanwhile.
+    fn add_one_row(&self, a: &[f32], c: &mut [f32]) {
+        let scales = self.weight.scales();
+        with_scratch(self.block_len(1, self.depth), |scratch| {
+            for (output, to) in self.columns.clone().zip(c) {
+                let mut sum = 0.0;
+                for terms in self.parts_of_sum() {
+                    let chunks = self.weight.chunks_of(output, terms.clone());
+                    let len = chunks.len() * CHUNK;
+                    self.weight.widen(chunks, scratch[..len].as_chunks_mut().0);
+                    sum += dot(self.guard, &scratch[..terms.len()], &a[terms]);
+                }
+                *to += self.alpha * sum * scales.map_or(1.0, |scales| scales[output]);
             }
         });
     }

@@ -161,7 +161,7 @@ impl Tiling {
             Factor::Matrix(b) => return Self::plan(kernels, (left, b.flag()), sizes),
             Factor::Panels(_) => panels::backward_call(m, n),
             Factor::TransposedPanels(_) => panels::forward_call(kernels, m, k),
-            Factor::Narrow(_) => narrow::call(m, n, k),
+            Factor::Narrow(_) => narrow::backward_call(m, n, k),
             Factor::TransposedNarrow(_) => narrow::forward_call(kernels, m, n, k),
         };
         Self::of_calls(left, sizes, call)

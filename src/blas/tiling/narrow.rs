@@ -1,8 +1,8 @@
 //! Tiles for a narrow weight. Each tile widens its own part of the weight, so tiles are tall.
 
-use super::Kernels;
 use super::packing::for_many_cores;
 use super::small_matrix::even_part;
+use super::{Kernels, LANES};
 use crate::blas::narrow::CHUNK;
 
 /// A block of so many values stays in the L1 cache, beside the rows that it is multiplied by.
@@ -57,17 +57,26 @@ pub(in crate::blas) fn outputs_per_block(kernels: Kernels, rows: usize, depth: u
 /// Returns the sizes of a tile of `A·Wᵀ`, and the depth of its calls.
 pub(super) fn forward_call(kernels: Kernels, m: usize, n: usize, k: usize) -> [usize; 3] {
     if !are_few(kernels, m) {
-        return call(m, n, k);
+        return many_rows_call([m, n, k], LANES);
     }
     let columns = (WEIGHTS_PER_TILE / k).max(1).next_multiple_of(4 * OUTPUTS_PER_LOOP);
     [m, n.min(columns), whole_chunks(k, L1_VALUES / OUTPUTS_PER_LOOP)]
 }
 
-/// Returns the sizes of a call on many rows, or of any call of `A·W`.
-pub(super) fn call(m: usize, n: usize, k: usize) -> [usize; 3] {
-    let columns = if m <= SMALL_BATCH { 2 * CHUNK } else { 4 * CHUNK };
+/// Returns the sizes of a call of `A·W`, whose columns are the weight's and so start at a chunk.
+pub(super) fn backward_call(m: usize, n: usize, k: usize) -> [usize; 3] {
+    many_rows_call([m, n, k], CHUNK)
+}
+
+/// Returns the sizes of a call on many rows, with columns in multiples of `unit`.
+fn many_rows_call(sizes: [usize; 3], unit: usize) -> [usize; 3] {
+    let [m, n, k] = sizes;
+    let widest = if m <= SMALL_BATCH { 2 * CHUNK } else { 4 * CHUNK };
+    // With an odd number of tiles, one of two threads would wait for the last.
+    let across = n.div_ceil(widest).next_multiple_of(2);
+    let columns = n.div_ceil(across).next_multiple_of(unit).max(CHUNK).min(n);
     let rows = m.div_ceil(m.div_ceil(MAX_ROWS).max(1));
-    for_many_cores([m, n, k], [rows, whole_chunks(n, columns), whole_chunks(k, MAX_DEPTH)])
+    for_many_cores(sizes, [rows, columns, whole_chunks(k, MAX_DEPTH)])
 }
 
 /// Returns the length of the fewest nearly equal parts of at most `longest`, in whole chunks.
