@@ -24,6 +24,7 @@ const MODELS: &[(&str, &[usize])] = &[
     ("sentence-transformers/all-MiniLM-L6-v2", &[64]),
     ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", &[64]),
     ("FacebookAI/roberta-base", &[64]),
+    ("FacebookAI/xlm-roberta-base", &[64]),
     ("sentence-transformers/all-mpnet-base-v2", &[64]),
     ("answerdotai/ModernBERT-base", &[64]),
     ("distilbert/distilgpt2", &[64]),

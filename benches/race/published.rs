@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use gemmnet::data::AnyArray;
-use gemmnet::ndarray::ArrayD;
+use gemmnet::ndarray::{ArrayD, ArrayViewD};
 use gemmnet::network::Sampler;
 use gemmnet::{Network, Workspace};
 
@@ -20,7 +20,7 @@ pub struct Published {
     workspace: Workspace,
     /// Each input of the network has an array for each batch.
     inputs: Vec<Vec<ArrayD<f32>>>,
-    output: Vec<f32>,
+    last_batch: usize,
 }
 
 impl Published {
@@ -29,26 +29,28 @@ impl Published {
         let array = |values| Ok(ArrayD::from_shape_vec(assignment.batch_shape(), values)?);
         let batches = |name| assignment.batches(name)?.into_iter().map(array).collect();
         let inputs = net.input_names().map(batches).collect::<Outcome<_>>()?;
-        Ok(Self { net, workspace, inputs, output: Vec::new() })
+        Ok(Self { net, workspace, inputs, last_batch: 0 })
+    }
+
+    fn predict(&mut self, batch: usize) -> Outcome<ArrayViewD<'_, f32>> {
+        let output = self.net.output_names().next().ok_or("the network has no output")?;
+        let arrays = self.inputs.iter().map(|input| &input[batch] as &dyn AnyArray);
+        let inputs: Vec<_> = self.net.input_names().zip(arrays).collect();
+        Ok(self.net.predict_named_with(&mut self.workspace, &inputs)?.get(output)?)
     }
 }
 
 impl Contender for Published {
     fn run(&mut self, batches: usize) -> Outcome<()> {
-        let output = self.net.output_names().next().ok_or("the network has no output")?;
-        for index in 0..batches {
-            let arrays = self.inputs.iter().map(|input| &input[index] as &dyn AnyArray);
-            let inputs: Vec<_> = self.net.input_names().zip(arrays).collect();
-            let outputs = black_box(self.net.predict_named_with(&mut self.workspace, &inputs)?);
-            if index + 1 == batches {
-                self.output = outputs.get(output)?.iter().copied().collect();
-            }
+        for batch in 0..batches {
+            black_box(self.predict(batch)?);
+            self.last_batch = batch;
         }
         Ok(())
     }
 
     fn answer(&mut self) -> Outcome<Vec<f32>> {
-        Ok(self.output.clone())
+        Ok(self.predict(self.last_batch)?.iter().copied().collect())
     }
 }
 
