@@ -15,7 +15,7 @@ use crate::blas::check_library;
 use crate::error::{Error, Result};
 use crate::graph::{ALL_STEPS, Keep, Request, Supply};
 use crate::layer::{Mode, check_positions};
-use crate::memory::{Buffer, collect, lengthen};
+use crate::memory::{collect, lengthen};
 
 /// The new steps in the feeds, followed by the nodes that each sequence keeps.
 struct StepsAndSources<'a> {
@@ -52,12 +52,6 @@ impl Supply for StepsAndSources<'_> {
     fn kept(&self, array: usize, sequence: usize) -> Option<&[f32]> {
         let kept = array.checked_sub(self.feeds.nodes.len())?;
         Some(&self.sources[sequence].kept[kept].values)
-    }
-}
-
-impl Supply for Buffer {
-    fn values(&self, _array: usize) -> &[f32] {
-        self.values()
     }
 }
 
@@ -215,39 +209,34 @@ impl Network {
         check_positions(sequence.steps().saturating_add(new), decoder.route.max_steps)
     }
 
-    /// Runs the new steps up to the trunk, and each sequence's last step from there to the results.
+    /// Runs the new steps through the trunk, and each sequence's last step from there to the results.
     fn compute_last_steps(&self, workspace: &mut Workspace, x: &dyn AnyArray) -> Result<()> {
         check_library()?;
         let graph = &self.graph;
         let mode = Mode::evaluation(workspace.thread_limit()?);
         let Workspace { executor, feeds, results, decoder, .. } = workspace;
         let Decoder { route, caches, sources, supplied, last, .. } = decoder;
-        let trunk = route.trunk;
+        let ends = &route.trunk_ends;
         let rows = feeds.feeds[0].rows();
         feeds.copy_all(&graph.wiring, &[("", x)])?;
 
         supplied.clear();
         supplied.extend(feeds.nodes.iter().chain(&route.kept));
         let supply = StepsAndSources { feeds, sources };
-        let request = Request { keep: Keep::Wanted, training: false, supplied, wanted: &[trunk] };
+        let request = Request { keep: Keep::Wanted, training: false, supplied, wanted: ends };
         executor.plan(graph, request)?.fit_shapes(graph, |array| supply.shape(array))?;
         let real_steps =
             |node, row| if route.kept.contains(&node) { ALL_STEPS } else { steps_in_row(x, row) };
         executor.forward_cached(graph, &supply, &mode, &real_steps, &mut caches[..rows])?;
 
-        let shape = executor.shape(trunk).with_extent(1, 1)?;
-        let step_len = shape.step_len();
-        let all_steps = executor.values(&graph.layers, &supply).stored(trunk).values;
-        let last_steps = last.resize(shape.elements(), "the last steps")?;
-        let mut end = 0;
-        for (row, step) in last_steps.chunks_exact_mut(step_len).enumerate() {
-            end += steps_in_row(x, row) * step_len;
-            step.copy_from_slice(&all_steps[end - step_len..end]);
+        lengthen(last, ends.len());
+        for (last, &end) in last.iter_mut().zip(ends) {
+            let all_steps = executor.values(&graph.layers, &supply).stored(end).values;
+            last.take(x, executor.shape(end), all_steps)?;
         }
-        debug_assert_eq!(end, all_steps.len(), "a route can always be packed");
 
-        let request = Request { supplied: &[trunk], wanted: &results.nodes, ..request };
-        executor.plan(graph, request)?.fit_shapes(graph, |_| Ok(shape))?;
+        let request = Request { supplied: ends, wanted: &results.nodes, ..request };
+        executor.plan(graph, request)?.fit_shapes(graph, |array| Ok(last[array].shape))?;
         executor.forward(graph, last, &mode)?;
         let values = executor.values(&graph.layers, last);
         let chunk = Chunk { values, first_row: 0, all_rows: None };

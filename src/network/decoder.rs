@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::sequence::{Sequence, Source};
-use crate::array::AnyArray;
+use crate::array::{AnyArray, Shape};
 use crate::error::{Error, Result};
-use crate::graph::{GraphId, Route};
+use crate::graph::{GraphId, Route, Supply};
 use crate::layer::Cache;
 use crate::memory::{Buffer, reserve};
 
@@ -24,8 +24,36 @@ pub(super) struct Decoder {
     pub sources: Vec<Arc<Source>>,
     /// The nodes of the feeds, and then those that the route keeps.
     pub supplied: Vec<usize>,
-    /// The values of the route's trunk at each sequence's last step.
-    pub last: Buffer,
+    /// The values of each end of the route's trunk, at each sequence's last step.
+    pub last: Vec<LastSteps>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct LastSteps {
+    pub shape: Shape,
+    pub values: Buffer,
+}
+
+impl LastSteps {
+    /// Copies the last step of each row of `x` from a node, which holds all of them without padding.
+    pub fn take(&mut self, x: &dyn AnyArray, padded: &Shape, all_steps: &[f32]) -> Result<()> {
+        self.shape = padded.with_extent(1, 1)?;
+        let step_len = self.shape.step_len();
+        let last_steps = self.values.resize(self.shape.elements(), "the last steps")?;
+        let mut end = 0;
+        for (row, step) in last_steps.chunks_exact_mut(step_len).enumerate() {
+            end += steps_in_row(x, row) * step_len;
+            step.copy_from_slice(&all_steps[end - step_len..end]);
+        }
+        debug_assert_eq!(end, all_steps.len(), "a route can always be packed");
+        Ok(())
+    }
+}
+
+impl Supply for Vec<LastSteps> {
+    fn values(&self, array: usize) -> &[f32] {
+        self[array].values.values()
+    }
 }
 
 /// A sequence for each row of `Network::predict_next`, all of one length.

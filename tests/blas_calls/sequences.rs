@@ -3,7 +3,7 @@
 use gemmnet::data::Ragged;
 use gemmnet::layer::{Attention, Embedding, Linear, Mean, Positions, Slice};
 use gemmnet::loss::CrossEntropy;
-use gemmnet::ndarray::{Array1, array};
+use gemmnet::ndarray::{Array1, Array2, array};
 use gemmnet::network::{Sampler, TransformerLayer};
 use gemmnet::optim::Sgd;
 use gemmnet::{Dataset, Network, Shape, Trainer, Workspace};
@@ -83,6 +83,26 @@ fn a_frozen_stem_and_a_wide_head_multiply_no_padding_either() {
     let per_token = WIDE * 4 + 2 * 4 * 8 + 3 * 8 * WIDE;
     let expected = lengths.iter().sum::<usize>() * per_token;
     assert_eq!(count(|| trainer.fit(&mut net, &data).unwrap()), expected);
+}
+
+#[test]
+fn after_the_last_attention_only_a_prompts_last_step_is_multiplied() {
+    const STEPS: usize = 9;
+    let mut graph = Network::graph();
+    let x = graph.input("tokens", &[Shape::ANY]);
+    let x = graph.add(Embedding::new(WORDS, WIDTH), &[x]);
+    let x =
+        graph.transformer_layer("layer", TransformerLayer::new(WIDTH, 2, HIDDEN).causal(), &[x]);
+    let logits = graph.add(Linear::new(WIDTH, WORDS), &[x]);
+    graph.output("logits", logits);
+    let net = graph.build().unwrap();
+
+    let up_to_attention = STEPS * 3 * WIDTH * WIDTH + of_a_layer(STEPS).1;
+    let after_attention = WIDTH * (WIDTH + 2 * HIDDEN + WORDS);
+    let mut workspace = Workspace::new().threads(1);
+    let prompt = Array2::from_elem((1, STEPS), 2);
+    let found = count(|| net.predict_next(&mut workspace, &prompt).unwrap().len());
+    assert_eq!(found, up_to_attention + after_attention);
 }
 
 #[test]

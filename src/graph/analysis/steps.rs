@@ -8,8 +8,8 @@ use crate::layer::{Stepping, View};
 /// How a graph gets from new steps to the output of the last one.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Route {
-    /// The last node that is computed for every step. The nodes after it need only the last.
-    pub trunk: usize,
+    /// The last nodes that are computed for every step. The nodes after them need only the last.
+    pub trunk_ends: Vec<usize>,
     /// The most steps that the graph has positions for.
     pub max_steps: usize,
     /// The nodes that the steps read but do not change, which are computed once for each sequence.
@@ -67,7 +67,8 @@ impl Graph {
         }
 
         let mut needed = vec![false; nodes.len()];
-        let mut route = Route { trunk: output, max_steps: usize::MAX, kept: Vec::new() };
+        let mut needs_every_step = vec![false; nodes.len()];
+        let mut route = Route { trunk_ends: vec![output], max_steps: usize::MAX, kept: Vec::new() };
         needed[output] = true;
         for (index, node) in nodes.iter().enumerate().rev() {
             if !needed[index] {
@@ -98,14 +99,17 @@ impl Graph {
             let limit = named.layer.properties().max_steps;
             route.max_steps = route.max_steps.min(limit.unwrap_or(usize::MAX));
             node.inputs.iter().for_each(|&input| needed[input] = true);
-            let mut sources = node.inputs.iter().filter(|&&input| advances[input]);
-            if let (Some(&source), None) = (sources.next(), sources.next())
-                && (index, stepping) == (route.trunk, Stepping::Alone)
-                && nodes[source].layer.is_some()
-            {
-                route.trunk = source;
+            let sources = node.inputs.iter().copied().filter(|&input| advances[input]);
+            let follows_layers = sources.clone().all(|source| nodes[source].layer.is_some());
+            if stepping == Stepping::Alone && follows_layers && !needs_every_step[index] {
+                route.trunk_ends.retain(|&end| end != index);
+                route.trunk_ends.extend(sources);
+            } else {
+                sources.for_each(|source| needs_every_step[source] = true);
             }
         }
+        route.trunk_ends.sort_unstable();
+        route.trunk_ends.dedup();
         Ok(route)
     }
 
