@@ -106,30 +106,23 @@ impl<'a> Product<'a> {
         task: impl Fn(ProductTile<'_>, MatrixMut<'_>, Option<MatrixMut<'_>>) + Sync,
     ) -> Result<()> {
         thread_local!(static PARTIAL_SUMS: RefCell<Buffer> = RefCell::default());
-        let row_depth =
-            |b: Matrix<'_>| self.kernels.row_depth((self.a.flag(), b.flag()), self.sizes());
-        let Some(depth) = self.b.whole().and_then(row_depth) else {
+        let shared_depth =
+            |b: Matrix<'_>| self.kernels.shared_depth((self.a.flag(), b.flag()), self.sizes());
+        let Some(depth) = self.b.whole().and_then(shared_depth) else {
             return self.for_each_tile(threads, c, second, task);
         };
-        let [_, n, k] = self.sizes();
+        let [m, n, k] = self.sizes();
         PARTIAL_SUMS.with_borrow_mut(|sums| {
             let items = Items { count: k.div_ceil(depth), work: self.work(0), scratch: 0 };
-            let sums = sums.resize(items.count * n, "the partial sums of a product")?;
+            let sums = sums.resize(items.count * m * n, "the partial sums of a product")?;
             items.run(threads, &mut *sums, |Item { index, caller, .. }, sums| {
                 let terms = index * depth..k.min((index + 1) * depth);
-                let a = self.a.part(0..1, terms.clone());
+                let a = self.a.part(0..m, terms.clone());
                 let b = self.b.part(terms, 0..n);
-                multiply(
-                    caller.0,
-                    self.kernels,
-                    self.alpha,
-                    a,
-                    b,
-                    0.0,
-                    MatrixMut::new(sums, (1, n)),
-                );
+                let sums = MatrixMut::new(sums, (m, n));
+                multiply(caller.0, self.kernels, self.alpha, a, b, 0.0, sums);
             })?;
-            let place = Tile { rows: 0..1, columns: 0..n };
+            let place = Tile { rows: 0..m, columns: 0..n };
             task(ProductTile { product: self, place, terms: Terms::Summed(sums) }, c, second);
             Ok(())
         })
@@ -227,7 +220,7 @@ pub struct ProductTile<'a> {
 enum Terms<'a> {
     /// Calls of this depth are still to add them.
     Calls { caller: Caller<'a>, depth: usize },
-    /// Several threads have each added some, and these rows hold their sums.
+    /// Several threads have each added some, and these matrices hold their sums.
     Summed(&'a [f32]),
 }
 
@@ -241,7 +234,8 @@ impl ProductTile<'_> {
             Terms::Calls { caller, depth } => (caller, depth),
             Terms::Summed(sums) => {
                 scale(c.reborrow(), beta);
-                return sums.chunks_exact(columns.len()).for_each(|sums| add_to_rows(&mut c, sums));
+                let parts = sums.chunks_exact(rows.len() * columns.len());
+                return parts.for_each(|part| add_matrix(&mut c, part));
             }
         };
         if let Factor::Narrow(weight) | Factor::TransposedNarrow(weight) = b {
@@ -287,6 +281,13 @@ impl ProductTile<'_> {
 
 fn add_to_rows(tile: &mut MatrixMut<'_>, row: &[f32]) {
     simd!(for to in tile.rows() {
+        to.iter_mut().zip(row).for_each(|(to, value)| *to += value);
+    });
+}
+
+fn add_matrix(tile: &mut MatrixMut<'_>, matrix: &[f32]) {
+    let rows = matrix.chunks_exact(tile.dim().1);
+    simd!(for (to, row) in tile.rows().zip(rows) {
         to.iter_mut().zip(row).for_each(|(to, value)| *to += value);
     });
 }

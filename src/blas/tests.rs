@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Transpose::{NoTrans, Trans};
 use super::tiling::{Kernels, Tiling};
-use super::{Factor, Matrix, Narrow, Panels, Precision, Product, Threads, gemm_with};
+use super::{Factor, Matrix, MatrixMut, Narrow, Panels, Precision, Product, Threads, gemm_with};
 use crate::memory::as_matrix;
 
 const FAMILIES: [Kernels; 2] = [Kernels::Packing, Kernels::SmallMatrix];
@@ -186,6 +186,30 @@ fn neither_threads_nor_streaming_change_a_bit_under_any_plan() {
         });
         streaming.unwrap();
         assert_eq!(alone, streamed);
+    }
+}
+
+#[test]
+fn long_sums_of_a_small_output_are_shared_and_match_f64_on_any_threads() {
+    let rng = &mut Xoshiro256PlusPlus::seed_from_u64(7);
+    let [m, n, k] = [9, 17, 7_001];
+    assert!(Kernels::Packing.shared_depth((NoTrans, NoTrans), [m, n, k]).is_some());
+    let a = storage(rng, 0, (m, k));
+    let b = storage(rng, 0, (k, n));
+    let operands = [a.view(), b.view()].map(|view| Matrix::from_view(view).unwrap());
+    let product = Product::with_kernels(Kernels::Packing, 1.0, operands[0], operands[1]);
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut c = Array2::from_elem((m, n), f32::NAN);
+        let whole = MatrixMut::from_view(c.view_mut()).unwrap();
+        let threads = Threads::new(threads).unwrap();
+        product.for_tiles(threads, whole, None, |tile, c, _| tile.write(0.0, c)).unwrap();
+        c
+    });
+    assert_eq!(alone, shared);
+    for ((row, column), &found) in alone.indexed_iter() {
+        let terms = (0..k).map(|at| f64::from(a[[row, at]]) * f64::from(b[[at, column]]));
+        let size: f64 = terms.clone().map(f64::abs).sum();
+        assert!((f64::from(found) - terms.sum::<f64>()).abs() <= 1e-6 * size);
     }
 }
 

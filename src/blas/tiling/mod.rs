@@ -51,16 +51,20 @@ impl Kernels {
         self == Self::Packing || is_tiny(sizes)
     }
 
-    /// Returns the depth of the parts in which threads share one row times a row-major matrix, if
-    /// they should. Each then reads whole rows, which sgemv does far faster than pieces of them.
+    /// Returns the depth of the parts in which threads share a product's sums, if they should do so
+    /// instead of sharing its output.
     #[inline]
-    pub fn row_depth(self, flags: (Transpose, Transpose), sizes: [usize; 3]) -> Option<usize> {
-        let [m, n, k] = sizes;
+    pub fn shared_depth(self, flags: (Transpose, Transpose), sizes: [usize; 3]) -> Option<usize> {
         /// Longer rows can be cut into pieces that are long enough.
         const MAX_ROW: usize = 4_096;
-        let suits = (self, m, flags) == (Self::Packing, 1, (NoTrans, NoTrans)) && n <= MAX_ROW;
-        (suits && n * k > WEIGHTS_PER_TILE)
-            .then(|| k.div_ceil((n * k).div_ceil(WEIGHTS_PER_TILE)).next_multiple_of(LANES))
+        let [m, n, k] = sizes;
+        let parts = match (self, flags) {
+            (Self::SmallMatrix, _) => 1,
+            // Each thread then reads whole rows, which sgemv does far faster than pieces of them.
+            (_, (NoTrans, NoTrans)) if m == 1 && n <= MAX_ROW => (n * k).div_ceil(WEIGHTS_PER_TILE),
+            _ => packing::parts_of_sums(m, n, k),
+        };
+        (parts > 1).then(|| k.div_ceil(parts).next_multiple_of(LANES))
     }
 
     /// Tells whether one row times a (k, n) matrix is faster in sgemv. Outside its small kernels,

@@ -53,6 +53,16 @@ pub(super) fn call(flags: (Transpose, Transpose), m: usize, n: usize, k: usize) 
     for_many_cores([m, n, k], [rows, columns, k])
 }
 
+/// Returns into how many parts the sums are cut. That is one, unless they are long and the output is
+/// too small to cut.
+#[inline]
+pub(super) fn parts_of_sums(m: usize, n: usize, k: usize) -> usize {
+    /// A part of so many terms takes a hundred times as long as adding it to the others.
+    const MIN_DEPTH: usize = 2_048;
+    let is_one_tile = m > 1 && n > 0 && m.max(n) < 2 * MIN_SIDE_OF_FIRST_CUT;
+    if is_one_tile { (k / MIN_DEPTH).min(MANY_TILES) } else { 1 }
+}
+
 /// Halves the longer side of a large product's tiles, until there are enough for many cores.
 pub(super) fn for_many_cores(sizes: [usize; 3], call: [usize; 3]) -> [usize; 3] {
     let [m, n, k] = sizes;
