@@ -2,7 +2,7 @@
 //!
 //! NaN goes through all of them.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::LOG2_E;
 
 /// Smaller magnitudes are flushed to zero before they can become subnormal, which is slow.
 const NEGLIGIBLE: f32 = 1e-30;
@@ -140,37 +140,20 @@ pub(crate) fn softplus(x: f32) -> f32 {
     (if x < 0.0 { 0.0 } else { x }) + ln_1p(exp(-x.abs()))
 }
 
-/// Takes `x · P(x²) / Q(x²)`, which is fitted for the least relative error.
-#[inline(always)]
-pub(crate) fn erf(x: f32) -> f32 {
-    /// The function rounds to 1 beyond this.
-    const SATURATED: f32 = 3.95;
-    const P: [f32; 6] =
-        [2.050_086_3e-6, 2.848_834_3e-4, 3.765_639_2e-3, 0.052_748_792, 0.190_406_96, P_AT_0];
-    const P_AT_0: f32 = FRAC_2_SQRT_PI;
-    const Q: [f32; 6] =
-        [3.809_174e-5, 1.162_541_3e-3, 0.014_969_261, 0.114_109_32, 0.502_076_5, 1.0];
-    let x = x.clamp(-SATURATED, SATURATED);
-    (x * quintic(x * x, P) / quintic(x * x, Q)).clamp(-1.0, 1.0)
-}
-
-/// Takes a [`polynomial`] in pairs of terms, which do not wait for each other.
-#[inline(always)]
-fn quintic(x: f32, coefficients: [f32; 6]) -> f32 {
-    let pair = |first: usize| coefficients[first] * x + coefficients[first + 1];
-    polynomial(x * x, [pair(0), pair(2), pair(4)])
-}
-
 /// The standard normal density.
 #[inline(always)]
 pub(crate) fn normal_pdf(x: f32) -> f32 {
     0.398_942_3 * exp_down_to(EXP_LOWEST, -0.5 * x * x)
 }
 
-/// The standard normal distribution.
+/// The standard normal distribution, `(1 + erf(x / √2)) / 2`, by formula 26.2.17 of Abramowitz and
+/// Stegun.
 #[inline(always)]
 pub(crate) fn normal_cdf(x: f32) -> f32 {
-    0.5 + 0.5 * erf(x * FRAC_1_SQRT_2)
+    const FIT: [f32; 5] = [1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_53];
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let tail = normal_pdf(x) * (t * polynomial(t, FIT));
+    if x < 0.0 { tail } else { 1.0 - tail }
 }
 
 #[cfg(test)]
@@ -211,20 +194,6 @@ mod tests {
     fn tanh_never_passes_one() {
         assert!((0..10_000_u16).all(|at| tanh(6.0 + f32::from(at) / 2_000.0) <= 1.0));
         assert_eq!([f32::NEG_INFINITY, -1e30, 0.0, 10.0].map(tanh), [-1.0, -1.0, 0.0, 1.0]);
-    }
-
-    #[test]
-    fn erf_is_the_integral_of_its_slope() {
-        let slope = |x: f64| std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp();
-        let step = 1.0 / 1024.0;
-        let mut integral = 0.0;
-        for x in (0..6 * 1024).map(|at| f64::from(at) * step) {
-            assert!((f64::from(erf(x as f32)) - integral).abs() <= 5e-7 * integral, "at {x}");
-            assert_eq!(erf(-x as f32), -erf(x as f32));
-            integral += step * (slope(x) + 4.0 * slope(x + step / 2.0) + slope(x + step)) / 6.0;
-        }
-        assert_eq!([f32::NEG_INFINITY, 1e30].map(erf), [-1.0, 1.0]);
-        assert!(erf(f32::NAN).is_nan());
     }
 
     #[test]

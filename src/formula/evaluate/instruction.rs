@@ -3,7 +3,7 @@
 use super::math::{self, LARGEST_ANGLE};
 use crate::formula::term::{Binary, Unary};
 use crate::kernels::ELEMENT_WORK;
-use crate::kernels::math::{erf, quick_exp, sigmoid, sign, softplus, tanh};
+use crate::kernels::math::{quick_exp, sigmoid, sign, softplus, tanh};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operation {
@@ -111,7 +111,7 @@ fn run_unary(function: Unary, to: &mut [f32], x: Scaled<&[f32]>) {
         Unary::Sigmoid => map!(to, [x] => sigmoid(x)),
         Unary::Softplus => map!(to, [x] => softplus(x)),
         Unary::Relu => map!(to, [x] => if x < 0.0 { 0.0 } else { x }),
-        Unary::Erf => map!(to, [x] => erf(x)),
+        Unary::Erf => map!(to, [x] => math::erf(x)),
         Unary::Sin => {
             map!(to, [x] => math::sin(x));
             redo_large_angles(to, x, f64::sin);

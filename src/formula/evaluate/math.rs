@@ -1,5 +1,5 @@
-//! Branch-free logarithms, powers and sines, which vectorise where libm's calls cannot. NaN goes
-//! through all of them.
+//! Branch-free logarithms, powers, sines and the error function, which vectorise where libm's calls
+//! cannot. NaN goes through all of them.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 use std::f64::consts::FRAC_2_PI;
@@ -98,6 +98,27 @@ fn sine_after(quarters: u32, x: f32) -> f32 {
     if quadrant & 2 == 0 { value } else { -value }
 }
 
+/// Takes `x · P(x²) / Q(x²)`, which is fitted for the least relative error.
+#[inline(always)]
+pub(super) fn erf(x: f32) -> f32 {
+    /// The function rounds to 1 beyond this.
+    const SATURATED: f32 = 3.95;
+    const P: [f32; 6] =
+        [2.050_086_3e-6, 2.848_834_3e-4, 3.765_639_2e-3, 0.052_748_792, 0.190_406_96, P_AT_0];
+    const P_AT_0: f32 = std::f32::consts::FRAC_2_SQRT_PI;
+    const Q: [f32; 6] =
+        [3.809_174e-5, 1.162_541_3e-3, 0.014_969_261, 0.114_109_32, 0.502_076_5, 1.0];
+    let x = x.clamp(-SATURATED, SATURATED);
+    (x * quintic(x * x, P) / quintic(x * x, Q)).clamp(-1.0, 1.0)
+}
+
+/// Takes a [`polynomial`] in pairs of terms, which do not wait for each other.
+#[inline(always)]
+fn quintic(x: f32, coefficients: [f32; 6]) -> f32 {
+    let pair = |first: usize| coefficients[first] * x + coefficients[first + 1];
+    polynomial(x * x, [pair(0), pair(2), pair(4)])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,5 +158,19 @@ mod tests {
                 assert_close(pow(base, exponent), truth, 2e-6, (base, exponent));
             }
         }
+    }
+
+    #[test]
+    fn erf_is_the_integral_of_its_slope() {
+        let slope = |x: f64| std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp();
+        let step = 1.0 / 1024.0;
+        let mut integral = 0.0;
+        for x in (0..6 * 1024).map(|at| f64::from(at) * step) {
+            assert_close(erf(x as f32), integral, 5e-7, x);
+            assert_eq!(erf(-x as f32), -erf(x as f32));
+            integral += step * (slope(x) + 4.0 * slope(x + step / 2.0) + slope(x + step)) / 6.0;
+        }
+        assert_eq!([f32::NEG_INFINITY, 1e30].map(erf), [-1.0, 1.0]);
+        assert!(erf(f32::NAN).is_nan());
     }
 }
